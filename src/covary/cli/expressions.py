@@ -1,0 +1,126 @@
+"""Kernels and means written as in Python, read from a whitelist. Nothing is ever evaluated."""
+
+import ast
+import difflib
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+import covary as cv
+from covary.inputs import Array
+
+_LONGEST = 10_000
+_DEEPEST = 200
+
+_KERNELS = {
+    name: kind
+    for name, kind in vars(cv).items()
+    if inspect.isclass(kind) and issubclass(kind, cv.Kernel) and kind not in (cv.Kernel, cv.Custom)
+}
+_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    name: lambda value, function=getattr(np, name): function(value)
+    for name in (
+        *("abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "log10", "log1p"),
+        *("sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh"),
+    )
+} | {"min": lambda a, b: np.minimum(a, b), "max": lambda a, b: np.maximum(a, b)}
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Mod: operator.mod,
+    ast.Pow: lambda base, power: np.float64(base) ** np.float64(power),  # never a huge integer
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+
+
+def parse_kernel(text: str) -> cv.Kernel:
+    """Read an expression such as "2 * RBF(lengthscale=[1, 3]) + Wiener().on(0)"."""
+    kernel = _Expression(text, "kernel").value(_KERNELS | _FUNCTIONS | _CONSTANTS)
+    if not isinstance(kernel, cv.Kernel):
+        raise cv.InputError(f"{text!r} is not a kernel. Write one as a call, as in 'Wiener()'.")
+    return kernel
+
+
+def parse_mean(text: str) -> Callable[[Array], Array]:
+    """Read an expression in the time `t`, such as "1 + sin(2 * pi * t)"."""
+    expression = _Expression(text, "mean")
+    return lambda t: expression.value(_FUNCTIONS | _CONSTANTS | {"t": t, "x": t})
+
+
+class _Expression:
+    def __init__(self, text: str, role: str) -> None:
+        self.role = role
+        if len(text) > _LONGEST:
+            raise cv.InputError(f"The {role} is longer than {_LONGEST:,} characters.")
+        try:
+            self.tree = ast.parse(f"({text}\n)", mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            cause = getattr(error, "msg", error)
+            raise cv.InputError(f"Cannot read the {role} {text!r}: {cause}.") from None
+
+    def value(self, names: Mapping[str, Any]) -> Any:
+        with np.errstate(all="ignore"):  # NaN and infinity are refused where they arrive
+            return self._visit(self.tree, names, 0)
+
+    def _visit(self, node: ast.expr, names: Mapping[str, Any], depth: int) -> Any:
+        if depth > _DEEPEST:
+            raise cv.InputError(f"The {self.role} has more than {_DEEPEST} levels or terms.")
+
+        def visit(child: ast.expr) -> Any:
+            return self._visit(child, names, depth + 1)
+
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return number
+            case ast.Name(id=name) | ast.Attribute(ast.Name("cv" | "covary" | "np"), name):
+                return self._look_up(name, names)
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return np.asarray(self._apply(node, np.array, [visit(item) for item in items]))
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return self._apply(node, _OPERATORS[type(op)], visit(operand))
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return self._apply(node, _OPERATORS[type(op)], visit(left), visit(right))
+            case ast.Call(ast.Attribute(owner, "on"), [columns], []):
+                if isinstance(kernel := visit(owner), cv.Kernel):
+                    return kernel.on(visit(columns))
+            case ast.Call(ast.Name() | ast.Attribute() as callee, arguments, keywords):
+                named = {
+                    str(keyword.arg): (
+                        keyword.value.value
+                        if keyword.arg == "name" and isinstance(keyword.value, ast.Constant)
+                        else visit(keyword.value)
+                    )
+                    for keyword in keywords
+                }
+                return self._apply(node, visit(callee), *map(visit, arguments), **named)
+        hint = "Write powers with **." if isinstance(getattr(node, "op", 0), ast.BitXor) else ""
+        raise cv.InputError(f"The {self.role} cannot contain {ast.unparse(node)!r}. {hint}".strip())
+
+    def _look_up(self, name: str, names: Mapping[str, Any]) -> Any:
+        if name in names:
+            return names[name]
+        lower = {known.lower(): known for known in names}
+        close = [lower[match] for match in difflib.get_close_matches(name.lower(), lower, n=1)]
+        listed = ", ".join(_KERNELS if self.role == "kernel" else names)
+        hint = f"Did you mean {close[0]}?" if close else f"It can use {listed}."
+        raise cv.InputError(f"The {self.role} has the unknown name {name!r}. {hint}")
+
+    def _apply(self, node: ast.expr, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        try:
+            return function(*arguments, **named)
+        except cv.CovaryError:
+            raise
+        except (TypeError, ValueError, ArithmeticError) as error:
+            cause = str(error)
+            if function in _KERNELS.values():
+                accepted = ", ".join(f"{name}=" for name in inspect.signature(function).parameters)
+                cause = f"{function.__name__} takes {accepted}"
+            raise cv.InputError(f"In the {self.role}, {ast.unparse(node)!r} fails: {cause}.") from None

@@ -1,0 +1,1 @@
+"""Hot loops and random numbers: arrays in, arrays out. Nothing here knows a kernel."""

@@ -1,0 +1,130 @@
+"""Standard normals with random access: Philox4x32-10 (Salmon et al., 2011) and Box-Muller.
+
+Normal number i of a stream is a function of (key, stream, i) alone, so any thread or process can
+make any part of it. The logarithm, sine and cosine are branch-free polynomials, which lets the
+compiler fill whole vector registers.
+"""
+
+import math
+from enum import IntEnum
+from itertools import product
+
+import numpy as np
+
+from covary.compiled.jit import In1, Out1, Word, compiled, fma, inlined
+from covary.compiled.threads import TILE, for_each, row_groups, slices
+from covary.inputs import Array, Seed, as_generator
+
+U = np.uint64
+_LOW = U(0xFFFFFFFF)
+_MANTISSA = U(2**52 - 1)
+_ONE = np.float64(1).view(U)
+_ROOT_HALF = np.float64(math.sqrt(0.5)).view(U)
+_TWO_TO_52 = np.float64(2**52).view(U)
+_LOG_2 = math.log(2)
+# Taylor coefficients in x², highest first, that reach rounding error on the ranges used below.
+_ATANH = np.array([1 / (2 * k + 1) for k in reversed(range(10))])
+_SINE = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8))])
+_COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in reversed(range(9))])
+
+
+class Stream(IntEnum):
+    """Each independent source of randomness in a draw has its own stream."""
+
+    NOISE = 0
+    WHITE = 1
+    WEIGHTS = 2
+    DENSE = 3
+    DATA_NOISE = 4
+    STATES = 5  # and upwards: one for each block of a state
+
+
+def new_key(rng: Seed) -> int:
+    """A 64-bit key from a seed. A generator moves on, so that its next key is another."""
+    return int(as_generator(rng).integers(2**64, dtype=U))
+
+
+def standard_normals(key: int, stream: int, start: int, count: int) -> Array:
+    """The `count` normals of a stream from number `start` on."""
+    skip = start % 2
+    out = np.empty((skip + count + 1) // 2 * 2)
+    _fill(out, key, stream, start // 2)
+    return out[skip : skip + count]
+
+
+def normal_rows(key: int, stream: int, first: int, paths: int, count: int) -> Array:
+    """`count` normals for each path from number `first` on. Paths adjoin in the stream."""
+    return standard_normals(key, stream, first * count, paths * count).reshape(paths, count)
+
+
+def add_normals(
+    out: Array, variance: Array, key: int, stream: int, first: int, *, overwrite: bool = False
+) -> None:
+    """Add independent normals, with the given variance in each column, to the paths in `out`."""
+    paths, count = out.shape
+
+    def work(tile: tuple[slice, slice]) -> None:
+        rows, span = tile
+        target, scale = out[tile], np.sqrt(variance[span] if len(variance) > 1 else variance)
+        start = (first + rows.start) * count + span.start
+        normals = standard_normals(key, stream, start, target.size).reshape(target.shape)
+        if overwrite:
+            np.multiply(normals, scale, out=target)
+        else:
+            normals *= scale
+            target += normals
+
+    for_each(work, list(product(row_groups(paths, count), slices(count, TILE))))
+
+
+@inlined
+def philox(c0: U, c1: U, c2: U, c3: U, k0: U, k1: U) -> tuple[U, U, U, U]:
+    """Ten rounds on a counter of four 32-bit words, under a key of two."""
+    for _ in range(10):
+        first = U(0xD2511F53) * (c0 & _LOW)
+        second = U(0xCD9E8D57) * (c2 & _LOW)
+        c0, c1, c2, c3 = (second >> U(32)) ^ c1 ^ k0, second, (first >> U(32)) ^ c3 ^ k1, first
+        k0 += U(0x9E3779B9)
+        k1 += U(0xBB67AE85)
+    return c0 & _LOW, c1 & _LOW, c2 & _LOW, c3 & _LOW
+
+
+@inlined
+def _polynomial(coefficients: In1, x: float) -> float:
+    total = coefficients[0]
+    for k in range(1, len(coefficients)):
+        total = fma(total, x, coefficients[k])
+    return total
+
+
+@inlined
+def _as_float(bits: U) -> float:
+    return U(bits).view(np.float64)
+
+
+@inlined
+def box_muller(radial: U, angular: U) -> tuple[float, float]:
+    """Two normals from two 64-bit words. 52 bits set the radius, which reaches 8.57."""
+    uniform = _as_float(radial >> U(12) | _ONE) - (1 - 2.0**-53)
+    # uniform = mantissa * 2^exponent, with the mantissa within a factor of root two of 1.
+    shifted = np.float64(uniform).view(U) + (_ONE - _ROOT_HALF)
+    exponent = _as_float(shifted >> U(52) | _TWO_TO_52) - (2.0**52 + 1023)
+    mantissa = _as_float((shifted & _MANTISSA) + _ROOT_HALF)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    log = fma(exponent, _LOG_2, 2 * ratio * _polynomial(_ATANH, ratio * ratio))
+    radius = math.sqrt(-2 * log)
+    # An angle within 45 degrees of an axis, and two spare bits to pick the axis.
+    angle = (_as_float(angular >> U(12) | _ONE) - 1.5) * (math.pi / 2)
+    radius = -radius if angular & U(1) else radius
+    along = radius * _polynomial(_COSINE, angle * angle)
+    across = radius * angle * _polynomial(_SINE, angle * angle)
+    swap = angular & U(2)
+    return across if swap else along, along if swap else across
+
+
+@compiled
+def _fill(out: Out1, key: Word, stream: Word, first_pair: Word) -> None:
+    for k in range(len(out) // 2):
+        counter = U(first_pair) + U(k)
+        a, b, c, d = philox(counter, counter >> U(32), U(stream), U(0), U(key), U(key) >> U(32))
+        out[2 * k], out[2 * k + 1] = box_muller(a << U(32) | b, c << U(32) | d)

@@ -1,0 +1,145 @@
+"""Transition matrices and step covariances for many time steps at once.
+
+Arrays have shape (size, size, steps): time runs fastest, so that every inner loop vectorises.
+No step covariance is found as P - A P A', which loses all its digits at small steps.
+"""
+
+import math
+
+from covary.compiled.jit import In1, In2, Out3, compiled, fma, scratch
+
+_RUN = 256  # steps worked on together, to stay in the first-level cache
+_OSCILLATOR_TERMS = 15
+_OSCILLATOR_REACH = 0.25  # the largest step, times the fastest rate, that those terms serve
+
+
+@compiled
+def cascade(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
+    """Steps of x_i' = x_(i+1) - x_i, where white noise drives the last x. `decay` is exp(-tau).
+
+    Q[i, j] is stationary[i, j] times P(top - i - j, 2 tau), the regularised incomplete gamma
+    function: the chance that a Poisson count of mean 2 tau reaches top - i - j.
+    """
+    size = len(A)
+    top = 2 * size - 1
+    # Below `switch`, a series gives P(top, 2 tau). Above it, 1 minus a sum loses no digits.
+    switch, last, neglected = 0.375 * top - 0.125, top, 1.0
+    while neglected > 2e-17:
+        last += 2
+        neglected *= (2 * switch) ** 2 / (last * (last - 1))
+    poisson, work = scratch(top + 1, _RUN), scratch(2, _RUN)
+    gamma, rest = work[0], work[1]
+    for low in range(0, len(tau), _RUN):
+        step, factor = tau[low : low + _RUN], decay[low : low + _RUN]
+        count = len(step)
+        for k in range(count):
+            poisson[0, k], gamma[k], rest[k] = factor[k] * factor[k], 1.0, 1.0
+        for order in range(top):
+            before, term, rate = poisson[order], poisson[order + 1], 2 / (order + 1)
+            for k in range(count):
+                rest[k] -= before[k]
+                term[k] = before[k] * step[k] * rate
+        for order in range(last, top, -2):
+            inner, outer = 2 / order, 2 / (order - 1)
+            for k in range(count):
+                gamma[k] = fma(fma(gamma[k], step[k] * inner, 1.0), step[k] * outer, 1.0)
+        for k in range(count):
+            series, difference = gamma[k] * poisson[top, k], rest[k]
+            gamma[k] = series if step[k] < switch else difference
+
+        for total in range(top):
+            for i in range(max(0, total - size + 1), min(total + 1, size)):
+                entry, limit = Q[i, total - i, low:], stationary[i, total - i]
+                for k in range(count):
+                    entry[k] = limit * gamma[k]
+            term = poisson[top - total - 1]
+            for k in range(count):
+                gamma[k] += term[k]
+        for i in range(size):
+            for j in range(size):
+                entry = A[i, j, low:]
+                if j > i:
+                    before, rate = A[i, j - 1, low:], 1 / (j - i)
+                    for k in range(count):
+                        entry[k] = before[k] * step[k] * rate
+                else:
+                    for k in range(count):
+                        entry[k] = factor[k] if i == j else 0.0
+
+
+@compiled
+def oscillator(tau: In1, friction: float, A: Out3, Q: Out3) -> None:
+    """Steps of x'' + friction x' + x = noise, where x and x' have variance 1.
+
+    A Taylor series takes a short step, which is then doubled until it is whole. That needs no
+    separate case for light, critical or heavy damping. All entries follow from three numbers:
+    e = A[0, 0] - 1, g = A[0, 1] and q = Q[0, 0].
+    """
+    fastest = max(1.0, friction)
+    series, work = scratch(3, _OSCILLATOR_TERMS), scratch(3, _RUN)
+    e, g, q = work[0], work[1], work[2]
+    # Coefficients of g / h, e / h² and q / h³, in powers of h * fastest.
+    series[1, 0], series[1, 1] = 1.0, -friction / fastest / 2
+    for n in range(2, _OSCILLATOR_TERMS):
+        pull = friction * n * series[1, n - 1] + series[1, n - 2] / fastest
+        series[1, n] = -pull / (fastest * n * (n + 1))
+    for n in range(_OSCILLATOR_TERMS):
+        series[0, n], series[2, n] = -series[1, n] / (n + 2), 0.0
+        for i in range(n + 1):
+            series[2, n] += 2 * friction * series[1, i] * series[1, n - i] / (n + 3)
+
+    for low in range(0, len(tau), _RUN):
+        step = tau[low : low + _RUN]
+        count, doublings, shrink = len(step), 0, 1.0
+        longest = 0.0
+        for k in range(count):
+            longest = max(longest, step[k])
+        while longest * shrink * fastest > _OSCILLATOR_REACH:
+            doublings, shrink = doublings + 1, shrink / 2
+        for k in range(count):
+            h = step[k] * shrink
+            x, e_sum, g_sum, q_sum = h * fastest, 0.0, 0.0, 0.0
+            for n in range(_OSCILLATOR_TERMS - 1, -1, -1):
+                e_sum = fma(e_sum, x, series[0, n])
+                g_sum = fma(g_sum, x, series[1, n])
+                q_sum = fma(q_sum, x, series[2, n])
+            e[k], g[k], q[k] = e_sum * h * h, g_sum * h, q_sum * h * h * h
+        for _ in range(doublings):
+            for k in range(count):
+                a, drag, square = 1 + e[k], friction * g[k], g[k] * g[k]
+                trace = 2 * a - drag
+                q[k] = fma(q[k], fma(a, a, 1 + square), square * drag * (2 * a + trace))
+                e[k] = fma(e[k], 1 + a, -square)
+                g[k] *= trace
+
+        for i in range(2):
+            for j in range(2):
+                transition, covariance = A[i, j, low:], Q[i, j, low:]
+                for k in range(count):
+                    a, drag = 1 + e[k], friction * g[k]
+                    transition[k] = a - i * drag if i == j else (j - i) * g[k]
+                    covariance[k] = q[k] + i * drag * (2 * a - drag) if i == j else drag * g[k]
+
+
+@compiled
+def cholesky(Q: Out3) -> None:
+    """Replace the lower triangle of each step's covariance by its factor. Q may be singular."""
+    size, steps = Q.shape[1:]
+    own, inverse = scratch(1, _RUN)[0], scratch(1, _RUN)[0]
+    for low in range(0, steps, _RUN):
+        count = min(_RUN, steps - low)
+        for j in range(size):
+            pivot = Q[j, j, low:]
+            for k in range(count):
+                own[k] = pivot[k]
+            for i in range(j, size):
+                entry = Q[i, j, low:]
+                for earlier in range(j):
+                    left, right = Q[i, earlier, low:], Q[j, earlier, low:]
+                    for k in range(count):
+                        entry[k] = fma(-left[k], right[k], entry[k])
+                if i == j:
+                    for k in range(count):
+                        inverse[k] = 1 / math.sqrt(pivot[k]) if pivot[k] > 1e-15 * own[k] else 0.0
+                for k in range(count):
+                    entry[k] *= inverse[k]

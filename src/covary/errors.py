@@ -1,0 +1,25 @@
+"""What covary raises. Every error is a `ValueError` that names the cause and the remedy."""
+
+
+class CovaryError(ValueError):
+    """The base of all covary's errors."""
+
+
+class InputError(CovaryError):
+    """Points, values, noise or another argument cannot be used as given."""
+
+
+class KernelError(CovaryError):
+    """A kernel has a bad parameter, or is not a covariance at the given points."""
+
+
+class ConflictError(CovaryError):
+    """Noise-free observations are impossible under the model."""
+
+
+class MethodError(CovaryError):
+    """The method that was asked for does not apply."""
+
+
+class TooLargeError(CovaryError, MemoryError):
+    """The job cannot fit in this machine's memory. Raised before anything is allocated."""

@@ -1,0 +1,262 @@
+"""What every kernel is, and the three ways to build one from others."""
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from functools import reduce
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covary import structures
+from covary.errors import InputError, KernelError
+from covary.inputs import Array, as_count, as_points
+from covary.parameters import describe, non_negative, parameter, read_parameters
+from covary.structures import Chain, Structure
+from covary.structures.dynamics import Dynamics
+from covary.structures.matrices import covariance_matrix
+
+
+class Kernel(ABC):
+    """A covariance function. Kernels are immutable, and combine with `+`, `*` and a number.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> k = 2 * cv.Wiener() + cv.White(0.5)
+    >>> k([1, 3])
+    array([[2.5, 2. ],
+           [2. , 6.5]])
+    """
+
+    __array_ufunc__ = None  # so that a NumPy scalar times a kernel comes to __rmul__
+
+    @abstractmethod
+    def formula(self, s: Array, t: Array) -> Array:
+        """Covariances between points of shape (..., d) that broadcast against each other."""
+
+    @abstractmethod
+    def structure(self, columns: int) -> Structure:
+        """What the solvers can use, for points with this many columns."""
+
+    @abstractmethod
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+        """Each elementary kernel in this one, with those of the input `columns` that it sees."""
+
+    def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Array:
+        """The matrix of covariances between the points `x` and `y`, or among `x`."""
+        rows = as_points(x)
+        columns = rows if y is None else as_points(y, "y")
+        if rows.columns != columns.columns:
+            raise InputError(f"x has {rows.columns} columns, but y has {columns.columns}.")
+        self.require_domain(rows.values)
+        self.require_domain(columns.values, "y")
+        origin = rows.origin if self.is_stationary(rows.columns) else None
+        return covariance_matrix(self.formula, rows.relative_to(origin), columns.relative_to(origin))
+
+    def on(self, columns: int | Sequence[int]) -> "Kernel":
+        """This kernel on some of the input columns, counted from 0.
+
+        >>> import covary as cv
+        >>> sheet = cv.Wiener().on(0) * cv.Wiener().on(1)
+        >>> sheet([[2, 3]])
+        array([[6.]])
+        """
+        listed = np.ravel(columns).tolist()
+        chosen = tuple(as_count(column, "each column given to .on()") for column in listed)
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise KernelError(f".on() needs one or more different columns; got {columns!r}.")
+        return Restricted(self, chosen)
+
+    def is_stationary(self, columns: int) -> bool:
+        """Whether the covariance depends only on the differences between points."""
+        return all(leaf.stationary for leaf, _ in self.leaves(range(columns)))
+
+    def require_domain(self, points: Array, name: str = "x") -> None:
+        """Raise unless this is a covariance function at the points, of shape (n, d)."""
+        for leaf, columns in self.leaves(range(points.shape[1])):
+            leaf.require_columns(len(columns))
+            leaf.require_times(points[:, columns[0]], name)
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        if isinstance(other, Real):
+            raise KernelError(
+                f"A number cannot be added to a kernel. Write Constant({other}) for an unknown "
+                f"level, White({other}) for a nugget, or GP(kernel, mean={other}) for a mean."
+            )
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return Sum.of(self, other)
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return self if other == 0 else self.__add__(other)  # the built-in sum starts from 0
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        return Product.of(self, _as_factor(other))
+
+    def __rmul__(self, other: float) -> "Kernel":
+        return Product.of(_as_factor(other), self)
+
+
+def _as_factor(factor: Kernel | float) -> Kernel:
+    return factor if isinstance(factor, Kernel) else Constant(factor)
+
+
+@dataclass(frozen=True, repr=False)
+class Leaf(Kernel):
+    """An elementary kernel. Its fields are its parameters."""
+
+    name: str | None = field(default=None, kw_only=True)
+
+    stationary: ClassVar[bool] = False
+    max_columns: ClassVar[float] = math.inf
+    why_valid: ClassVar[str] = ""
+    """Why this is a covariance function. Empty if that is not known."""
+
+    def __post_init__(self) -> None:
+        read_parameters(self)
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The times at which a kernel of one column is defined."""
+        return -math.inf, math.inf
+
+    def structure(self, columns: int) -> Structure:
+        return self.unstructured(f"{type(self).__name__} has no state-space form")
+
+    def unstructured(self, obstacle: str) -> Structure:
+        return Structure(rest=self.formula, obstacle=obstacle, proven=bool(self.why_valid))
+
+    def markov(self, dynamics: Dynamics, variance: float) -> Structure:
+        chain = Chain(dynamics, structures.constant(variance))
+        return Structure(rest=self.formula, chains=(chain,))
+
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+        yield self, columns
+
+    def require_columns(self, count: int) -> None:
+        kind = type(self).__name__
+        if count > self.max_columns:
+            most = "one input column" if self.max_columns == 1 else f"{self.max_columns} columns"
+            raise KernelError(
+                f"{kind} is a covariance function on at most {most}, but the points have {count}. "
+                f"Choose columns with .on(), as in {kind}().on(0)."
+            )
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            if isinstance(value, tuple) and len(value) != count:
+                raise KernelError(
+                    f"{kind} has {len(value)} values of {declared.name}, but sees {count} input "
+                    "columns. Give one number, or one per column."
+                )
+
+    def require_times(self, times: Array, name: str) -> None:
+        start, end = self.interval
+        if start > -math.inf and times.min() < start:
+            row, remedy = np.argmax(times < start), "start="
+            where = "at negative time" if start == 0 else f"before its start, {start:g}"
+        elif end < math.inf and times.max() > end:
+            row, remedy = np.argmax(times > end), "end="
+            where = f"after its end, {end:g}"
+        else:
+            return
+        raise KernelError(
+            f"The {type(self).__name__} process is not defined {where}, but {name} is "
+            f"{float(times[row])} in row {row}. Shift the times, or set {remedy} on the kernel."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Scaled(Leaf):
+    """An elementary kernel with a `variance` factor."""
+
+    variance: float = parameter(non_negative)
+
+
+@dataclass(frozen=True, repr=False)
+class Constant(Leaf):
+    """One unknown level everywhere: v."""
+
+    variance: float = parameter(non_negative, kw_only=False)
+
+    stationary = True
+    why_valid = "it is the covariance of one random level"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return structures.constant(self.variance).formula(s, t)
+
+    def structure(self, columns: int) -> Structure:
+        return Structure(features=structures.constant(self.variance))
+
+
+@dataclass(frozen=True, repr=False)
+class _Combination(Kernel):
+    parts: tuple[Kernel, ...]
+
+    @classmethod
+    def of(cls, *kernels: Kernel) -> Kernel:
+        groups = [kernel.parts if isinstance(kernel, cls) else (kernel,) for kernel in kernels]
+        return cls(sum(groups, ()))
+
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
+        for part in self.parts:
+            yield from part.leaves(columns)
+
+
+class Sum(_Combination):
+    """The covariance of a sum of independent processes."""
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return reduce(operator.add, (part.formula(s, t) for part in self.parts))
+
+    def structure(self, columns: int) -> Structure:
+        return structures.add([part.structure(columns) for part in self.parts])
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+class Product(_Combination):
+    """The entry-by-entry product of covariances."""
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return reduce(operator.mul, (part.formula(s, t) for part in self.parts))
+
+    def structure(self, columns: int) -> Structure:
+        return reduce(structures.multiply, (part.structure(columns) for part in self.parts))
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in self.parts)
+
+
+@dataclass(frozen=True, repr=False)
+class Restricted(Kernel):
+    """A kernel that sees only some input columns."""
+
+    kernel: Kernel
+    columns: tuple[int, ...]
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return self.kernel.formula(s[..., self.columns], t[..., self.columns])
+
+    def structure(self, columns: int) -> Structure:
+        return self.kernel.structure(len(self.columns)).on(self.columns, columns)
+
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
+        if max(self.columns) >= len(columns):
+            raise KernelError(
+                f"{self!r} asks for column {max(self.columns)}, but the last input column is "
+                f"{len(columns) - 1}. Columns count from 0."
+            )
+        return self.kernel.leaves([columns[column] for column in self.columns])
+
+    def __repr__(self) -> str:
+        inner = f"({self.kernel!r})" if isinstance(self.kernel, _Combination) else repr(self.kernel)
+        return f"{inner}.on({list(self.columns) if len(self.columns) > 1 else self.columns[0]})"

@@ -1,0 +1,77 @@
+"""A covariance function that the user writes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from covary.errors import KernelError
+from covary.inputs import Array
+from covary.kernels.base import Scaled
+from covary.kernels.distance import squared_distance
+
+_PROBES = 6
+
+
+@dataclass(frozen=True, repr=False)
+class Custom(Scaled):
+    """v function(s, t), for two numbers, or two arrays of shape (d,) on several columns.
+
+    A function that also broadcasts over leading axes is called on whole tiles, which is far
+    faster. covary checks that it is a covariance at the points where it is used.
+
+    Examples
+    --------
+    >>> Custom(lambda s, t: 1 / (1 + (s - t) ** 2))([0, 1])
+    array([[1. , 0.5],
+           [0.5, 1. ]])
+    """
+
+    function: Callable[[Any, Any], Any]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.function):
+            raise KernelError(f"Custom needs a function of two points; got {self.function!r}.")
+
+    def formula(self, s: Array, t: Array) -> Array:
+        gaps = squared_distance(s, t, 1.0)
+        left, right = (
+            np.broadcast_to(x, (*gaps.shape, x.shape[-1])).reshape(gaps.size, -1) for x in (s, t)
+        )
+        if s.shape[-1] == 1:
+            left, right = left[:, 0], right[:, 0]
+        values = self._all_at_once(left, right, gaps.ravel())
+        if values is None:
+            values = self._one_by_one(left, right)
+        if not np.isfinite(values).all():
+            pair = np.argmin(np.isfinite(values))
+            raise KernelError(
+                f"The covariance function gave {values[pair]} for the points {left[pair]} and "
+                f"{right[pair]}. It must give a finite number for every pair."
+            )
+        return self.variance * values.reshape(gaps.shape)
+
+    def _one_by_one(self, left: Array, right: Array) -> Array:
+        values = [self.function(a.copy(), b.copy()) for a, b in zip(left, right, strict=True)]
+        if np.size(values[0]) != 1 or np.asarray(values[0]).dtype.kind not in "biuf":
+            raise KernelError(
+                f"The covariance function gave {values[0]!r} for the points {left[0]} and "
+                f"{right[0]}. It must give one real number."
+            )
+        return np.array(values, dtype=np.float64).ravel()
+
+    def _all_at_once(self, left: Array, right: Array, gaps: Array) -> Array | None:
+        """One call on all the pairs, if the function takes that and single calls agree with it."""
+        try:
+            values = np.asarray(self.function(left.copy(), right.copy()))
+        except Exception:  # a function of single points may fail in any way
+            return None
+        if values.shape != gaps.shape or values.dtype.kind not in "biuf":
+            return None
+        spread = np.linspace(0, len(gaps) - 1, _PROBES).astype(int)
+        probes = [*spread, gaps.argmin(), gaps.argmax(), values.argmin(), values.argmax()]
+        single = self._one_by_one(left[probes], right[probes])
+        agree = np.allclose(values[probes], single, rtol=1e-12, atol=1e-14 * abs(single).max())
+        return values.astype(np.float64) if agree else None

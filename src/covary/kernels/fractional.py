@@ -1,0 +1,63 @@
+"""Fractional Brownian motion and its increments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from covary.inputs import Array
+from covary.kernels.base import Scaled
+from covary.kernels.distance import distance, squared_distance
+from covary.parameters import fraction, parameter
+
+_SERIES_FROM = 4.0
+_SERIES_TERMS = 14  # each is at most 1/16 of the one before
+
+
+@dataclass(frozen=True, repr=False)
+class FractionalBrownian(Scaled):
+    """Self-similar motion that is 0 at the origin: v/2 (|s|^2H + |t|^2H - |s - t|^2H).
+
+    `hurst` is H. Times may be negative, and on several columns this is Lévy's field.
+    """
+
+    hurst: float = parameter(fraction, 0.5)
+
+    why_valid = "|s - t|^2H is a variogram for every H between 0 and 1"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        H, s2, t2 = self.hurst, (s * s).sum(axis=-1), (t * t).sum(axis=-1)
+        s_power, t_power = s2**H, t2**H
+        near, far, far_power = np.minimum(s2, t2), np.maximum(s2, t2), np.maximum(s_power, t_power)
+        excess = far_power - squared_distance(s, t, 1.0) ** H
+        # That difference cancels where one point is much nearer to the origin than the other.
+        lopsided = near < 0.01 * far
+        change = (near - 2 * np.einsum("...j,...j", s, t))[lopsided] / far[lopsided]
+        excess[lopsided] = -far_power[lopsided] * np.expm1(H * np.log1p(change))
+        return 0.5 * self.variance * (np.minimum(s_power, t_power) + excess)
+
+
+@dataclass(frozen=True, repr=False)
+class FractionalNoise(Scaled):
+    """Unit increments of fractional Brownian motion. One column.
+
+    At lag h the covariance is v/2 (|h + 1|^2H - 2 |h|^2H + |h - 1|^2H).
+    """
+
+    hurst: float = parameter(fraction, 0.5)
+
+    stationary = True
+    max_columns = 1
+    why_valid = "it is the covariance of the increments of fractional Brownian motion"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        power, lag = 2 * self.hurst, distance(s, t, 1.0)
+        # At long lags the three powers cancel, so sum their binomial series instead.
+        long = np.maximum(lag, _SERIES_FROM)
+        inverse_square, series = long**-2, np.zeros(lag.shape)
+        for k in range(2 * _SERIES_TERMS, 0, -2):
+            series += 1
+            series *= inverse_square * ((power - (k - 2)) * (power - (k - 1)) / (k * (k - 1)))
+        correlation = series * long**power
+        h = lag[lag < _SERIES_FROM]
+        correlation[lag < _SERIES_FROM] = 0.5 * ((h + 1) ** power + abs(h - 1) ** power) - h**power
+        return self.variance * correlation

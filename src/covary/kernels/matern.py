@@ -1,0 +1,101 @@
+"""The Matérn family, and the Ornstein-Uhlenbeck process, which is its roughest Markov member."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from covary.inputs import Array
+from covary.kernels.base import Leaf
+from covary.kernels.distance import distance
+from covary.kernels.radial import Radial
+from covary.parameters import non_negative, parameter, positive, positive_or_infinite
+from covary.structures import Structure
+from covary.structures.dynamics import Cascade
+
+_LARGEST_MARKOV = 10.5  # beyond it, the state's covariance is too ill-conditioned to factor
+_LARGEST_BESSEL = 35.0  # up to it, K overflows only where the correlation rounds to 1
+
+
+@dataclass(frozen=True, repr=False)
+class Matern(Radial):
+    """Paths with ceil(nu) - 1 derivatives: v 2^(1 - nu) / Gamma(nu) z^nu K_nu(z), z = sqrt(2 nu) r.
+
+    On one column, nu = 0.5, 1.5, ... 10.5 are Markov. Left out, nu is 1.5.
+    """
+
+    nu: float = parameter(positive_or_infinite, 1.5)
+
+    why_valid = "its spectral density, a power of 1 / (1 + frequency²), is positive"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        r = distance(s, t, self.lengthscale)
+        if self.nu > _LARGEST_BESSEL:
+            return self.variance * _gaussian_mixture(self.nu, r)
+        z = np.minimum(math.sqrt(2 * self.nu) * r, 2000.0)
+        profile = _polynomial if self.nu % 1 == 0.5 else _bessel
+        return self.variance * profile(self.nu, z)
+
+    def structure(self, columns: int) -> Structure:
+        if columns > 1:
+            return self.unstructured(f"Matern is Markov on one input column, not on {columns}")
+        if self.nu % 1 != 0.5 or self.nu > _LARGEST_MARKOV:
+            orders = f"0.5, 1.5, ... {_LARGEST_MARKOV}"
+            return self.unstructured(f"Matern is Markov for nu = {orders}, not for {self.nu:g}")
+        rate = math.sqrt(2 * self.nu) / np.asarray(self.lengthscale).item()
+        return self.markov(Cascade(math.ceil(self.nu), rate), self.variance)
+
+
+def _polynomial(nu: float, z: Array) -> Array:
+    order = math.floor(nu)
+    nested: Array | float = 1.0
+    for k in range(order, 0, -1):
+        nested = 1 + nested * z * (2 * (order - k + 1) / (k * (2 * order - k + 1)))
+    return nested * np.exp(-z)
+
+
+def _bessel(nu: float, z: Array) -> Array:
+    from scipy.special import kv
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        correlation = kv(nu, z) * (z / 2) ** nu * (2 / math.gamma(nu))
+    return np.fmin(correlation, 1.0)  # at and beside zero, infinity times zero stands for 1
+
+
+def _gaussian_mixture(nu: float, r: Array) -> Array:
+    """The mean of exp(-r² / (2 g)) over g ~ Gamma(nu) / nu, by the trapezoid rule in log g.
+
+    With these nodes the rule is exact to rounding, and nothing overflows at any nu.
+    """
+    nu = min(nu, 1e20)  # an RBF, to rounding
+    nodes = np.arange(-12, 9, 0.6) / math.sqrt(nu)
+    weights = np.exp(nu * (nodes - np.expm1(nodes)))
+    exponent, total, mass = -0.5 * r * r, np.zeros(r.shape), 0.0
+    for node, weight in zip(nodes, weights, strict=True):
+        total += weight * np.exp(exponent * math.exp(-node))
+        mass += weight
+    return total / mass
+
+
+@dataclass(frozen=True, repr=False)
+class OrnsteinUhlenbeck(Leaf):
+    """The stationary solution of dX = -rate X dt + volatility dW.
+
+    Its covariance is volatility² / (2 rate) exp(-rate |s - t|).
+    """
+
+    rate: float = parameter(positive)
+    volatility: float = parameter(non_negative)
+
+    stationary = True
+    why_valid = "it is a Matern kernel with nu = 0.5"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return self._as_matern().formula(s, t)
+
+    def structure(self, columns: int) -> Structure:
+        return self._as_matern().structure(columns)
+
+    def _as_matern(self) -> Matern:
+        variance = self.volatility**2 / (2 * self.rate)
+        return Matern(nu=0.5, lengthscale=1 / self.rate, variance=variance)

@@ -1,0 +1,93 @@
+"""The Wiener process, its bridge and its integrals. Each takes one column of times."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from covary.errors import KernelError
+from covary.inputs import Array
+from covary.kernels.base import Scaled
+from covary.parameters import instant, non_negative, parameter, whole_up_to
+from covary.structures import Structure
+from covary.structures.dynamics import Bridge, Integrator
+
+
+@dataclass(frozen=True, repr=False)
+class _Started(Scaled):
+    start: float = parameter(instant, 0.0)
+
+    max_columns = 1
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.start, math.inf
+
+    def _shared_time(self, s: Array, t: Array) -> Array:
+        return np.minimum(s[..., 0], t[..., 0]) - self.start
+
+
+@dataclass(frozen=True, repr=False)
+class Wiener(_Started):
+    """Brownian motion, which is exactly 0 at `start`: v min(s, t), with times counted from there."""
+
+    variance: float = parameter(non_negative, kw_only=False)
+
+    why_valid = "it is the covariance of a sum of independent increments"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return self.variance * self._shared_time(s, t)
+
+    def structure(self, columns: int) -> Structure:
+        return self.markov(Integrator(1, self.start), self.variance)
+
+
+@dataclass(frozen=True, repr=False)
+class BrownianBridge(_Started):
+    """The Wiener process tied to 0 at `end` as well: v (min(s, t) - s t / end), if `start` is 0."""
+
+    end: float = parameter(instant)
+
+    why_valid = "it is the covariance of a Wiener process given its value at the end"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.end <= self.start:
+            raise KernelError(
+                f"BrownianBridge: end ({self.end:g}) must come after start ({self.start:g})."
+            )
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.start, self.end
+
+    def formula(self, s: Array, t: Array) -> Array:
+        left = (self.end - np.maximum(s[..., 0], t[..., 0])) / (self.end - self.start)
+        return self.variance * self._shared_time(s, t) * left
+
+    def structure(self, columns: int) -> Structure:
+        return self.markov(Bridge(self.start, self.end), self.variance)
+
+
+@dataclass(frozen=True, repr=False)
+class IntegratedWiener(_Started):
+    """The Wiener process integrated `order` times, up to 6. Order 1 gives cubic splines.
+
+    Its covariance is v / order!² times the integral of ((s - u) (t - u))^order over u from
+    `start` to min(s, t).
+    """
+
+    order: int = parameter(whole_up_to(6))
+
+    why_valid = "it is the covariance of an integral of a Wiener process"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        p, shared, gap = int(self.order), self._shared_time(s, t), np.abs(s - t)[..., 0]
+        terms = (
+            math.comb(p, k) / (p + k + 1) * gap ** (p - k) * shared ** (p + k + 1)
+            for k in range(p + 1)
+        )
+        return self.variance / math.factorial(p) ** 2 * sum(terms, np.zeros(gap.shape))
+
+    def structure(self, columns: int) -> Structure:
+        return self.markov(Integrator(int(self.order) + 1, self.start), self.variance)

@@ -1,0 +1,94 @@
+"""Kernel parameters: how they are declared, checked and listed."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import field, fields
+from typing import Any
+
+from covary.errors import InputError, KernelError
+from covary.inputs import as_count, as_floats, as_points
+
+PerColumn = float | Sequence[float]
+Reader = Callable[[Any, str], Any]
+
+
+class _LeftOut(float):
+    """A default value. It is a plain number that remembers that nobody chose it."""
+
+
+def parameter(read: Reader, default: float = 1.0, *, kw_only: bool = True) -> Any:
+    """Declare a dataclass field whose value `read` checks and converts."""
+    return field(default=_LeftOut(default), kw_only=kw_only, metadata={"read": read})
+
+
+def read_parameters(owner: Any) -> None:
+    """Check the declared fields of a frozen dataclass, and store them in their plain form."""
+    for declared in fields(owner):
+        value = getattr(owner, declared.name)
+        if "read" in declared.metadata and not isinstance(value, _LeftOut):
+            try:
+                value = declared.metadata["read"](value, declared.name)
+            except InputError as error:
+                raise KernelError(f"{type(owner).__name__}: {error}") from None
+            object.__setattr__(owner, declared.name, value)
+
+
+def describe(owner: Any) -> str:
+    """The call that builds `owner`, with the arguments that were given."""
+    values = {declared.name: getattr(owner, declared.name) for declared in fields(owner)}
+    arguments = [
+        f"{name}={values[name]!r}"
+        for name in sorted(values, key=lambda name: (name == "name", name == "variance"))
+        if values[name] is not None and not isinstance(values[name], _LeftOut)
+    ]
+    return f"{type(owner).__name__}({', '.join(arguments)})"
+
+
+def real(value: Any, name: str) -> float:
+    number = as_floats(value, name)
+    if number.ndim != 0 or not math.isfinite(number):
+        raise InputError(f"{name} must be one finite number; got {value!r}.")
+    return float(number)
+
+
+def positive(value: Any, name: str) -> float:
+    if real(value, name) <= 0:
+        raise InputError(f"{name} must be positive; got {value}.")
+    return float(value)
+
+
+def positive_or_infinite(value: Any, name: str) -> float:
+    return math.inf if isinstance(value, float) and value == math.inf else positive(value, name)
+
+
+def non_negative(value: Any, name: str) -> float:
+    if real(value, name) < 0:
+        raise InputError(f"the kernel {name} is negative: {value}. It must be at least 0.")
+    return float(value)
+
+
+def fraction(value: Any, name: str) -> float:
+    if not 0 < real(value, name) < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1; got {value}.")
+    return float(value)
+
+
+def per_column(value: Any, name: str) -> PerColumn:
+    numbers = as_floats(value, name)
+    if numbers.ndim == 0:
+        return positive(value, name)
+    return tuple(positive(number, name) for number in numbers)
+
+
+def instant(value: Any, name: str) -> float:
+    """A time: a number, or a date, which counts in days as it does in the inputs."""
+    return real(as_points(value, name).values.squeeze(), name)
+
+
+def whole_up_to(most: int) -> Reader:
+    def read(value: Any, name: str) -> int:
+        if as_count(value, name) > most:
+            raise InputError(f"{name} can be at most {most}; got {value}.")
+        return int(value)
+
+    return read

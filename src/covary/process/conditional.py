@@ -1,0 +1,186 @@
+"""The law of a process at some rows, given observations at others."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.compiled.normals import Stream, add_normals
+from covary.compiled.threads import slices
+from covary.errors import KernelError
+from covary.inputs import EPSILON, Array, Index
+from covary.planner import Plan, posterior_needs_matrix
+from covary.process.data import Data
+from covary.process.law import BATCH, Law, Mask, Score
+from covary.process.prior import Prior
+from covary.process.sites import Sites
+from covary.solvers.cholesky import Cholesky
+from covary.solvers.protocol import Predictor
+from covary.structures.matrices import new_matrix, variances
+
+_ZERO = np.zeros(1)
+
+
+class _Overlap(NamedTuple):
+    """New sites that are also data sites, where the observation shares their white part.
+
+    There the value is `share` times the observation, plus the rest times the correlated part,
+    plus an independent error. With no noise, `share` is 1.
+    """
+
+    new: Index
+    old: Index
+    share: Array
+    variance: Array
+    """Of the independent error, at every new site."""
+
+
+class Conditional(Law):
+    def __init__(self, data: Data, query: Prior) -> None:
+        self.data, self.query, self.count, self.noise = data, query, query.count, query.noise
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.query.mean + self.sites.spread(self._predict(self.data.residuals)[0])
+
+    @property
+    def sites(self) -> Sites:
+        return self.query.sites
+
+    def plan(self, task: str) -> Plan:
+        plan = self.data.prior.join(self.query).plan(task)
+        if task == "condition":
+            route = "the prior is conditioned anew, on all the data"
+        elif self._needs_matrix:
+            plan = self.data.prior.plan(task)
+            route = f"so is the posterior's matrix at the m = {len(self.sites):,} new points"
+            cost = f"{plan.cost}, and O(m (n + m)²)"
+            plan = replace(plan, cost=cost, memory=plan.memory + 16 * len(self.sites) ** 2)
+        elif task == "sample":
+            route = "a prior draw at the data and the new points is corrected by one solve"
+        else:
+            route = "the joint density of the data and the new points is divided by the data's"
+        return replace(plan, reasons=(plan.reasons[0], route, *plan.reasons[1:]))
+
+    def subset(self, keep: Mask) -> "Conditional":
+        return Conditional(self.data, self.query.subset(keep))
+
+    def latent_variance(self) -> Array:
+        return self.sites.spread(self._site_variance)
+
+    def latent_covariance(self) -> Array:
+        covariance, index = self._site_covariance(), self.sites.index
+        if index is None:
+            return covariance
+        out = new_matrix(self.count, self.count)
+        for rows in slices(self.count, 64):
+            out[rows] = covariance[np.ix_(index[rows], index)]
+        return out
+
+    def largest_prior_variance(self) -> float:
+        return self.query.largest_prior_variance()
+
+    def draw_sites(self, out: Array, key: int, first: int) -> None:
+        # The data may be a draw with this same seed, and must not share its normals.
+        key = (key + 0x9E3779B97F4A7C15 * self.data.prior.count) % 2**64
+        if self._needs_matrix:
+            self._sampler.draw(out, key, first)
+            return
+        old = self.data.prior.sites
+        for batch in slices(len(out), BATCH // self._joint.count):  # Matheron's rule
+            joint = np.empty((len(out[batch]), self._joint.count))
+            self._joint.draw(joint, key, first + batch.start)
+            observed = joint[:, : len(old)].copy()
+            if old.noise.any():
+                add_normals(observed, old.noise, key, Stream.DATA_NOISE, first + batch.start)
+            np.subtract(joint[:, len(old) :], self._predict(observed), out=out[batch])
+
+    def score(self, paths: Array) -> Score:
+        if not self._needs_matrix:
+            score = self._score_with_data(paths)
+            # Two densities can be divided only if they leave out the same determined points.
+            if not score.pivoted:
+                return score
+        return self.score_by(self._factor(self.sites.noise).whiten, paths)
+
+    def _score_with_data(self, paths: Array) -> Score:
+        data, joint = self.data, self.data.prior.join(self.query)
+        scores = [
+            joint.score(np.hstack([np.tile(data.values, (len(paths[batch]), 1)), paths[batch]]))
+            for batch in slices(len(paths), BATCH // joint.count)
+        ]
+        logpdf = np.concatenate([score.logpdf for score in scores]) - data.score.logpdf
+        return scores[0]._replace(logpdf=logpdf, rank=scores[0].rank - data.score.rank)
+
+    def _predict(self, observed: Array) -> Array:
+        mean, overlap = self._predictor.mean(observed), self._overlap
+        mean[:, overlap.new] *= 1 - overlap.share
+        mean[:, overlap.new] += overlap.share * observed[:, overlap.old]
+        return mean
+
+    @cached_property
+    def _site_variance(self) -> Array:
+        variance, overlap = self._predictor.variance(), self._overlap
+        structure = self.query.structure
+        if not structure.proven and variance.min() < -1e-6 * self.largest_prior_variance():
+            raise KernelError(
+                "The Custom kernel is not a covariance at the data and the new points together: "
+                "a posterior variance is negative. covary.check(kernel, x) shows where."
+            )
+        variance[overlap.new] *= (1 - overlap.share) ** 2
+        return np.maximum(variance, 0) + overlap.variance
+
+    def _site_covariance(self) -> Array:
+        covariance, overlap = self._predictor.covariance(), self._overlap
+        covariance[overlap.new] *= (1 - overlap.share)[:, None]
+        covariance[:, overlap.new] *= 1 - overlap.share
+        for rows in slices(len(covariance), 64):  # rounding may have left it asymmetric
+            covariance[rows.start :, rows] = covariance[rows, rows.start :].T
+            corner = np.triu(covariance[rows, rows])
+            covariance[rows, rows] = corner + corner.T
+        np.fill_diagonal(covariance, self._site_variance)
+        return covariance
+
+    def _factor(self, diagonal: Array) -> Cholesky:
+        covariance, structure = self._site_covariance(), self.query.structure
+        # Its rounding error follows the prior variance that was subtracted from.
+        reference = variances(structure.total, self.sites.points)
+        if not self._needs_matrix:  # features are never subtracted from
+            reference *= 1e4 * EPSILON
+            reference += variances(structure.rest, self.sites.points) if structure.rest else 0
+        reference = np.maximum(reference, self._site_variance)
+        return Cholesky(lambda i, j: covariance[np.ix_(i, j)], diagonal, reference)
+
+    @cached_property
+    def _sampler(self) -> Cholesky:
+        return self._factor(_ZERO)
+
+    @cached_property
+    def _needs_matrix(self) -> bool:
+        return posterior_needs_matrix(self.data.prior.plan("condition"))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return self.data.prior.solver.predictor(self.sites.points)
+
+    @cached_property
+    def _joint(self) -> Prior:
+        """The centred, noise-free prior at the data's sites and then the new ones."""
+        prior = self.data.prior
+        rows = np.vstack([prior.sites.points, self.sites.points])
+        return Prior(prior.kernel, rows, _ZERO, _ZERO, prior.plan("condition").method)
+
+    @cached_property
+    def _overlap(self) -> _Overlap:
+        prior, variance = self.data.prior, np.zeros(len(self.sites)) + self.query.white
+        old = new = np.empty(0, dtype=np.intp)
+        if prior.white.any() or not prior.sites.noise.all():
+            index = self._joint.sites.index
+            if index is not None:
+                count = len(prior.sites)
+                _, old, new = np.intersect1d(index[:count], index[count:], True, True)
+        white, noise = variance[new], np.broadcast_to(prior.sites.noise, len(prior.sites))[old]
+        share = np.divide(white, white + noise, out=np.ones(len(new)), where=noise > 0)
+        variance[new] = share * noise
+        return _Overlap(new, old, share, variance)

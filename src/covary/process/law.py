@@ -1,0 +1,129 @@
+"""The Gaussian law of some rows. Drawing and scoring are written here, once."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.compiled.normals import Stream, add_normals
+from covary.compiled.threads import TILE, for_each, row_groups, slices
+from covary.inputs import EPSILON, Array, Index
+from covary.planner import Plan
+from covary.process.sites import Sites
+from covary.solvers.protocol import Whitened
+
+Mask = NDArray[np.bool_]
+
+BATCH = 32 * TILE
+"""How many values are held at once where paths cannot be made in their place."""
+
+
+class Score(NamedTuple):
+    """The log density of each path, and what stands in the way of the first.
+
+    Attributes
+    ----------
+    rank
+        How many rows are not determined.
+    clashes
+        Noise-free rows that differ from an earlier one at the same point.
+    impossible
+        Other rows whose values the model rules out.
+    pivoted
+        Whether the solver chose which points to call determined.
+    """
+
+    logpdf: Array
+    rank: int
+    clashes: Index
+    impossible: Index
+    pivoted: bool
+
+
+class Law(ABC):
+    """A process at some rows, plus independent noise. `mean` and `noise` may have shape (1,)."""
+
+    count: int
+    noise: Array
+
+    @property
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def sites(self) -> Sites: ...
+
+    @abstractmethod
+    def plan(self, task: str) -> Plan: ...
+
+    @abstractmethod
+    def subset(self, keep: Mask) -> Self: ...
+
+    @abstractmethod
+    def latent_variance(self) -> Array:
+        """At each row, without the noise."""
+
+    @abstractmethod
+    def latent_covariance(self) -> Array:
+        """Between the rows, without the noise."""
+
+    @abstractmethod
+    def draw_sites(self, out: Array, key: int, first: int) -> None:
+        """Fill `out` with paths at the sites, without the mean or the noise."""
+
+    @abstractmethod
+    def score(self, paths: Array) -> Score: ...
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        """Fill `out` with paths number `first`, `first` + 1, and so on."""
+        if self.sites.index is None:
+            self.draw_sites(out, key, first)
+        else:
+            for batch in slices(len(out), BATCH // len(self.sites)):
+                at_sites = np.empty((len(out[batch]), len(self.sites)))
+                self.draw_sites(at_sites, key, first + batch.start)
+                at_sites.take(self.sites.index, axis=1, out=out[batch], mode="clip")
+        if self.noise.any():
+            add_normals(out, self.noise, key, Stream.NOISE, first)
+        if self.mean.any():
+            for_each(
+                lambda rows: np.add(out[rows], self.mean, out=out[rows]), row_groups(*out.shape)
+            )
+
+    def score_by(self, whiten: Callable[[Array], Whitened], paths: Array) -> Score:
+        """Score paths, given the means to whiten their merged residuals."""
+        sites, residuals = self.sites, np.subtract(paths, self.mean, order="C")
+        merged = sites.merge(residuals)
+        logpdf, rank = np.zeros(len(paths)), len(sites)
+        clashes = impossible = np.empty(0, dtype=np.intp)
+        if sites.repeats:
+            logpdf, exact_rows, deviations = sites.scatter(residuals, merged)
+            rank = self.count - len(exact_rows) + int((sites.noise == 0).sum())
+            wrong = abs(deviations) > self._rounding(paths)
+            logpdf[wrong.any(axis=1)], clashes = -np.inf, exact_rows[wrong[0]]
+
+        white = whiten(merged)
+        squares = np.einsum("ij,ij->i", white.residuals, white.residuals)
+        free = len(sites) - len(white.determined)
+        logpdf -= 0.5 * (squares + white.log_det + free * math.log(math.tau))
+        if len(white.determined):
+            tolerance = 10 * white.slack * self._amplitude(paths) + self._rounding(paths)
+            wrong = abs(white.misfit) > tolerance
+            logpdf[wrong.any(axis=1)] = -np.inf
+            impossible = np.sort(sites.first_rows[white.determined[wrong[0]]])
+        return Score(logpdf, rank - len(white.determined), clashes, impossible, white.pivoted)
+
+    def _rounding(self, paths: Array) -> Array:
+        return 8 * EPSILON * (abs(paths).max(axis=1, keepdims=True) + abs(self.mean).max())
+
+    def _amplitude(self, paths: Array) -> Array:
+        """How many times larger than expected each path is, and so are its rounding errors."""
+        expected = math.sqrt(self.largest_prior_variance()) or math.inf
+        return np.maximum(1, abs(paths - self.mean).max(axis=1, keepdims=True) / expected)
+
+    @abstractmethod
+    def largest_prior_variance(self) -> float: ...

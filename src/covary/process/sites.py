@@ -1,0 +1,97 @@
+"""From rows in any order, with repeats, to the distinct sorted points that solvers work on."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from covary.inputs import Array, Index
+
+
+class Sites:
+    """The distinct points among some rows, sorted by the `lead` column and then by the others.
+
+    Observations at one site have a precision-weighted mean, which is all that they say about the
+    process, and a scatter around it, which is independent of that mean.
+
+    Attributes
+    ----------
+    points
+        One row a site.
+    index
+        The site of each row, or None if rows and sites are the same.
+    """
+
+    def __init__(self, rows: Array, noise: Array, lead: int = 0) -> None:
+        self.points, self._row_noise = rows, noise
+        self.index: Index | None = None
+        self.repeats = False
+        key = rows[:, lead]
+        if (key[1:] > key[:-1]).all():
+            return
+        order = np.argsort(key)
+        if (np.diff(key[order]) == 0).any():
+            # The least noisy row of each site comes first, and stands for it.
+            order = np.lexsort((np.broadcast_to(noise, len(key)), *rows.T[::-1], key))
+        ordered = rows[order]
+        is_first = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+        self._order, self._starts = order, np.flatnonzero(is_first)
+        self.points, self.repeats = ordered[self._starts], len(self._starts) < len(rows)
+        self.index = np.empty(len(rows), dtype=np.intp)
+        self.index[order] = np.cumsum(is_first) - 1
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def first_rows(self) -> Index:
+        """The least noisy row of each site."""
+        return np.arange(len(self)) if self.index is None else self._order[self._starts]
+
+    def spread(self, values: Array) -> Array:
+        """From one value a site to one a row, along the last axis."""
+        return values if self.index is None else values.take(self.index, axis=-1)
+
+    def merge(self, values: Array) -> Array:
+        """From one observation a row to one a site, along the last axis."""
+        if self.index is None:
+            return values
+        first = values.take(self.first_rows, axis=-1)
+        if not self.repeats:
+            return first
+        weighted = self._weights * (values - self.spread(first))
+        return first + self._total(weighted) / self._total(self._weights)
+
+    @cached_property
+    def noise(self) -> Array:
+        """The noise variance of each merged observation, with shape (1,) if all are alike."""
+        if self.index is None or (len(self._row_noise) == 1 and not self.repeats):
+            return self._row_noise
+        least = self._each_noise[self.first_rows]
+        return least / self._total(self._weights) if self.repeats else least
+
+    def scatter(self, values: Array, merged: Array) -> tuple[Array, Index, Array]:
+        """For paths with repeats: the log density of the scatter around the merged values.
+
+        Also the rows with no noise, which can have no scatter, and what they do have.
+        """
+        deviations, noisy = values - self.spread(merged), self._each_noise > 0
+        variances, merged_variances = self._each_noise[noisy], self.noise[self.noise > 0]
+        log_det = np.log(math.tau * variances).sum() - np.log(math.tau * merged_variances).sum()
+        squares = (deviations[:, noisy] ** 2 / variances).sum(axis=1)
+        return -0.5 * (squares + log_det), np.flatnonzero(~noisy), deviations[:, ~noisy]
+
+    @cached_property
+    def _each_noise(self) -> Array:
+        return np.broadcast_to(self._row_noise, len(self._order))
+
+    @cached_property
+    def _weights(self) -> Array:
+        """Each row's precision, relative to that of its site's first row."""
+        noise = self._each_noise
+        weights = self.spread(noise[self.first_rows]) / np.where(noise > 0, noise, 1.0)
+        weights[self.first_rows] = 1
+        return weights
+
+    def _total(self, values: Array) -> Array:
+        return np.add.reduceat(values.take(self._order, axis=-1), self._starts, axis=-1)

@@ -1,0 +1,1 @@
+"""One exact algorithm a module. Solvers know structures, never a kernel."""

@@ -1,0 +1,43 @@
+"""Independent values: O(n)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from covary.compiled.normals import Stream, add_normals
+from covary.inputs import Array
+from covary.solvers.protocol import Predictor, Whitened, from_innovations
+from covary.structures.matrices import new_matrix
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    diagonal: Array
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        add_normals(out, self.diagonal, key, Stream.WHITE, first, overwrite=True)
+
+    def whiten(self, paths: Array) -> Whitened:
+        free = self.diagonal > 0
+        scale = 1 / np.sqrt(np.where(free, self.diagonal, 1.0))
+        paths *= scale
+        return from_innovations(paths, np.broadcast_to(scale * free, paths.shape[1]).copy())
+
+    def predictor(self, points: Array) -> Predictor:
+        return _Nothing(len(points))
+
+
+@dataclass(frozen=True)
+class _Nothing:
+    """There is no correlated part to predict."""
+
+    count: int
+
+    def mean(self, paths: Array) -> Array:
+        return np.zeros((len(paths), self.count))
+
+    def variance(self) -> Array:
+        return np.zeros(self.count)
+
+    def covariance(self) -> Array:
+        return new_matrix(self.count, self.count)

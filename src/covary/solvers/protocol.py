@@ -1,0 +1,76 @@
+"""What every solver does.
+
+A solver holds a zero-mean Gaussian vector at distinct, sorted points: a correlated part, plus
+independent values whose variances are `diagonal`, of shape (n,) or (1,). Paths are rows.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from covary.inputs import Array, Index
+
+
+class Whitened(NamedTuple):
+    """Paths with their covariance divided out.
+
+    Attributes
+    ----------
+    residuals
+        Each row's squared length is that path's Mahalanobis distance.
+    log_det
+        Of the covariance of the points that are not determined.
+    determined
+        The points whose values follow from the others'.
+    misfit
+        How far each path is from those values: shape (paths, determined).
+    slack
+        At each determined point, the largest standard deviation that would have counted as zero.
+    pivoted
+        Whether the solver chose which points to call determined.
+    """
+
+    residuals: Array
+    log_det: float
+    determined: Index
+    misfit: Array
+    slack: Array
+    pivoted: bool = False
+
+
+class Predictor(Protocol):
+    """The correlated part at new points, given the whole vector at the solver's own."""
+
+    def mean(self, paths: Array) -> Array:
+        """Shape (paths, new points). `paths` is left as it is."""
+
+    def variance(self) -> Array: ...
+
+    def covariance(self) -> Array: ...
+
+
+class Solver(Protocol):
+    def draw(self, out: Array, key: int, first: int) -> None:
+        """Fill `out` with paths number `first`, `first` + 1, and so on."""
+
+    def whiten(self, paths: Array) -> Whitened:
+        """May overwrite `paths`."""
+
+    def predictor(self, points: Array) -> Predictor:
+        """`points` are distinct and sorted, as the solver's own are."""
+
+
+def from_innovations(innovations: Array, scale: Array, slack: Array | None = None) -> Whitened:
+    """From prediction errors times `scale`, or the plain errors where that is 0. Uses both up."""
+    determined = np.flatnonzero(scale == 0)
+    misfit = innovations[:, determined]
+    innovations[:, determined] = 0
+    scale[determined] = 1
+    log_det = -2 * float(np.log(scale, out=scale).sum())
+    slack = np.zeros(len(determined)) if slack is None else slack[determined]
+    return Whitened(innovations, log_det, determined, misfit, slack)
+
+
+def tie_breaks(count: int) -> Array:
+    """Factors just above 1 that make pivoting prefer the earlier of two equally good points."""
+    return 1 + 1e-9 * np.arange(count) / count

@@ -1,0 +1,69 @@
+"""Covariance matrices from formulas, in cache-sized tiles on all threads."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from covary.compiled.threads import for_each, slices
+from covary.errors import KernelError
+from covary.inputs import Array
+from covary.memory import require_memory
+from covary.structures.algebra import Formula
+
+Block = Callable[[slice, slice], Array]
+"""Gives the entries of a matrix in some rows and columns."""
+
+_TILE = 2**15
+_WIDEST = 512
+
+
+def variances(formula: Formula, points: Array) -> Array:
+    """Each point's covariance with itself."""
+    out = np.empty(len(points))
+
+    def work(rows: slice) -> None:
+        out[rows] = formula(points[rows], points[rows])
+
+    for_each(work, slices(len(points), _TILE))
+    if not (out.min() >= 0 and out.max() < np.inf):
+        row = np.argmin((out >= 0) & (out < np.inf))
+        raise KernelError(
+            f"The kernel gives the variance {out[row]:g} at the point {points[row]}. "
+            "A variance must be finite and at least 0."
+        )
+    return out
+
+
+def covariance_matrix(formula: Formula, s: Array, t: Array) -> Array:
+    """The covariances between all of the points `s` and all of `t`."""
+    out = new_matrix(len(s), len(t))
+
+    def work(tile: tuple[slice, slice]) -> None:
+        out[tile] = formula(s[tile[0], None], t[None, tile[1]])
+
+    width = max(1, min(len(t), max(_WIDEST, _TILE // len(s))))
+    for_each(work, list(product(slices(len(s), _TILE // width), slices(len(t), width))))
+    return out
+
+
+def upper_triangle(block: Block, size: int) -> Array:
+    """A matrix with `block`'s entries on and above the diagonal, and zeros below."""
+    out = new_matrix(size, size)
+
+    def work(rows: slice) -> None:
+        for columns in slices(size, _WIDEST, rows.start):
+            out[rows, columns] = block(rows, columns)
+        out[rows, rows] = np.triu(out[rows, rows])
+
+    for_each(work, slices(size, _TILE // _WIDEST))
+    return out
+
+
+def new_matrix(rows: int, columns: int) -> Array:
+    require_memory(
+        8 * rows * columns,
+        f"A {rows:,} x {columns:,} covariance matrix",
+        "Use fewer points at a time. A marginal's .var and .std need no matrix.",
+    )
+    return np.zeros((rows, columns))

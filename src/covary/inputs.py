@@ -173,7 +173,9 @@ def as_generator(rng: Seed) -> np.random.Generator:
 
 
 def _as_array(data: Any, name: str) -> NDArray[Any]:
-    if np.ma.is_masked(data):
+    if type(data) is np.ndarray:
+        return data
+    if hasattr(data, "filled") and np.ma.is_masked(data):
         return np.ma.filled(data.astype(np.float64), np.nan)
     if getattr(getattr(data, "dtype", None), "tz", None) is not None:
         return np.asarray(data, dtype=data.dtype.base)  # zoned pandas dates, in UTC

@@ -167,7 +167,7 @@ def make_solver(problem: Problem, task: str, points: Array, diagonal: Array) -> 
         require_memory(
             plan.memory,
             f"The {plan.method} method on {problem.count:,} points",
-            f"Use fewer points, or a kernel with more structure. The plan is\n{plan}",
+            "Use fewer points, or a kernel with more structure: .plan() says what stands in the way.",
         )
     base: Solver = Diagonal(diagonal)
     if plan.method == "dense":

@@ -1,42 +1,9 @@
-"""The recursions of a linear state-space model whose state is a list of independent blocks.
-
-Every loop takes a run of time steps, and carries its state on in an array:
-
-- `layout[0]` lists where each block starts in the state, and `layout[1]` where its entries
-  start in `A` and `Q`. Both end with the total.
-- `A` and `Q` hold each block's transition and step covariance row by row: shape (entries, steps).
-- What is observed is the sum, over blocks, of `weights[block]` times the block's first state.
-- `cross[step]` is the covariance of the state with the observation, given all before it.
-- `scale[step]` is one over the observation's standard deviation, given all before it. It is 0
-  where the observation tells nothing: its noise is infinite, or its value is determined.
-- `innovations` are prediction errors times `scale`, or the plain errors where that is 0.
-"""
+"""The Kalman filter and the Bryson-Frazier smoother. `layouts` describes the arguments."""
 
 import math
-from collections.abc import Callable
-from functools import cache
-from typing import TypeVar, cast
-
-import numpy as np
 
 from covary.compiled.jit import In1, In2, Out1, Out2, Table, compiled, fma, inlined, scratch
-
-Loop = TypeVar("Loop", bound=Callable[..., None])
-
-FIXED = np.empty((0, 0), dtype=np.int64)
-"""Empty here. In an unrolled copy of a loop it is the layout, known to the compiler."""
-
-
-@cache
-def layout_of(blocks: tuple[int, ...]) -> Table:
-    sizes = np.array([0, *blocks], dtype=np.int64)
-    return np.cumsum([sizes, sizes**2], axis=1)
-
-
-@cache
-def unrolled(loop: Loop, blocks: tuple[int, ...]) -> Loop:
-    """A copy of `loop` for one layout: the same bits, with the state held in registers."""
-    return cast("Loop", compiled(loop, FIXED=layout_of(blocks)))
+from covary.compiled.layouts import FIXED
 
 
 @inlined
@@ -71,19 +38,27 @@ def covariance_filter(
     scale: Out1,
     y: Out1,
 ) -> None:
-    """The Kalman filter. It also turns one path into innovations, while it waits for its division."""
+    """The Kalman filter. It also turns one path into innovations.
+
+    Each update is applied late, as A P A' + Q - (A c)(A c)' / variance, so that the processor can
+    work out the rest while it divides.
+    """
     layout = FIXED if len(FIXED) else layout
     blocks, d = layout.shape[1] - 1, layout[0, -1]
-    P, AP, mean, c = scratch(d, d), scratch(d, d), scratch(2, d), scratch(1, d)[0]
+    P, AP, mean = scratch(d, d), scratch(d, d), scratch(2, d)
+    c, Ac, pending = scratch(1, d)[0], scratch(1, d)[0], 0.0
     for i in range(d):
-        mean[0, i] = state_mean[i]
+        mean[0, i], c[i] = state_mean[i], 0.0
         for j in range(d):
             P[i, j] = state_covariance[i, j]
     for k in range(len(scale)):
         for block in range(blocks):
             low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
             for i in range(size):
-                row = layout[1, block] + i * size
+                row, total = layout[1, block] + i * size, -0.0
+                for m in range(size):
+                    total = fma(A[row + m, k], c[low + m], total)
+                Ac[low + i] = total
                 for j in range(low + size):
                     total = -0.0
                     for m in range(size):
@@ -97,7 +72,7 @@ def covariance_filter(
                     total = Q[row + i - low, k] if i < low + size else -0.0
                     for m in range(size):
                         total = fma(A[row + m, k], AP[i, low + m], total)
-                    P[i, low + j] = P[low + j, i] = total
+                    P[i, low + j] = P[low + j, i] = fma(-Ac[i] * Ac[low + j], pending, total)
 
         for i in range(d):
             total = -0.0
@@ -107,94 +82,17 @@ def covariance_filter(
         variance = noise[k]
         for block in range(blocks):
             variance = fma(weights[block, k], c[layout[0, block]], variance)
-        precision = 0.0
-        if 0 < variance < math.inf:
-            precision = 1 / variance
-            if d == 1:  # this form subtracts nothing, so it holds at any noise
-                P[0, 0] *= noise[k] * precision
-            else:
-                for i in range(d):
-                    for j in range(i + 1):
-                        P[i, j] = P[j, i] = fma(-c[i] * precision, c[j], P[i, j])
+        precision = 1 / variance if variance else 0.0
+        if d > 1:
+            pending = precision
+        elif precision:  # this form subtracts nothing, so it holds at any noise
+            P[0, 0] *= noise[k] * precision
         scale[k] = root = math.sqrt(precision)
         y[k] = _innovate(layout, A, weights, cross, k, root, y[k], mean)
     for i in range(d):
         state_mean[i] = mean[0, i]
         for j in range(d):
-            state_covariance[i, j] = P[i, j]
-
-
-@compiled
-def root_filter(
-    layout: Table,
-    A: In2,
-    G: In2,
-    weights: In2,
-    noise: In1,
-    floor: In1,
-    state_root: Out2,
-    cross: Out2,
-    scale: Out1,
-) -> None:
-    """The Kalman filter on a triangular factor L of the covariance, where Q = G G'.
-
-    It keeps twice the digits of `covariance_filter`, as little or no noise demands. The rows of
-    [A L, G] are made orthogonal to the observation's, then to each other, by Gram-Schmidt.
-    An observation whose variance is at most `floor` counts as determined.
-    """
-    layout = FIXED if len(FIXED) else layout
-    blocks, d = layout.shape[1] - 1, layout[0, -1]
-    width = 2 * d + 1
-    L, M, seen = scratch(d, d), scratch(d, width), scratch(1, width)[0]
-    for i in range(d):
-        for j in range(d):
-            L[i, j] = state_root[i, j]
-    for k in range(len(scale)):
-        for j in range(width):
-            seen[j] = 0.0
-        for block in range(blocks):
-            low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
-            for i in range(size):
-                row = layout[1, block] + i * size
-                for j in range(d):
-                    total = -0.0
-                    for m in range(size):
-                        total = fma(A[row + m, k], L[low + m, j], total)
-                    M[low + i, j] = total
-                    M[low + i, d + j] = G[row + j - low, k] if low <= j <= low + i else 0.0
-                M[low + i, 2 * d] = 0.0
-            for j in range(2 * d):
-                seen[j] = fma(weights[block, k], M[low, j], seen[j])
-
-        variance = noise[k]
-        for j in range(2 * d):
-            variance = fma(seen[j], seen[j], variance)
-        precision = 1 / variance if variance > floor[k] else 0.0
-        seen[2 * d] = math.sqrt(noise[k]) if precision else 0.0
-        scale[k] = math.sqrt(precision)
-        for i in range(d):
-            total = -0.0
-            for j in range(2 * d):
-                total = fma(M[i, j], seen[j], total)
-            cross[k, i] = total
-            for j in range(width):
-                M[i, j] = fma(-total * precision, seen[j], M[i, j])
-
-        for i in range(d):
-            precision = 0.0
-            for below in range(i, d):
-                total = -0.0
-                for j in range(width):
-                    total = fma(M[below, j], M[i, j], total)
-                if below == i:
-                    precision = 1 / total if total > 1e-300 else 0.0
-                else:
-                    for j in range(width):
-                        M[below, j] = fma(-total * precision, M[i, j], M[below, j])
-                L[below, i] = total * math.sqrt(precision)
-    for i in range(d):
-        for j in range(d):
-            state_root[i, j] = L[i, j]
+            state_covariance[i, j] = fma(-c[i] * c[j], pending, P[i, j])
 
 
 @compiled
@@ -233,7 +131,7 @@ def smooth_means(
     adjoints: Out2,
     paths: Out2,
 ) -> None:
-    """Bryson-Frazier smoothing, last step first. It inverts nothing, so zero noise is ordinary.
+    """Bryson-Frazier smoothing, last step first.
 
     `paths` hold innovations. Those of steps with no observation, for which y was 0, become
     posterior means.
@@ -316,38 +214,3 @@ def smooth_variances(
     for i in range(d):
         for j in range(d):
             adjoint[i, j] = N[i, j]
-
-
-@compiled
-def simulate(
-    layout: Table,
-    A: In2,
-    G: In2,
-    weights: In1,
-    normals: In1,
-    offset: int,
-    overwrite: bool,
-    states: Out2,
-    paths: Out2,
-) -> None:
-    """Run a single block forward, x = A x + G z, and add what is seen to paths[:, offset:]."""
-    layout = FIXED if len(FIXED) else layout
-    d = layout[0, -1]
-    x, moved = scratch(1, d)[0], scratch(1, d)[0]
-    for path in range(len(paths)):
-        target, z = paths[path, offset:], normals[path * len(weights) * d :]
-        for i in range(d):
-            x[i] = states[path, i]
-        for k in range(len(weights)):
-            for i in range(d):
-                total = -0.0
-                for j in range(i + 1):
-                    total = fma(G[i * d + j, k], z[k * d + j], total)
-                for j in range(d):
-                    total = fma(A[i * d + j, k], x[j], total)
-                moved[i] = total
-            for i in range(d):
-                x[i] = moved[i]
-            target[k] = fma(weights[k], x[0], 0.0 if overwrite else target[k])
-        for i in range(d):
-            states[path, i] = x[i]

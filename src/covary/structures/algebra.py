@@ -42,6 +42,10 @@ class Chain:
     def blocks(self) -> tuple[int, ...]:
         return (self.dynamics.size,) * self.weights.rank
 
+    def variance(self, weights: Array, t: Array) -> Array:
+        """At times where the weights have these values. Shape (1,) if it never changes."""
+        return (weights * weights).sum(axis=0) * self.dynamics.covariance(t)[0, 0]
+
 
 @dataclass(frozen=True)
 class Structure:

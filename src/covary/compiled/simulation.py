@@ -1,0 +1,39 @@
+"""Drawing paths of a state-space model. `layouts` describes the arguments."""
+
+from covary.compiled.jit import In1, In2, Out2, Table, compiled, fma, scratch
+from covary.compiled.layouts import FIXED
+
+
+@compiled
+def simulate(
+    layout: Table,
+    A: In2,
+    G: In2,
+    weights: In1,
+    normals: In1,
+    offset: int,
+    overwrite: bool,
+    states: Out2,
+    paths: Out2,
+) -> None:
+    """Run a single block forward, x = A x + G z, and add what is seen to paths[:, offset:]."""
+    layout = FIXED if len(FIXED) else layout
+    d = layout[0, -1]
+    x, moved = scratch(1, d)[0], scratch(1, d)[0]
+    for path in range(len(paths)):
+        target, z = paths[path, offset:], normals[path * len(weights) * d :]
+        for i in range(d):
+            x[i] = states[path, i]
+        for k in range(len(weights)):
+            for i in range(d):
+                total = -0.0
+                for j in range(i + 1):
+                    total = fma(G[i * d + j, k], z[k * d + j], total)
+                for j in range(d):
+                    total = fma(A[i * d + j, k], x[j], total)
+                moved[i] = total
+            for i in range(d):
+                x[i] = moved[i]
+            target[k] = fma(weights[k], x[0], 0.0 if overwrite else target[k])
+        for i in range(d):
+            states[path, i] = x[i]

@@ -1,0 +1,65 @@
+"""Sums of Markov processes along one column, by Kalman filtering and smoothing: O(n + m)."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from covary.compiled.layouts import layout_of, tuned
+from covary.compiled.normals import Stream, add_normals, standard_normals
+from covary.compiled.simulation import simulate
+from covary.compiled.threads import for_each, prefetch, row_groups, slices
+from covary.inputs import Array
+from covary.solvers.markov.smoothers import smoother_for
+from covary.solvers.markov.timeline import Run, Timeline
+from covary.solvers.protocol import Predictor, Whitened, from_innovations
+from covary.structures import Structure
+
+
+@dataclass(frozen=True)
+class Markov:
+    structure: Structure
+    points: Array
+    diagonal: Array
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        timeline, (paths, count) = self._timeline(), out.shape
+        states = [np.zeros((paths, size)) for size in timeline.blocks]
+
+        def advance(run: Run, rows: slice) -> None:
+            for block, size in enumerate(timeline.blocks):
+                entries = slice(*timeline.layout[1, block : block + 2])
+                start = (first + rows.start) * count + run.span.start
+                steps = out[rows, run.span].size
+                tuned(simulate, (size,), steps)(
+                    layout_of((size,)),
+                    run.A[entries],
+                    run.Q[entries],
+                    run.weights[block],
+                    standard_normals(key, Stream.STATES + block, start * size, steps * size),
+                    run.span.start,
+                    block == 0,
+                    states[block][rows],
+                    out[rows],
+                )
+
+        # A group's normals must adjoin in their stream: whole paths, or a part of one.
+        groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
+        for run in prefetch(timeline.factored_run, timeline.spans):
+            for_each(partial(advance, run), groups)
+        if self.diagonal.any():
+            add_normals(out, self.diagonal, key, Stream.WHITE, first)
+
+    def whiten(self, paths: Array) -> Whitened:
+        scale, slack = np.empty(len(self.points)), None
+        for run, _, root in self._timeline().filter(paths, scale):
+            if root is not None:
+                slack = np.zeros(len(scale)) if slack is None else slack
+                slack[run.span] = np.sqrt(run.floor)
+        return from_innovations(paths, scale, slack)
+
+    def predictor(self, points: Array) -> Predictor:
+        return smoother_for(self._timeline(), points)
+
+    def _timeline(self) -> Timeline:
+        return Timeline(self.structure, self.points, self.diagonal)

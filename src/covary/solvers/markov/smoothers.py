@@ -1,0 +1,127 @@
+"""Prediction. New points join the data on one timeline, as observations with infinite noise."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from covary.compiled.kalman import smooth_means, smooth_variances
+from covary.compiled.layouts import tuned
+from covary.compiled.square_root import back_shape, root_smooth_means, root_smooth_variances
+from covary.compiled.threads import TILE, prefetch, slices
+from covary.inputs import Array
+from covary.solvers.markov.timeline import Timeline
+from covary.solvers.protocol import Predictor
+from covary.structures.matrices import covariance_matrix
+
+# Bryson-Frazier's relative error grows as the square of the ratio of variance to noise.
+_DELICATE = 1e-4
+
+
+def smoother_for(data: Timeline, points: Array) -> Predictor:
+    def is_delicate(span: slice) -> bool:
+        x, t, noise = data.points[span], data.times[span], data.noise_at(span)
+        variance = sum(c.variance(c.weights.values(x), t) for c in data.structure.chains)
+        return bool((noise < _DELICATE * variance).any())
+
+    delicate = any(map(is_delicate, data.spans))
+    return (_RootSmoother if delicate else _BrysonFrazier)(data, points)
+
+
+class _Smoother(ABC):
+    def __init__(self, data: Timeline, points: Array) -> None:
+        self.data, self.points = data, points
+        before = np.searchsorted(data.times, points[:, data.structure.time_column], side="right")
+        self.is_new = np.zeros(len(data.points) + len(points), dtype=bool)
+        self.is_new[before + np.arange(len(points))] = True
+        merged = np.empty((len(self.is_new), points.shape[1]))
+        merged[self.is_new], merged[~self.is_new] = points, data.points
+        noise = np.full(len(merged), np.inf)
+        noise[~self.is_new] = data.noise
+        self.timeline = Timeline(data.structure, merged, noise)
+        self.scale = np.empty(len(merged))
+        self.kept: list[Array] = []
+
+    def mean(self, paths: Array) -> Array:
+        values = np.zeros((len(paths), len(self.is_new)))
+        values[:, ~self.is_new] = paths
+        self.kept = self.forward(values)
+        self.backward_means(values, np.zeros((len(paths), self.timeline.size)))
+        return values.compress(self.is_new, axis=1)
+
+    def variance(self) -> Array:
+        out = np.zeros(len(self.is_new))
+        self.kept = self.kept or self.forward(out[None])
+        self.backward_variances(out)
+        return out[self.is_new]
+
+    def covariance(self) -> Array:
+        formula = self.data.structure.rest
+        assert formula is not None
+        covariance = covariance_matrix(formula, self.points, self.points)
+        for rows in slices(len(self.points), 64 * TILE // len(self.is_new)):
+            with_data = covariance_matrix(formula, self.points[rows], self.data.points)
+            covariance[rows] -= self.mean(with_data)
+        return covariance
+
+    @abstractmethod
+    def forward(self, paths: Array) -> list[Array]:
+        """Filter the paths. Returns what the way back needs of each run."""
+
+    @abstractmethod
+    def backward_means(self, paths: Array, states: Array) -> None: ...
+
+    @abstractmethod
+    def backward_variances(self, out: Array) -> None: ...
+
+
+class _BrysonFrazier(_Smoother):
+    def forward(self, paths: Array) -> list[Array]:
+        return [cross for _, cross, _ in self.timeline.filter(paths, self.scale)]
+
+    def backward_means(self, paths: Array, states: Array) -> None:
+        for span, gains in self._backwards():
+            self.timeline.sweep(smooth_means, gains, span, states, paths)
+
+    def backward_variances(self, out: Array) -> None:
+        timeline = self.timeline
+        loop = tuned(smooth_variances, timeline.blocks, len(out))
+        adjoint = np.zeros((timeline.size, timeline.size))
+        for span, (A, weights, cross, scale) in self._backwards():
+            loop(timeline.layout, A, weights, cross, scale, adjoint, out[span])
+
+    def _backwards(self) -> Iterator[tuple[slice, tuple[Array, ...]]]:
+        runs = prefetch(self.timeline.run, self.timeline.spans[::-1])
+        for run, cross in zip(runs, self.kept[::-1], strict=True):
+            yield run.span, (run.A, run.weights, cross, self.scale[run.span])
+
+
+class _RootSmoother(_Smoother):
+    """It keeps only each run's first root, and filters that run again on the way back."""
+
+    def forward(self, paths: Array) -> list[Array]:
+        passes = self.timeline.filter(paths, self.scale, rooted=True)
+        return [root for _, _, root in passes if root is not None]
+
+    def backward_means(self, paths: Array, states: Array) -> None:
+        for span, back in self._backwards():
+            self.timeline.sweep(root_smooth_means, (back,), span, states, paths)
+
+    def backward_variances(self, out: Array) -> None:
+        loop = tuned(root_smooth_variances, self.timeline.blocks, len(out))
+        root = np.eye(self.timeline.size)
+        for span, back in self._backwards():
+            loop(self.timeline.layout, back, root, out[span])
+
+    def _backwards(self) -> Iterator[tuple[slice, Array]]:
+        timeline = self.timeline
+
+        def record(start: tuple[slice, Array]) -> tuple[slice, Array]:
+            span, root = start
+            back = np.empty((span.stop - span.start, *back_shape(timeline.size)))
+            timeline.filter_roots(
+                timeline.factored_run(span), root.copy(), np.empty(len(back)), back
+            )
+            return span, back
+
+        return prefetch(record, list(zip(timeline.spans, self.kept, strict=True))[::-1])

@@ -20,6 +20,7 @@ import celerite2
 import numpy as np
 import stochastic_rs
 from celerite2 import terms
+from sklearn import gaussian_process
 
 import covary as cv
 
@@ -112,6 +113,24 @@ def linear_plus_white(paths, n, with_peer=True):
     return Contest(ours, {"NumPy": by_numpy} if with_peer else {})
 
 
+def dense(n, m):
+    rng = np.random.default_rng(0)
+    x, x_new, scales = rng.random((n, 4)), rng.random((m, 4)), [0.3, 0.5, 1.0, 2.0]
+    y = np.sin(x @ [5, 3, 2, 1]) + rng.normal(0, 0.3, n)
+
+    def ours():
+        f = cv.GP(cv.Matern(nu=2.5, lengthscale=scales))
+        at_new = f(x, noise=NOISE).condition(y)(x_new)
+        return at_new.mean, at_new.std
+
+    def by_sklearn():
+        kernel = gaussian_process.kernels.Matern(scales, nu=2.5)
+        model = gaussian_process.GaussianProcessRegressor(kernel, alpha=NOISE, optimizer=None)
+        return model.fit(x, y).predict(x_new, return_std=True)
+
+    return Contest(ours, {"scikit-learn": by_sklearn}, comparable=True)
+
+
 def command_line(paths, steps):
     """Two new processes, each from start-up to a saved file."""
     target = str(Path(tempfile.gettempdir()) / "covary-benchmark.npy")
@@ -147,6 +166,8 @@ ROWS = {
     "posterior mean and variance, n = m = 1e6": lambda: posterior(10**6, 10**6, False),
     "Linear + White, 30 paths, n = 4,000": lambda: linear_plus_white(30, 4_000),
     "Linear + White, 30 paths, n = 1e7": lambda: linear_plus_white(30, 10**7, False),
+    "dense posterior, 4 columns, n = m = 500": lambda: dense(500, 500),
+    "dense posterior, 4 columns, n = m = 5,000": lambda: dense(5_000, 5_000),
     "`covary sample`, Wiener, 100,000 x 1,000 to NPY": lambda: command_line(100_000, 1_000),
 }
 
@@ -173,7 +194,7 @@ def peak_megabytes(call):
 
 
 def main(wanted=""):
-    packages = ("covary", "numpy", "numba", "celerite2", "stochastic-rs")
+    packages = ("covary", "numpy", "numba", "celerite2", "stochastic-rs", "scikit-learn")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},")
     print(", ".join(f"{name} {version(name)}" for name in packages), "\n")
     print("| Work | covary, ms | Fastest peer | Peer, ms | Ratio | covary's arrays, MB |")

@@ -35,9 +35,7 @@ def matern(nu, r):
     if nu % 1 != 0.5:
         return 2 ** (1 - nu) / mp.gamma(nu) * z**nu * mp.besselk(nu, z) if r else mp.mpf(1)
     p = int(nu)
-    terms = (
-        mp.fac(p + i) / (mp.fac(i) * mp.fac(p - i)) * (2 * z) ** (p - i) for i in range(p + 1)
-    )
+    terms = (mp.fac(p + i) / (mp.fac(i) * mp.fac(p - i)) * (2 * z) ** (p - i) for i in range(p + 1))
     return mp.exp(-z) * mp.fac(p) / mp.fac(2 * p) * sum(terms)
 
 

@@ -10,7 +10,11 @@ class InputError(CovaryError):
 
 
 class KernelError(CovaryError):
-    """A kernel has a bad parameter, or is not a covariance at the given points."""
+    """A kernel has a bad parameter, or does not suit the given points."""
+
+
+class DomainError(KernelError):
+    """A kernel is not a covariance function on so many columns, or at such times."""
 
 
 class ConflictError(CovaryError):

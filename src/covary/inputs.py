@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
 
-Array = NDArray[np.float64]
-Index = NDArray[np.intp]
+Array = NDArray[np.floating[Any]]
+Index = NDArray[np.integer[Any]]
 Seed = int | np.random.Generator | None
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -29,6 +29,7 @@ class Points:
 
     values: Array
     flat: bool
+    dated: bool = False
     remainder: Array | None = None
     origin: Array | None = None
 
@@ -43,6 +44,16 @@ class Points:
     def as_given(self) -> Array:
         """The values, with shape (n,) if that is how they came."""
         return self.values[:, 0] if self.flat else self.values
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The same, but dates are dates again, to the microsecond."""
+        if not self.dated or self.remainder is None:
+            return self.as_given
+        days = np.floor(self.values)
+        microseconds = np.rint((self.values - days + self.remainder) * 86_400e6)
+        dates = days.astype("datetime64[D]") + microseconds.astype("timedelta64[us]")
+        return dates.reshape(self.as_given.shape)
 
     def relative_to(self, origin: Array | None) -> Array:
         """The points measured from an origin, or rounded as they are if there is none."""
@@ -65,8 +76,11 @@ class Points:
 def as_points(x: ArrayLike, name: str = "x") -> Points:
     """Read shape (n,) or (n, d): numbers, or dates and durations, which count in days."""
     columns, flat = _as_columns(x, name)
+    columns = [_gather_dates(column) if column.dtype == object else column for column in columns]
     values = np.empty((len(columns[0]), len(columns)))
-    remainders = [_convert(column, out, name) for column, out in zip(columns, values.T, strict=True)]
+    remainders = [
+        _convert(column, out, name) for column, out in zip(columns, values.T, strict=True)
+    ]
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values).all(axis=1)))
         what = "NaN" if np.isnan(values[row]).any() else "infinity"
@@ -79,7 +93,8 @@ def as_points(x: ArrayLike, name: str = "x") -> Points:
     if not any(long):
         return Points(values, flat)
     lost = np.column_stack([np.zeros(len(values)) if r is None else r for r in remainders])
-    return Points(values, flat, lost, np.where(long, values[0], 0.0))
+    dated = all(column.dtype.kind == "M" for column in columns)
+    return Points(values, flat, dated, lost, np.where(long, values[0], 0.0))
 
 
 def as_times(t: ArrayLike, name: str = "t") -> Array:
@@ -204,8 +219,6 @@ def _as_columns(x: Any, name: str) -> tuple[list[NDArray[Any]], bool]:
 
 def _convert(column: NDArray[Any], out: Array, name: str) -> Array | None:
     """Round a column into `out`. Return what that lost, if its type has digits to lose."""
-    if column.dtype == object:
-        column = _gather_dates(column)
     if column.dtype.kind in "Mm":
         elapsed = column - np.datetime64("1970-01-01") if column.dtype.kind == "M" else column
         with np.errstate(invalid="ignore"):

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar, dataclass_transform
 
 from covary.errors import InputError, KernelError
 from covary.inputs import as_count, as_floats, as_points
 
 PerColumn = float | Sequence[float]
+Class = TypeVar("Class", bound=type)
 Reader = Callable[[Any, str], Any]
 
 
@@ -16,9 +17,16 @@ class _LeftOut(float):
     """A default value. It is a plain number that remembers that nobody chose it."""
 
 
-def parameter(read: Reader, default: float = 1.0, *, kw_only: bool = True) -> Any:
+def parameter(read: Reader, *, default: float, kw_only: bool = True) -> Any:
     """Declare a dataclass field whose value `read` checks and converts."""
     return field(default=_LeftOut(default), kw_only=kw_only, metadata={"read": read})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(parameter, field))
+def parametrised(cls: Class) -> Class:
+    """Make an immutable class whose fields are its parameters."""
+    dataclass(frozen=True, repr=False, kw_only=True)(cls)
+    return cls
 
 
 def read_parameters(owner: Any) -> None:

@@ -49,15 +49,15 @@ class Plan:
 
 
 class Problem(NamedTuple):
-    """All that the choice depends on. `count` is the number of distinct points."""
+    """All that the choice depends on. `size` is the number of distinct points."""
 
     structure: Structure
-    count: int
+    size: int
     forced: str | None = None
 
     @property
     def few_features(self) -> bool:
-        return self.structure.rank <= max(64, self.count // 2)
+        return self.structure.rank <= max(64, self.size // 2)
 
 
 class _Method(NamedTuple):
@@ -84,23 +84,23 @@ def _markov_obstacle(problem: Problem) -> str:
 def _features_obstacle(problem: Problem) -> str:
     if problem.few_features or problem.forced:
         return ""
-    return f"its {problem.structure.rank:,} features are too many for {problem.count:,} points"
+    return f"its {problem.structure.rank:,} features are too many for {problem.size:,} points"
 
 
 def _diagonal_account(problem: Problem) -> tuple[str, str, int]:
-    return "values at distinct points are independent", "O(n)", 3 * problem.count
+    return "values at distinct points are independent", "O(n)", 3 * problem.size
 
 
 def _low_rank_account(problem: Problem) -> tuple[str, str, int]:
     rank = problem.structure.rank
     reason = f"the covariance is a diagonal plus a matrix of rank at most r = {rank:,}"
-    return reason, "O(n r²)", 4 * (problem.count + rank) * (rank + 1)
+    return reason, "O(n r²)", 4 * (problem.size + rank) * (rank + 1)
 
 
 def _markov_account(problem: Problem) -> tuple[str, str, int]:
     size, rank = problem.structure.state_size, problem.structure.rank
     reason = f"the process is Markov, with a state of size d = {size}"
-    numbers = (size + 6 + 5 * rank) * problem.count
+    numbers = (size + 6 + 5 * rank) * problem.size
     if rank:
         return f"{reason}, plus r = {rank:,} features", "O(n (d³ + r²))", numbers
     return reason, "O(n d³)", numbers
@@ -109,7 +109,7 @@ def _markov_account(problem: Problem) -> tuple[str, str, int]:
 def _dense_account(problem: Problem) -> tuple[str, str, int]:
     matrices = 1 if problem.structure.proven else 2
     reason = "the whole matrix is factored, and its rank is found if it is singular"
-    return reason, "O(n³)", matrices * problem.count**2
+    return reason, "O(n³)", matrices * problem.size**2
 
 
 _FASTEST_FIRST = {
@@ -148,7 +148,7 @@ def make_plan(problem: Problem, task: str) -> Plan:
             remarks.append(f"not {name}: {obstacle}")
     assert name is not None
     reason, cost, numbers = _FASTEST_FIRST[name].account(problem)
-    return Plan(task, name, (reason, *remarks), f"{cost}, n = {problem.count:,}", 8 * numbers)
+    return Plan(task, name, (reason, *remarks), f"{cost}, n = {problem.size:,}", 8 * numbers)
 
 
 def posterior_needs_matrix(plan: Plan) -> bool:
@@ -166,8 +166,8 @@ def make_solver(problem: Problem, task: str, points: Array, diagonal: Array) -> 
     if task != "sample" or plan.method == "dense":  # other draws hold little but their output
         require_memory(
             plan.memory,
-            f"The {plan.method} method on {problem.count:,} points",
-            "Use fewer points, or a kernel with more structure: .plan() says what stands in the way.",
+            f"The {plan.method} method on {problem.size:,} points",
+            "Use fewer points, or a kernel with a faster method: .plan() says why this has none.",
         )
     base: Solver = Diagonal(diagonal)
     if plan.method == "dense":

@@ -22,13 +22,26 @@ _KERNELS = {
     if inspect.isclass(kind) and issubclass(kind, cv.Kernel) and kind not in (cv.Kernel, cv.Custom)
 }
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    name: lambda value, function=getattr(np, name): function(value)
+
+
+def _without_output(function: np.ufunc) -> Callable[..., Any]:
+    """A ufunc would take one more argument for the place to write to."""
+
+    def call(*arguments: Any) -> Any:
+        if len(arguments) != function.nin:
+            raise TypeError(f"it takes {function.nin} argument{'s' * (function.nin > 1)}")
+        return function(*arguments)
+
+    return call
+
+
+_FUNCTIONS = {
+    name: _without_output(getattr(np, name))
     for name in (
         *("abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "log10", "log1p"),
         *("sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh"),
     )
-} | {"min": lambda a, b: np.minimum(a, b), "max": lambda a, b: np.maximum(a, b)}
+} | {"min": _without_output(np.minimum), "max": _without_output(np.maximum)}
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -123,4 +136,6 @@ class _Expression:
             if function in _KERNELS.values():
                 accepted = ", ".join(f"{name}=" for name in inspect.signature(function).parameters)
                 cause = f"{function.__name__} takes {accepted}"
-            raise cv.InputError(f"In the {self.role}, {ast.unparse(node)!r} fails: {cause}.") from None
+            raise cv.InputError(
+                f"In the {self.role}, {ast.unparse(node)!r} fails: {cause}."
+            ) from None

@@ -16,16 +16,18 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from covary.inputs import Array
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
 # A loop's annotations are its one signature: In is read, Out is written, the digit counts axes.
-In1 = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
-In2 = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "C", readonly=True)]
-In3 = Annotated[NDArray[np.float64], types.Array(types.float64, 3, "C", readonly=True)]
-Out1 = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C")]
-Out2 = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "C")]
-Out3 = Annotated[NDArray[np.float64], types.Array(types.float64, 3, "C")]
+In1 = Annotated[Array, types.Array(types.float64, 1, "C", readonly=True)]
+In2 = Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
+In3 = Annotated[Array, types.Array(types.float64, 3, "C", readonly=True)]
+Out1 = Annotated[Array, types.Array(types.float64, 1, "C")]
+Out2 = Annotated[Array, types.Array(types.float64, 2, "C")]
+Out3 = Annotated[Array, types.Array(types.float64, 3, "C")]
 Table = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C", readonly=True)]
 Word = Annotated[int, types.uint64]
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary import structures
-from covary.errors import InputError, KernelError
+from covary.errors import DomainError, InputError, KernelError
 from covary.inputs import Array, as_count, as_points
-from covary.parameters import describe, non_negative, parameter, read_parameters
+from covary.parameters import describe, non_negative, parameter, parametrised, read_parameters
 from covary.structures import Chain, Structure
 from covary.structures.dynamics import Dynamics
 from covary.structures.matrices import covariance_matrix
@@ -56,7 +56,9 @@ class Kernel(ABC):
         self.require_domain(rows.values)
         self.require_domain(columns.values, "y")
         origin = rows.origin if self.is_stationary(rows.columns) else None
-        return covariance_matrix(self.formula, rows.relative_to(origin), columns.relative_to(origin))
+        return covariance_matrix(
+            self.formula, rows.relative_to(origin), columns.relative_to(origin)
+        )
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
         """This kernel on some of the input columns, counted from 0.
@@ -106,7 +108,7 @@ def _as_factor(factor: Kernel | float) -> Kernel:
     return factor if isinstance(factor, Kernel) else Constant(factor)
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Leaf(Kernel):
     """An elementary kernel. Its fields are its parameters."""
 
@@ -145,7 +147,7 @@ class Leaf(Kernel):
         kind = type(self).__name__
         if count > self.max_columns:
             most = "one input column" if self.max_columns == 1 else f"{self.max_columns} columns"
-            raise KernelError(
+            raise DomainError(
                 f"{kind} is a covariance function on at most {most}, but the points have {count}. "
                 f"Choose columns with .on(), as in {kind}().on(0)."
             )
@@ -167,24 +169,24 @@ class Leaf(Kernel):
             where = f"after its end, {end:g}"
         else:
             return
-        raise KernelError(
+        raise DomainError(
             f"The {type(self).__name__} process is not defined {where}, but {name} is "
             f"{float(times[row])} in row {row}. Shift the times, or set {remedy} on the kernel."
         )
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Scaled(Leaf):
     """An elementary kernel with a `variance` factor."""
 
-    variance: float = parameter(non_negative)
+    variance: float = parameter(non_negative, default=1.0)
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Constant(Leaf):
     """One unknown level everywhere: v."""
 
-    variance: float = parameter(non_negative, kw_only=False)
+    variance: float = parameter(non_negative, default=1.0, kw_only=False)
 
     stationary = True
     why_valid = "it is the covariance of one random level"

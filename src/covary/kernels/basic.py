@@ -1,21 +1,20 @@
 """The linear and white covariances."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Leaf
-from covary.parameters import non_negative, parameter
+from covary.parameters import non_negative, parameter, parametrised
 from covary.structures import Features, Structure
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Linear(Leaf):
     """A line or plane through the origin, with unknown slopes: v <s, t>."""
 
-    variance: float = parameter(non_negative, kw_only=False)
+    variance: float = parameter(non_negative, default=1.0, kw_only=False)
 
     why_valid = "it is an inner product, so its quadratic form is a squared length"
 
@@ -27,14 +26,14 @@ class Linear(Leaf):
         return Structure(features=Features(columns, lambda x: scale * x.T, self.formula))
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class White(Leaf):
     """Independent values: v where s equals t exactly, else 0.
 
     A repeated input is the same variable. For the error of each observation, use `noise=`.
     """
 
-    variance: float = parameter(non_negative, kw_only=False)
+    variance: float = parameter(non_negative, default=1.0, kw_only=False)
 
     stationary = True
     why_valid = "it is the covariance of independent values"

@@ -1,7 +1,7 @@
 """A covariance function that the user writes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ from covary.errors import KernelError
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import squared_distance
+from covary.parameters import parametrised
 
 _PROBES = 6
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Custom(Scaled):
     """v function(s, t), for two numbers, or two arrays of shape (d,) on several columns.
 
@@ -28,7 +29,7 @@ class Custom(Scaled):
            [0.5, 1. ]])
     """
 
-    function: Callable[[Any, Any], Any]
+    function: Callable[[Any, Any], Any] = field(kw_only=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,26 +1,24 @@
 """Fractional Brownian motion and its increments."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import distance, squared_distance
-from covary.parameters import fraction, parameter
+from covary.parameters import fraction, parameter, parametrised
 
 _SERIES_FROM = 4.0
 _SERIES_TERMS = 14  # each is at most 1/16 of the one before
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class FractionalBrownian(Scaled):
     """Self-similar motion that is 0 at the origin: v/2 (|s|^2H + |t|^2H - |s - t|^2H).
 
     `hurst` is H. Times may be negative, and on several columns this is Lévy's field.
     """
 
-    hurst: float = parameter(fraction, 0.5)
+    hurst: float = parameter(fraction, default=0.5)
 
     why_valid = "|s - t|^2H is a variogram for every H between 0 and 1"
 
@@ -36,14 +34,14 @@ class FractionalBrownian(Scaled):
         return 0.5 * self.variance * (np.minimum(s_power, t_power) + excess)
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class FractionalNoise(Scaled):
     """Unit increments of fractional Brownian motion. One column.
 
     At lag h the covariance is v/2 (|h + 1|^2H - 2 |h|^2H + |h - 1|^2H).
     """
 
-    hurst: float = parameter(fraction, 0.5)
+    hurst: float = parameter(fraction, default=0.5)
 
     stationary = True
     max_columns = 1

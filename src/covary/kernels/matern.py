@@ -1,7 +1,6 @@
 """The Matérn family, and the Ornstein-Uhlenbeck process, which is its roughest Markov member."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from covary.inputs import Array
 from covary.kernels.base import Leaf
 from covary.kernels.distance import distance
 from covary.kernels.radial import Radial
-from covary.parameters import non_negative, parameter, positive, positive_or_infinite
+from covary.parameters import non_negative, parameter, parametrised, positive, positive_or_infinite
 from covary.structures import Structure
 from covary.structures.dynamics import Cascade
 
@@ -17,14 +16,14 @@ _LARGEST_MARKOV = 10.5  # beyond it, the state's covariance is too ill-condition
 _LARGEST_BESSEL = 35.0  # up to it, K overflows only where the correlation rounds to 1
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Matern(Radial):
     """Paths with ceil(nu) - 1 derivatives: v 2^(1 - nu) / Gamma(nu) z^nu K_nu(z), z = sqrt(2 nu) r.
 
     On one column, nu = 0.5, 1.5, ... 10.5 are Markov. Left out, nu is 1.5.
     """
 
-    nu: float = parameter(positive_or_infinite, 1.5)
+    nu: float = parameter(positive_or_infinite, default=1.5)
 
     why_valid = "its spectral density, a power of 1 / (1 + frequency²), is positive"
 
@@ -77,15 +76,15 @@ def _gaussian_mixture(nu: float, r: Array) -> Array:
     return total / mass
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class OrnsteinUhlenbeck(Leaf):
     """The stationary solution of dX = -rate X dt + volatility dW.
 
     Its covariance is volatility² / (2 rate) exp(-rate |s - t|).
     """
 
-    rate: float = parameter(positive)
-    volatility: float = parameter(non_negative)
+    rate: float = parameter(positive, default=1.0)
+    volatility: float = parameter(non_negative, default=1.0)
 
     stationary = True
     why_valid = "it is a Matern kernel with nu = 0.5"

@@ -1,27 +1,26 @@
 """Kernels that repeat, exactly or nearly."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import differences, distance
-from covary.parameters import PerColumn, parameter, per_column, positive
+from covary.parameters import PerColumn, parameter, parametrised, per_column, positive
 from covary.structures import Features, Structure
 from covary.structures.dynamics import Oscillation
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Periodic(Scaled):
     """Any smooth repeating shape: v exp(-2 sum_d sin²(pi (s_d - t_d) / period) / lengthscale²).
 
     The sum runs over the columns. The same formula on the Euclidean distance is not a covariance.
     """
 
-    period: PerColumn = parameter(per_column)
-    lengthscale: PerColumn = parameter(per_column)
+    period: PerColumn = parameter(per_column, default=1.0)
+    lengthscale: PerColumn = parameter(per_column, default=1.0)
 
     stationary = True
     why_valid = "it is an RBF kernel on points wrapped round a circle, one circle a column"
@@ -35,11 +34,11 @@ class Periodic(Scaled):
         return self.variance * np.exp(-2 * total)
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Cosine(Scaled):
     """A sinusoid of unknown amplitude and phase: v cos(2 pi (s - t) / period). One column."""
 
-    period: float = parameter(positive)
+    period: float = parameter(positive, default=1.0)
 
     stationary = True
     max_columns = 1
@@ -61,7 +60,7 @@ def _part_turn(turns: Array) -> Array:
     return turns - np.rint(turns)
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Oscillator(Scaled):
     """A damped oscillator driven by white noise, with variance v. One column.
 
@@ -69,8 +68,8 @@ class Oscillator(Scaled):
     not at all if `quality` is 0.5 or less.
     """
 
-    period: float = parameter(positive)
-    quality: float = parameter(positive)
+    period: float = parameter(positive, default=1.0)
+    quality: float = parameter(positive, default=1.0)
 
     stationary = True
     max_columns = 1

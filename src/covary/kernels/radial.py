@@ -1,23 +1,21 @@
 """Kernels of r, the Euclidean distance after each column is divided by its length scale."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import distance, squared_distance
-from covary.parameters import PerColumn, parameter, per_column, positive
+from covary.parameters import PerColumn, parameter, parametrised, per_column, positive
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Radial(Scaled):
-    lengthscale: PerColumn = parameter(per_column)
+    lengthscale: PerColumn = parameter(per_column, default=1.0)
 
     stationary = True
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class RBF(Radial):
     """The squared exponential, whose paths are infinitely smooth: v exp(-r²/2)."""
 
@@ -27,11 +25,11 @@ class RBF(Radial):
         return self.variance * np.exp(-0.5 * squared_distance(s, t, self.lengthscale))
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class RationalQuadratic(Radial):
     """A mixture of RBFs of many length scales: v (1 + r²/(2 alpha))^-alpha."""
 
-    alpha: float = parameter(positive)
+    alpha: float = parameter(positive, default=1.0)
 
     why_valid = "it is a mixture of RBF kernels with positive weights"
 
@@ -40,7 +38,7 @@ class RationalQuadratic(Radial):
         return self.variance * np.exp(-self.alpha * np.log1p(ratio))
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Spherical(Radial):
     """The geostatisticians' model: v (1 - 1.5 r + 0.5 r³) for r < 1, else 0. Up to 3 columns."""
 

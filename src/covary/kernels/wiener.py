@@ -1,21 +1,20 @@
 """The Wiener process, its bridge and its integrals. Each takes one column of times."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from covary.errors import KernelError
 from covary.inputs import Array
 from covary.kernels.base import Scaled
-from covary.parameters import instant, non_negative, parameter, whole_up_to
+from covary.parameters import instant, non_negative, parameter, parametrised, whole_up_to
 from covary.structures import Structure
 from covary.structures.dynamics import Bridge, Integrator
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class _Started(Scaled):
-    start: float = parameter(instant, 0.0)
+    start: float = parameter(instant, default=0.0)
 
     max_columns = 1
 
@@ -27,11 +26,11 @@ class _Started(Scaled):
         return np.minimum(s[..., 0], t[..., 0]) - self.start
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class Wiener(_Started):
-    """Brownian motion, which is exactly 0 at `start`: v min(s, t), with times counted from there."""
+    """Brownian motion, which is exactly 0 at `start`: v min(s - start, t - start)."""
 
-    variance: float = parameter(non_negative, kw_only=False)
+    variance: float = parameter(non_negative, default=1.0, kw_only=False)
 
     why_valid = "it is the covariance of a sum of independent increments"
 
@@ -42,11 +41,11 @@ class Wiener(_Started):
         return self.markov(Integrator(1, self.start), self.variance)
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class BrownianBridge(_Started):
     """The Wiener process tied to 0 at `end` as well: v (min(s, t) - s t / end), if `start` is 0."""
 
-    end: float = parameter(instant)
+    end: float = parameter(instant, default=1.0)
 
     why_valid = "it is the covariance of a Wiener process given its value at the end"
 
@@ -69,7 +68,7 @@ class BrownianBridge(_Started):
         return self.markov(Bridge(self.start, self.end), self.variance)
 
 
-@dataclass(frozen=True, repr=False)
+@parametrised
 class IntegratedWiener(_Started):
     """The Wiener process integrated `order` times, up to 6. Order 1 gives cubic splines.
 
@@ -77,7 +76,7 @@ class IntegratedWiener(_Started):
     `start` to min(s, t).
     """
 
-    order: int = parameter(whole_up_to(6))
+    order: int = parameter(whole_up_to(6), default=1)
 
     why_valid = "it is the covariance of an integral of a Wiener process"
 

@@ -9,7 +9,7 @@ import numpy as np
 from covary.compiled.normals import Stream, add_normals
 from covary.compiled.threads import slices
 from covary.errors import KernelError
-from covary.inputs import EPSILON, Array, Index
+from covary.inputs import Array, Index
 from covary.planner import Plan, posterior_needs_matrix
 from covary.process.data import Data
 from covary.process.law import BATCH, Law, Mask, Score
@@ -17,7 +17,7 @@ from covary.process.prior import Prior
 from covary.process.sites import Sites
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.protocol import Predictor
-from covary.structures.matrices import new_matrix, variances
+from covary.structures.matrices import new_matrix
 
 _ZERO = np.zeros(1)
 
@@ -143,13 +143,8 @@ class Conditional(Law):
         return covariance
 
     def _factor(self, diagonal: Array) -> Cholesky:
-        covariance, structure = self._site_covariance(), self.query.structure
-        # Its rounding error follows the prior variance that was subtracted from.
-        reference = variances(structure.total, self.sites.points)
-        if not self._needs_matrix:  # features are never subtracted from
-            reference *= 1e4 * EPSILON
-            reference += variances(structure.rest, self.sites.points) if structure.rest else 0
-        reference = np.maximum(reference, self._site_variance)
+        covariance = self._site_covariance()
+        reference = np.maximum(self._predictor.magnitude(), self._site_variance)
         return Cholesky(lambda i, j: covariance[np.ix_(i, j)], diagonal, reference)
 
     @cached_property

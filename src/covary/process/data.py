@@ -54,7 +54,9 @@ def observe(
         given = np.arange(len(values)) if missing is None else np.flatnonzero(~missing)
         new = rows[:_ROWS_NAMED] - (len(data.values) - len(values))
         labels = [f"row {given[row]}" if row >= 0 else "an earlier observation" for row in new]
-        named = [f"{label} (y = {data.values[row]})" for label, row in zip(labels, rows, strict=False)]
+        named = [
+            f"{label} (y = {data.values[row]})" for label, row in zip(labels, rows, strict=False)
+        ]
         if len(rows) > _ROWS_NAMED:
             named.append(f"{len(rows) - _ROWS_NAMED:,} more")
         return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))

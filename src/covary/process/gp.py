@@ -5,7 +5,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from covary import inputs
 from covary.compiled.normals import new_key
@@ -165,9 +165,9 @@ class Marginal:
         return Marginal, (self._process, self._points, self._prior.noise, None, self._prior.method)
 
     @property
-    def x(self) -> Array:
-        """The points, as floats."""
-        return self._points.as_given
+    def x(self) -> NDArray[Any]:
+        """The points, as floats or dates."""
+        return self._points.labels
 
     @property
     def mean(self) -> Array:
@@ -234,7 +234,8 @@ class Marginal:
         """
         values = inputs.as_values(y, len(self))
         paths = np.atleast_2d(values)
-        missing, logpdf = inputs.unobserved(paths), np.zeros(len(paths))
+        missing = inputs.unobserved(paths)
+        logpdf: Array = np.zeros(len(paths))
         if missing is not None:
             alike: dict[bytes, list[int]] = {}
             for path, pattern in enumerate(missing):

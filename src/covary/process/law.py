@@ -98,7 +98,8 @@ class Law(ABC):
         """Score paths, given the means to whiten their merged residuals."""
         sites, residuals = self.sites, np.subtract(paths, self.mean, order="C")
         merged = sites.merge(residuals)
-        logpdf, rank = np.zeros(len(paths)), len(sites)
+        logpdf: Array = np.zeros(len(paths))
+        rank = len(sites)
         clashes = impossible = np.empty(0, dtype=np.intp)
         if sites.repeats:
             logpdf, exact_rows, deviations = sites.scatter(residuals, merged)

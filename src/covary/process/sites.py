@@ -2,8 +2,10 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from covary.inputs import Array, Index
 
@@ -48,7 +50,7 @@ class Sites:
         """The least noisy row of each site."""
         return np.arange(len(self)) if self.index is None else self._order[self._starts]
 
-    def spread(self, values: Array) -> Array:
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """From one value a site to one a row, along the last axis."""
         return values if self.index is None else values.take(self.index, axis=-1)
 

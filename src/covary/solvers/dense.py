@@ -6,19 +6,26 @@ import numpy as np
 
 from covary.compiled.threads import TILE, slices
 from covary.errors import KernelError
-from covary.inputs import EPSILON, Array, Index
+from covary.inputs import Array, Index
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.protocol import Predictor
 from covary.structures import Formula
-from covary.structures.matrices import covariance_matrix, new_matrix, variances
+from covary.structures.matrices import (
+    as_correlations,
+    asymmetric_pair,
+    covariance_matrix,
+    new_matrix,
+    rounding_allowance,
+    variances,
+)
 
 _CHUNK = 64 * TILE  # entries of the covariance between data and new points held at once
 
 
 class Dense(Cholesky):
     def __init__(self, formula: Formula, points: Array, diagonal: Array, *, proven: bool) -> None:
-        self.formula, self.points = formula, points
-        matrix = None if proven else _verified(covariance_matrix(formula, points, points))
+        self.formula, self.points, self.proven = formula, points, proven
+        matrix = None if proven else _verified_matrix(formula, points)
 
         def block(rows: Index, columns: Index) -> Array:
             if matrix is not None:
@@ -31,18 +38,14 @@ class Dense(Cholesky):
         return _Kriging(self, points)
 
 
-def _verified(matrix: Array) -> Array:
+def _verified_matrix(formula: Formula, points: Array) -> Array:
     """Refuse a matrix that is not a covariance, before noise can hide that."""
     from scipy.linalg import lapack
 
-    scale = np.sqrt(abs(matrix.diagonal()))
-    scale[scale == 0] = EPSILON * scale.max() or 1.0
-    correlations = matrix / scale / scale[:, None]
-    allowance = 1e3 * (len(matrix) + 32) * EPSILON
-    symmetric = all(
-        abs(correlations[rows] - correlations[:, rows].T).max() <= allowance
-        for rows in slices(len(matrix), 64)
-    )
+    matrix = covariance_matrix(formula, points, points)
+    correlations, _ = as_correlations(matrix)
+    allowance = rounding_allowance(len(matrix))
+    symmetric = asymmetric_pair(correlations, allowance) is None
     correlations.flat[:: len(matrix) + 1] += allowance
     if not symmetric or lapack.dpotrf(correlations.T, overwrite_a=1)[1]:
         fault = "gives a combination of them a negative variance" if symmetric else "is asymmetric"
@@ -62,11 +65,13 @@ class _Kriging:
         weights = self.solver.solve(paths[:, self.solver.order])
         mean = np.empty((len(paths), len(self.points)))
         for chunk in self._chunks():
-            mean[:, chunk] = np.einsum("pj,mj->pm", weights, self._with_data(chunk))
+            # einsum leaves BLAS's threads asleep, so that ours have the cores for the next chunk.
+            with_data, many = self._with_data(chunk), len(paths) > 8
+            mean[:, chunk] = np.einsum("pj,mj->pm", weights, with_data, optimize=many)
         return mean
 
     def variance(self) -> Array:
-        variance = variances(self.solver.formula, self.points)
+        variance = self.magnitude()
         for chunk in self._chunks():
             root = self._explained_root(chunk)
             variance[chunk] -= np.einsum("ij,ij->i", root, root)
@@ -75,6 +80,8 @@ class _Kriging:
     def covariance(self) -> Array:
         from scipy.linalg import blas
 
+        if not self.solver.proven:
+            _verified_matrix(self.solver.formula, np.vstack([self.solver.points, self.points]))
         covariance = covariance_matrix(self.solver.formula, self.points, self.points)
         root = new_matrix(len(self.points), self.solver.rank)
         for chunk in self._chunks():
@@ -82,6 +89,9 @@ class _Kriging:
         if root.size:
             blas.dgemm(-1.0, root.T, root.T, 1.0, covariance.T, trans_a=1, overwrite_c=1)
         return covariance
+
+    def magnitude(self) -> Array:
+        return variances(self.solver.formula, self.points)
 
     def _chunks(self) -> list[slice]:
         return slices(len(self.points), max(256, _CHUNK // len(self.solver.points)))

@@ -41,3 +41,6 @@ class _Nothing:
 
     def covariance(self) -> Array:
         return new_matrix(self.count, self.count)
+
+    def magnitude(self) -> Array:
+        return np.zeros(self.count)

@@ -99,13 +99,24 @@ class LowRank:
         pinned_basis, free_basis = basis.T[:count], basis.T[count:]
 
         whitened = free_basis @ base.residuals if count else base.residuals
-        orthogonal, precision_root, columns = _stiff_qr(np.hstack([whitened, np.eye(len(whitened))]))
+        orthogonal, precision_root, columns = _stiff_qr(
+            np.hstack([whitened, np.eye(len(whitened))])
+        )
         spread = solve_triangular(precision_root, free_basis[columns], trans="T")
         pivots = np.concatenate([constraints.diagonal(), precision_root.diagonal()])
         log_det = base.log_det + 2 * float(np.log(abs(pivots)).sum())
         to_pinned = solve_triangular(constraints, np.eye(count))
         return _Weights(
-            features, base, kept, dropped, slack, to_pinned, pinned_basis, orthogonal, spread, log_det
+            features,
+            base,
+            kept,
+            dropped,
+            slack,
+            to_pinned,
+            pinned_basis,
+            orthogonal,
+            spread,
+            log_det,
         )
 
 
@@ -151,6 +162,10 @@ class _Regression:
         covariance = self.base.covariance()
         add_product(covariance, 0, np.ascontiguousarray(self._root.T), self._root)
         return covariance
+
+    def magnitude(self) -> Array:
+        # Features are subtracted before they are squared, so they leave far less behind.
+        return self.base.magnitude() + _ROUNDING**2 / EPSILON * (self.features**2).sum(axis=0)
 
     @cached_property
     def _root(self) -> Array:

@@ -48,6 +48,9 @@ class Predictor(Protocol):
 
     def covariance(self) -> Array: ...
 
+    def magnitude(self) -> Array:
+        """The variances that `covariance` subtracts from, which set its rounding error."""
+
 
 class Solver(Protocol):
     def draw(self, out: Array, key: int, first: int) -> None:

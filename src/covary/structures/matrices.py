@@ -7,7 +7,7 @@ import numpy as np
 
 from covary.compiled.threads import for_each, slices
 from covary.errors import KernelError
-from covary.inputs import Array
+from covary.inputs import EPSILON, Array
 from covary.memory import require_memory
 from covary.structures.algebra import Formula
 
@@ -58,6 +58,29 @@ def upper_triangle(block: Block, size: int) -> Array:
 
     for_each(work, slices(size, _TILE // _WIDEST))
     return out
+
+
+def as_correlations(matrix: Array) -> tuple[Array, Array]:
+    """A would-be covariance matrix freed of its units, and each row's scale."""
+    scale = np.sqrt(abs(matrix.diagonal()))
+    scale[scale == 0] = scale.max() or np.sqrt(abs(matrix).max()) or 1.0
+    correlations = matrix / scale
+    correlations /= scale[:, None]
+    return correlations, scale
+
+
+def rounding_allowance(size: int) -> float:
+    """How far rounding in a user's formula may take a correlation matrix from being valid."""
+    return 1e3 * (size + 32) * EPSILON
+
+
+def asymmetric_pair(correlations: Array, allowance: float) -> list[int] | None:
+    for rows in slices(len(correlations), 64):
+        gaps = abs(correlations[rows] - correlations[:, rows].T)
+        if gaps.max() > allowance:
+            row, column = divmod(int(gaps.argmax()), len(correlations))
+            return [rows.start + row, column]
+    return None
 
 
 def new_matrix(rows: int, columns: int) -> Array:

@@ -12,7 +12,7 @@ from covary.compiled.threads import TILE, prefetch, slices
 from covary.inputs import Array
 from covary.solvers.markov.timeline import Timeline
 from covary.solvers.protocol import Predictor
-from covary.structures.matrices import covariance_matrix
+from covary.structures.matrices import covariance_matrix, variances
 
 # Bryson-Frazier's relative error grows as the square of the ratio of variance to noise.
 _DELICATE = 1e-4
@@ -30,7 +30,8 @@ def smoother_for(data: Timeline, points: Array) -> Predictor:
 
 class _Smoother(ABC):
     def __init__(self, data: Timeline, points: Array) -> None:
-        self.data, self.points = data, points
+        assert data.structure.rest
+        self.data, self.points, self.formula = data, points, data.structure.rest
         before = np.searchsorted(data.times, points[:, data.structure.time_column], side="right")
         self.is_new = np.zeros(len(data.points) + len(points), dtype=bool)
         self.is_new[before + np.arange(len(points))] = True
@@ -56,13 +57,15 @@ class _Smoother(ABC):
         return out[self.is_new]
 
     def covariance(self) -> Array:
-        formula = self.data.structure.rest
-        assert formula is not None
+        formula = self.formula
         covariance = covariance_matrix(formula, self.points, self.points)
         for rows in slices(len(self.points), 64 * TILE // len(self.is_new)):
             with_data = covariance_matrix(formula, self.points[rows], self.data.points)
             covariance[rows] -= self.mean(with_data)
         return covariance
+
+    def magnitude(self) -> Array:
+        return variances(self.formula, self.points)
 
     @abstractmethod
     def forward(self, paths: Array) -> list[Array]:

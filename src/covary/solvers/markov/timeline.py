@@ -66,7 +66,9 @@ class Timeline:
         return Run(span, A, Q, weights, self.noise_at(span), variance)
 
     def noise_at(self, span: slice) -> Array:
-        return self.noise[span] if len(self.noise) > 1 else np.full(len(self.times[span]), self.noise)
+        return (
+            self.noise[span] if len(self.noise) > 1 else np.full(len(self.times[span]), self.noise)
+        )
 
     def factored_run(self, span: slice) -> Run:
         """The run with G in place of Q."""

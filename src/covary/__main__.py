@@ -1,0 +1,3 @@
+from covary.cli import app
+
+app(prog_name="covary")

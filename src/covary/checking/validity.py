@@ -1,0 +1,159 @@
+"""The first condition: every covariance matrix is symmetric and positive semi-definite."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covary.checking.report import Report
+from covary.checking.search import UNDEFINED, point_sets, refute_on_ball
+from covary.checking.witness import examine
+from covary.errors import DomainError, InputError, KernelError
+from covary.inputs import Array, as_count, as_floats, as_points
+from covary.kernels import Custom, Kernel
+from covary.process import GP
+from covary.structures.matrices import rounding_allowance
+
+_MOST_DIMS = 1000
+_USUAL_DIMS = (1, 2, 3)
+_CLEAR_VIOLATION = 1e-6  # the search visits extreme scales, where a user's formula loses digits
+
+
+def check(
+    kernel: Kernel | Callable[[Any, Any], Any],
+    x: ArrayLike | None = None,
+    *,
+    dims: int | None = None,
+    domain: tuple[float, float] = (-math.inf, math.inf),
+) -> Report:
+    """Check that a kernel, or any function of two points, is a covariance function.
+
+    Parameters
+    ----------
+    kernel
+        Built-in kernels, with their sums and products, are valid by construction. A function
+        takes two numbers, or two arrays of shape (d,).
+    x
+        The points to check. Left out, covary searches for points where it fails.
+    dims
+        How many coordinates those points have. Left out, a function is tried on one, two and
+        three, as far as it accepts them, and a kernel on the fewest that it needs.
+    domain
+        The lowest and highest coordinate to search.
+
+    Examples
+    --------
+    >>> report = check(lambda s, t: float(abs(s - t) < 1), [0, 0.6, 1.2])
+    >>> report.valid, round(report.variance, 3)
+    (False, -0.828)
+    """
+    kernel = kernel if isinstance(kernel, Kernel) else Custom(kernel)
+    points = None if x is None else as_points(x).values
+    if dims is not None and as_count(dims, "dims", least=1) > _MOST_DIMS:
+        raise InputError(f"dims can be at most {_MOST_DIMS}; got {dims}.")
+    if points is not None and dims not in (None, points.shape[1]):
+        raise InputError(f"dims is {dims}, but x has {points.shape[1]} columns. Leave dims out.")
+    limits = as_floats(domain, "domain")
+    if limits.shape != (2,) or not limits[0] < limits[1]:
+        raise InputError(f"domain must be (lowest, highest); got {domain!r}.")
+
+    columns = points.shape[1] if points is not None else dims or _fewest_columns(kernel)
+    leaves = list(kernel.leaves(range(columns)))
+    try:
+        for leaf, seen in leaves:
+            leaf.require_columns(len(seen))
+        if points is not None:
+            kernel.require_domain(points)
+    except DomainError as error:
+        return _outside_domain(kernel, points, columns, str(error))
+
+    if all(leaf.why_valid for leaf, _ in leaves):
+        reasons = {type(leaf).__name__: leaf.why_valid for leaf, _ in leaves}
+        lines = [f"{name}: {reason}." for name, reason in reasons.items()]
+        if len(leaves) > 1:
+            lines.append("Sums and products of covariance functions are covariance functions.")
+        report = Report("valid", "\n  ".join(["it is a covariance by construction.", *lines]))
+        return report if x is None else _with_rank(report, GP(kernel)(x).rank, len(as_points(x)))
+
+    if points is not None:
+        report = examine(kernel.formula, points, rounding_allowance(len(points)))
+        if report.rank is None:
+            return report
+        reason = "the matrix at these points is a covariance matrix. Other points may differ."
+        return _with_rank(replace(report, reason=reason), report.rank, len(points))
+    low = max(limits[0], *(leaf.interval[0] for leaf, _ in leaves))
+    high = min(limits[1], *(leaf.interval[1] for leaf, _ in leaves))
+    open_ended = dims is None and isinstance(kernel, Custom)
+    return _search(kernel, _USUAL_DIMS if open_ended else (columns,), low, high)
+
+
+def _fewest_columns(kernel: Kernel) -> int:
+    for columns in range(1, _MOST_DIMS + 1):
+        try:
+            for leaf, seen in kernel.leaves(range(columns)):
+                leaf.require_columns(len(seen))
+        except DomainError:
+            pass
+        except KernelError:
+            continue
+        return columns
+    return 1
+
+
+def _with_rank(report: Report, rank: int, count: int) -> Report:
+    state = "singular, which is allowed" if rank < count else "positive definite"
+    remark = f"At the given points it has rank {rank:,} of {count:,}: {state}."
+    return replace(report, reason=f"{report.reason}\n  {remark}", rank=rank, singular=rank < count)
+
+
+def _outside_domain(kernel: Kernel, points: Array | None, columns: int, cause: str) -> Report:
+    """A kernel that is known not to apply is invalid. Look for a witness all the same."""
+    found: Report | None = None
+    if points is not None and len(points) <= 2000:
+        found = examine(kernel.formula, points, rounding_allowance(len(points)))
+    if (found is None or found.valid) and kernel.is_stationary(columns):
+        found = _search(kernel, (columns,), 0.0, math.inf)
+        if found.valid and columns >= 4:
+            found = refute_on_ball(kernel.formula, columns)
+    if found is None or found.valid:
+        return Report("invalid", cause)
+    return replace(found, reason=f"{found.reason}\n  {cause}")
+
+
+def _search(kernel: Kernel, dims: tuple[int, ...], low: float, high: float) -> Report:
+    passed: dict[int, int] = {}
+    failure: Exception | None = None
+    for columns in dims:
+        with np.errstate(all="ignore"):
+            for points in point_sets(kernel.formula, columns, low, high):
+                try:
+                    report = examine(kernel.formula, points, _CLEAR_VIOLATION)
+                except UNDEFINED as error:
+                    failure = failure or error
+                    continue
+                if not report.valid:
+                    return _with_scope(report, [d for d in passed if d < columns])
+                passed[columns] = passed.get(columns, 0) + 1
+    if not passed:
+        raise KernelError(
+            f"The function failed on every set of points that was tried: {failure} "
+            "Give x, dims= or domain= to say what it takes."
+        ) from failure
+    reason = (
+        f"{sum(passed.values())} sets of points in dimension {', '.join(map(str, passed))} all "
+        "gave covariance matrices. That is evidence, not proof."
+    )
+    return Report("no violation found", reason)
+
+
+def _with_scope(report: Report, sound_dims: list[int]) -> Report:
+    """Say where the function held, in case that is all that it was meant for."""
+    remarks = [report.reason]
+    if sound_dims:
+        remarks.append(f"It held in fewer dimensions. If that is all, give dims={sound_dims[-1]}.")
+    if report.points is not None and report.points.min() < 0:
+        remarks.append("If it is not meant for negative inputs, give domain=(0, inf).")
+    return replace(report, reason="\n  ".join(remarks))

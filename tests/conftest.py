@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+
+import matplotlib as mpl
+import pytest
+from hypothesis import settings
+
+mpl.use("agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run a new interpreter in an empty folder, and give what it printed."""
+
+    def run(*arguments, **environment):
+        result = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | {"MPLBACKEND": "agg"} | environment,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+        )
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run

@@ -1,0 +1,55 @@
+"""covary.plot"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import covary as cv
+
+WIENER = cv.GP(cv.Wiener(), mean=1.0)([4, 1, 9])
+SORTED = [1, 0, 2]
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def test_paths_run_in_order_of_time_with_one_label():
+    _, ax = plt.subplots()
+    assert cv.plot.paths(WIENER, 5, rng=0, ax=ax, lw=2, label="draws") is ax
+    assert_array_equal(ax.lines[0].get_xdata(), [1, 4, 9])
+    assert_array_equal([line.get_ydata() for line in ax.lines], WIENER.sample(5, rng=0)[:, SORTED])
+    assert ax.get_legend_handles_labels()[1] == ["draws"]
+    assert (ax.lines[0].get_alpha(), ax.lines[0].get_linewidth()) == (0.5, 2)
+
+
+def test_paths_from_arrays():
+    assert_array_equal(cv.plot.paths([2, 1], [5, 6]).lines[0].get_xydata(), [[1, 6], [2, 5]])
+
+
+def test_a_band_spans_the_interval():
+    ax = cv.plot.band(WIENER, 0.682689492)
+    assert_array_equal(ax.lines[0].get_ydata(), 1)
+    corners = np.unique(ax.collections[0].get_paths()[0].vertices.round(6), axis=0)
+    assert_allclose(corners, [[1, 0], [1, 2], [4, -1], [4, 3], [9, -2], [9, 4]])
+
+
+def test_a_covariance_image_is_centred_on_zero():
+    image = cv.plot.covariance(WIENER).collections[0]
+    assert_array_equal(image.get_array(), [[1, 1, 1], [1, 4, 4], [1, 4, 9]])
+    assert image.get_clim() == (-9, 9)
+
+
+def test_dates_stay_dates():
+    dates = np.datetime64("2024-01-01T06:00") + np.arange(3) * np.timedelta64(50, "h")
+    assert_array_equal(cv.plot.band(cv.GP(cv.RBF())(dates)).lines[0].get_xdata(), dates)
+
+
+def test_only_the_covariance_image_takes_several_columns():
+    field = cv.GP(cv.RBF())(np.eye(3))
+    assert cv.plot.covariance(field).collections[0].get_array().shape == (3, 3)
+    with pytest.raises(cv.InputError, match="one input column"):
+        cv.plot.band(field)

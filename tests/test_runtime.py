@@ -1,0 +1,90 @@
+"""The compile cache and the thread pool, as new processes meet them."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import covary as cv
+from covary.compiled.threads import for_each, prefetch
+
+SCORE = """
+import covary as cv, numpy as np
+t = np.arange(250_000.0)
+print(repr(cv.GP(cv.IntegratedWiener(order={order}, variance=1e-12))(t, noise=1).logpdf(np.sin(t))))
+"""
+
+
+def expected(order):
+    t = np.arange(250_000.0)
+    return cv.GP(cv.IntegratedWiener(order=order, variance=1e-12))(t, noise=1).logpdf(np.sin(t))
+
+
+def test_concurrent_first_starts_leave_a_cache_that_is_right_and_used(python, tmp_path):
+    def score(order):
+        return float(python("-c", SCORE.format(order=order), NUMBA_CACHE_DIR=str(tmp_path)))
+
+    def cached():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(score, [0, 1, 0, 1])) == [expected(0), expected(1)] * 2
+    before = cached()
+    assert [score(0), score(1)] == [expected(0), expected(1)]
+    assert before
+    assert cached() == before
+
+
+@pytest.mark.parametrize("home_is_writable", [True, False])
+def test_an_install_that_cannot_be_written_to(python, tmp_path, home_is_writable):
+    package = tmp_path / "covary"
+    shutil.copytree(Path(cv.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in the place of a folder stops even root, as permissions would not.
+    (package / "compiled" / "__pycache__").touch()
+    home = tmp_path / "home"
+    home.mkdir() if home_is_writable else home.touch()
+    places = {"HOME": str(home), "XDG_CACHE_HOME": str(home), "NUMBA_CACHE_DIR": ""}
+    assert float(python("-c", SCORE.format(order=0), **places)) == expected(0)
+    assert bool(list(tmp_path.rglob("*.nbc"))) == home_is_writable
+
+
+def test_importing_loads_nothing_heavy_that_may_go_unused(python):
+    loaded = python("-c", "import sys, covary; print(*sys.modules)").split()
+    assert not {"matplotlib", "scipy.linalg", "scipy.special", "typer", "pandas"} & set(loaded)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_has_its_own_threads(python):
+    script = """
+import multiprocessing, covary as cv, numpy as np
+def total(seed):
+    return cv.GP(cv.Wiener())(np.arange(50_000)).sample(8, rng=seed).sum()
+here = total(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(total, [0]) == here)
+"""
+    assert python("-c", script, COVARY_NUM_THREADS="3") == "True\n"
+
+
+@pytest.mark.parametrize("kernel", [cv.Matern() + cv.Linear(), cv.RBF()], ids=str)
+def test_users_threads_can_share_a_posterior(kernel):
+    x = np.linspace(0, 50, 400)
+    marginal = cv.GP(kernel)(x, noise=0.1).condition(np.sin(x))(x + 0.05)
+
+    def use(seed):
+        return marginal.sample(200, rng=seed).sum() + marginal.var.sum() + marginal.mean.sum()
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(use, range(12))) == pytest.approx(list(map(use, range(12))), rel=1e-9)
+
+
+def test_an_error_on_any_thread_reaches_the_caller(monkeypatch):
+    monkeypatch.setenv("COVARY_NUM_THREADS", "4")
+    with pytest.raises(ZeroDivisionError):
+        for_each(lambda item: 1 / (item - 37), range(100))
+    with pytest.raises(ZeroDivisionError):
+        list(prefetch(lambda item: 1 / (item - 37), range(100)))
+    assert list(prefetch(lambda item: -item, range(100))) == [-item for item in range(100)]

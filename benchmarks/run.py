@@ -193,6 +193,29 @@ def peak_megabytes(call):
     return peak / 1e6
 
 
+STARTS = {
+    "first ever use: draw, score and predict": ("cv.Matern()", 1_000),
+    "the same again": ("cv.Matern()", 1_000),
+    "a new kernel combination": ("cv.Matern(nu=2.5) * cv.Cosine() + cv.Wiener()", 1_000),
+    "another, at n = 300,000": ("cv.Matern() + cv.Matern(nu=0.5)", 300_000),
+    "that again": ("cv.Matern() + cv.Matern(nu=0.5)", 300_000),
+}
+
+
+def start_up():
+    print("\n| New process, from an empty compile cache | Seconds |\n|---|--:|")
+    with tempfile.TemporaryDirectory() as cache:
+        for name, (kernel, n) in STARTS.items():
+            script = (
+                f"import covary as cv; t = range({n}); m = cv.GP({kernel})(t, noise=100);"
+                "p = m.condition(m.sample())(t); p.mean, p.var"
+            )
+            start = time.perf_counter()
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+            print(f"| {name} | {time.perf_counter() - start:.1f} |")
+
+
 def main(wanted=""):
     packages = ("covary", "numpy", "numba", "celerite2", "stochastic-rs", "scikit-learn")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},")
@@ -210,7 +233,10 @@ def main(wanted=""):
         if times:
             peer = min(times, key=times.get)
             versus = f"{peer} | {times[peer] * 1e3:.4g} | {times[peer] / ours:.3g}"
-        print(f"| {name} | {ours * 1e3:.3g} | {versus} | {peak_megabytes(contest.ours):.1f} |")
+        memory = "" if name.startswith("`") else f"{peak_megabytes(contest.ours):.1f}"
+        print(f"| {name} | {ours * 1e3:.4g} | {versus} | {memory} |")
+    if wanted in "start-up":
+        start_up()
 
 
 if __name__ == "__main__":

@@ -107,6 +107,7 @@ def _scratch(context: Any, rows: Any, columns: Any) -> Any:
         item = shape[0].type(8)
         array = context.make_array(matrix)(context, builder)
         data = builder.alloca(context.get_data_type(types.float64), builder.mul(*shape))
+        data.align = 64  # so that no vector straddles two cache lines
         strides = [builder.mul(shape[1], item), item]
         context.populate_array(
             array, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None

@@ -9,6 +9,7 @@ import math
 from covary.compiled.jit import In1, In2, Out3, compiled, fma, scratch
 
 _RUN = 256  # steps worked on together, to stay in the first-level cache
+_TERMS_A_PASS = 7  # of a series, between two stores
 _OSCILLATOR_TERMS = 15
 _OSCILLATOR_REACH = 0.25  # the largest step, times the fastest rate, that those terms serve
 
@@ -25,8 +26,8 @@ def cascade(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
     # Below `switch`, a series gives P(top, 2 tau). Above it, 1 minus a sum loses no digits.
     switch, last, neglected = 0.375 * top - 0.125, top, 1.0
     while neglected > 2e-17:
-        last += 2
-        neglected *= (2 * switch) ** 2 / (last * (last - 1))
+        last += 1
+        neglected *= 2 * switch / last
     poisson, work = scratch(top + 1, _RUN), scratch(2, _RUN)
     gamma, rest = work[0], work[1]
     for low in range(0, len(tau), _RUN):
@@ -39,10 +40,12 @@ def cascade(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
             for k in range(count):
                 rest[k] -= before[k]
                 term[k] = before[k] * step[k] * rate
-        for order in range(last, top, -2):
-            inner, outer = 2 / order, 2 / (order - 1)
+        for group in range((last - top - 1) // _TERMS_A_PASS, -1, -1):
             for k in range(count):
-                gamma[k] = fma(fma(gamma[k], step[k] * inner, 1.0), step[k] * outer, 1.0)
+                nested = gamma[k]
+                for n in range(_TERMS_A_PASS, 0, -1):
+                    nested = fma(nested, step[k] * (2 / (top + group * _TERMS_A_PASS + n)), 1.0)
+                gamma[k] = nested
         for k in range(count):
             series, difference = gamma[k] * poisson[top, k], rest[k]
             gamma[k] = series if step[k] < switch else difference

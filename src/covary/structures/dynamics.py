@@ -40,7 +40,6 @@ class Cascade:
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         tau = t - s
         tau *= self.rate
-        np.minimum(tau, 300.0, out=tau)  # all is forgotten by then, and nothing has underflowed
         transitions.cascade(tau, np.exp(-tau), _cascade_covariance(self.size), A, Q)
 
 

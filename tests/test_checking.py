@@ -29,6 +29,7 @@ INVALID = {
     "triangle in the plane": lambda s, t: max(0, 1 - norm(s - t)),
     "power just above two": lambda s, t: np.exp(-(abs(s - t) ** 2.05)),
     "sigmoid": lambda s, t: np.tanh(np.dot(s, t) + 1),
+    "slightly anticorrelated everywhere": lambda s, t: 1.0 if s == t else -0.01,
     "distance": lambda s, t: abs(s - t),
     "Wiener at negative times": min,
 }
@@ -99,7 +100,24 @@ def test_the_spherical_model_fails_in_four_dimensions():
 
 def test_a_kernel_outside_its_domain():
     assert_witness(cv.check(cv.Wiener(), [1, -1]), min)
+    assert_witness(cv.check(cv.Wiener(), domain=(-5, 5)), min)
+    assert cv.check(cv.Wiener(), domain=(0, 5)).verdict == "valid"
     assert "one input column" in cv.check(cv.Wiener(), dims=2).reason
+
+
+def test_the_report_owns_up_to_sets_that_it_skipped():
+    assert "other sets were skipped" in cv.check(lambda s, t: math.exp(s * t)).reason
+
+
+def test_a_function_of_outer_products_never_gets_a_whole_tile():
+    sizes = []
+
+    def outer(s, t):
+        sizes.append(np.size(s))
+        return np.exp(-(np.subtract.outer(s, t) ** 2) / 2)
+
+    assert_allclose(cv.Custom(outer)(np.arange(20)), cv.RBF()(np.arange(20)))
+    assert max(sizes) < 10
 
 
 def test_asymmetry():
@@ -133,6 +151,8 @@ def test_inconsistent_recipes(matrix, fault):
 
 
 def test_consistent_recipes():
+    assert cv.check_consistency(lambda T: T @ T.T + np.eye(len(T))).valid
+    assert cv.check_consistency(lambda t: np.eye(len(t))).valid
     assert cv.check_consistency(lambda x: np.exp(-cdist(x, x))).valid
     assert cv.check_consistency(lambda t: np.outer(t, t) + np.eye(len(t)), [3, 1, 2]).valid
 

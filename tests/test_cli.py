@@ -1,6 +1,9 @@
 """The covary command."""
 
 import io
+import os
+import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -99,10 +102,11 @@ def test_a_failure_leaves_the_old_file(monkeypatch, failure):
         ("--kernel=" + "(" * 3000 + ")" * 3000, "Cannot read the kernel"),
         ("--kernel=" + "RBF()+" * 500 + "RBF()", "more than 200"),
         ("--mean=open('x', 'w')", "unknown name 'open'"),
-        ("--mean=t^2", "**"),
+        ("--mean=t^2", "Error: The mean cannot contain 't ^ 2'. Write powers with **.\n"),
         ("--mean=log(t)", "mean is nan at row 0"),
         ("--mean=sin(t, t)", "takes 1 argument"),
         ("--grid=0:1", "FIRST:LAST:COUNT"),
+        ("--grid=0:100:1", "not their step"),
         ("--grid=0:1:0.01", "FIRST:LAST:COUNT"),
         ("--grid=0:1:1e13", "of memory"),
         ("--paths=100000000000000", "of disk"),
@@ -117,6 +121,24 @@ def test_a_mistake_is_named_and_nothing_is_written(option, message):
     result = covary(*SAMPLE, "-o", "paths.csv", option)
     assert (result.exit_code, files()) == (2, [])
     assert message in result.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_being_terminated_leaves_no_file(monkeypatch):
+    monkeypatch.setattr(output.Ensemble, "draw", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert (covary(*SAMPLE, "-o", "paths.npy").exit_code, files()) == (143, [])
+
+
+def test_a_long_run_shows_a_bar_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr(output, "_BATCH", 20)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    app([*SAMPLE, "--paths=30", "-o", "paths.npy"], standalone_mode=False)
+    assert "100%" in capsys.readouterr().err
+
+
+def test_version():
+    assert covary("--version").stdout == f"covary {cv.__version__}\n"
 
 
 def test_check():

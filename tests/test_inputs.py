@@ -33,6 +33,7 @@ EXPECTED = F(np.array(X, dtype=float), noise=0.25).logpdf(np.array(Y))
         DATES.astype("datetime64[ns]"),
         DATES - DATES[0],
         DATES.tolist(),
+        (DATES - DATES[0]).tolist(),
         list(pd.DatetimeIndex(DATES, tz="Asia/Tokyo")),
         pd.DatetimeIndex(DATES),
         pd.Series(pd.DatetimeIndex(DATES, tz="Asia/Tokyo")),
@@ -70,6 +71,20 @@ def test_a_wiener_process_can_start_on_a_date():
     marginal = cv.GP(cv.Wiener(start=datetime.date(2024, 2, 27)))(DATES)
     assert_array_equal(marginal.var, X)
     assert_array_equal(marginal.x, DATES)
+    assert_array_equal(cv.wiener_increments(DATES, start=DATES[0]).var, [0, 1, 2, 4])
+    assert cv.RandomWalk(start=DATES[0]).sample(DATES)[0] == 0
+
+
+def test_a_length_can_be_a_duration():
+    assert cv.RBF(lengthscale=[pd.Timedelta("36h"), 2]) == cv.RBF(lengthscale=[1.5, 2])
+    assert cv.Cosine(period=np.timedelta64(1, "W")) == cv.Cosine(period=7)
+
+
+def test_named_columns_are_matched_by_name():
+    table, kernel = pd.DataFrame({"depth": X, "when": DATES[::-1]}), cv.RBF(lengthscale=[1, 5])
+    swapped = table[["when", "depth"]]
+    assert_allclose(cv.GP(kernel)(table).condition(Y)(swapped).mean, Y)
+    assert_array_equal(kernel(table, swapped), kernel(table))
 
 
 @pytest.mark.parametrize(
@@ -77,6 +92,7 @@ def test_a_wiener_process_can_start_on_a_date():
     [
         [0.5, np.nan, 2.0, -1.0],
         [0.5, None, 2.0, -1.0],
+        [0.5, pd.NA, 2.0, -1.0],
         pd.Series([0.5, None, 2.0, -1.0], dtype="Float64"),
         np.ma.array(Y, mask=[0, 1, 0, 0]),
     ],
@@ -135,6 +151,7 @@ def test_kernels_are_values():
     assert sum([kernel, cv.White()]) == kernel + cv.White()
     with pytest.raises(dataclasses.FrozenInstanceError):
         kernel.variance = 2
+    assert kernel / 4 == kernel * 0.25
     with pytest.raises(TypeError):
         cv.RBF(2.0)
 
@@ -149,7 +166,7 @@ def test_a_plan_reads_as_prose():
 @pytest.mark.parametrize(
     ("kernel", "columns", "obstacle"),
     [
-        (cv.Linear(), 100, "100 features are too many"),
+        (cv.Linear(), 600, "600 features are too many"),
         (math.prod([cv.Matern(nu=2.5)] * 5), 1, "more than 96 entries"),
         (cv.Wiener().on(0) + cv.Wiener().on(1), 2, "different input columns"),
     ],
@@ -161,10 +178,20 @@ def test_structure_that_does_not_pay_is_dropped(kernel, columns, obstacle):
 
 
 PLANE = np.eye(4)
+TABLE = pd.DataFrame({"a": X, "b": Y})
 MISTAKES = {
+    r"x holds numbers in column 0, but the data hold dates": lambda: F(DATES).condition(Y)([2024]),
+    r"x holds dates in column 0, but the data hold numbers": lambda: F(X).condition(Y)(DATES),
+    r"columns \['A', 'B'\], but": lambda: F(TABLE).condition(Y)(TABLE.rename(columns=str.upper)),
+    r"months or years": lambda: F(np.array(X, dtype="timedelta64[M]")),
+    r"start, 2024-02-28, but x is 2024-02-27": lambda: cv.Wiener(start=DATES[1])(DATES),
+    r"row 0 \(y = 0.5\).* it must be 3\.": lambda: cv.GP(cv.Wiener(), mean=3)(X).condition(Y),
+    r"needs a marginal": lambda: cv.plot.band(F),
+    r"check needs a kernel": lambda: cv.check(F),
+    r"failed on two numbers": lambda: cv.Custom(lambda s, t: s[0] * t[0])(X),
     r"x contains infinity .* row 2": lambda: F([0, 1, np.inf]),
     r"x contains NaN .* row 1": lambda: F(pd.to_datetime(["2020-01-01", None])),
-    r"x holds text": lambda: F(["2020-01-01"]),
+    r"x holds text.*to_datetime": lambda: F(["2020-01-01"]),
     r"x must hold real numbers": lambda: F(pd.DataFrame({"a": [1], "b": ["one"]})),
     r"x holds values of type complex": lambda: F([1j]),
     r"x has rows of different lengths": lambda: F([[1, 2], [3]]),
@@ -196,14 +223,14 @@ MISTAKES = {
     r"Write Constant\(1\)": lambda: 1 + cv.RBF(),
     r"order must be a whole number": lambda: cv.IntegratedWiener(order=1.5),
     r"end \(1\) must come after": lambda: cv.BrownianBridge(start=2),
-    r"after its end, 1, but x is 3.0 in row 2": lambda: cv.GP(cv.BrownianBridge())(X),
+    r"after its end, 1, but x is 3 in row 2": lambda: cv.GP(cv.BrownianBridge())(X),
     r"2 values of lengthscale, but sees 4": lambda: cv.RBF(lengthscale=[1, 2])(PLANE),
     r"Spherical .* at most 3 columns": lambda: cv.GP(cv.Spherical())(PLANE),
     r"Wiener\(\).on\(0\)": lambda: cv.GP(cv.Wiener())(PLANE),
     r"asks for column 4": lambda: cv.RBF().on(4)(PLANE),
     r"different columns": lambda: cv.RBF().on([0, 0]),
     r"step must be positive": lambda: cv.RandomWalk(step=0),
-    r"t is negative in row 0": lambda: cv.RandomWalk().sample([-1]),
+    r"negative time, but t is -1 in row 0": lambda: cv.RandomWalk().sample([-1]),
     r"the limit is 1e\+14": lambda: cv.RandomWalk(step=1e-20).sample([1]),
     r"t goes back in row 1": lambda: cv.wiener_increments([2, 1]),
 }

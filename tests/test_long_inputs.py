@@ -17,7 +17,7 @@ def kriging(kernel, x, y, noise, new):
     factor = linalg.cholesky(kernel(x) + np.diag(noise), lower=True)
     z, V = (linalg.solve_triangular(factor, b, lower=True) for b in (y, kernel(x, new)))
     logpdf = stats.norm.logpdf(z).sum() - np.log(factor.diagonal()).sum()
-    return logpdf, z @ V, cv.GP(kernel)(new).var - (V * V).sum(axis=0)
+    return logpdf, z @ V, kernel(new) - V.T @ V
 
 
 @pytest.mark.parametrize("exact_from", [None, 0, 1500], ids=["plain", "roots", "switching"])
@@ -30,11 +30,12 @@ def test_several_runs_and_chunks(method, exact_from):
         noise[exact_from::7] = 0
     marginal = cv.GP(kernel)(x, noise=noise, method=method)
     paths = marginal.sample(3, rng=1)
-    logpdf, mean, var = kriging(kernel, x, paths[2], noise, new)
+    logpdf, mean, cov = kriging(kernel, x, paths[2], noise, new)
     posterior = marginal.condition(paths[2])(new)
     assert marginal.logpdf(paths)[2] == pytest.approx(logpdf, rel=1e-10)
-    assert_allclose(posterior.var, var, atol=1e-9)
+    assert_allclose(posterior.var, cov.diagonal(), atol=1e-9)
     assert_allclose(posterior.mean, mean, atol=1e-9)
+    assert_allclose(posterior.cov, cov, atol=1e-9)
     assert abs(logpdf - marginal.logpdf(0 * x) + 1000) < 160  # half a chi-square, to 5 sigma
 
 

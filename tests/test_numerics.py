@@ -27,6 +27,7 @@ DELICATE = {
     "very smooth and exact": (cv.Matern(nu=8.5), X, 0, NEW),
     "Wiener on Julian dates": (cv.Wiener(), X + 2.46e6, 0.01, NEW + 2.46e6),
     "spline on calendar years": (cv.IntegratedWiener(), X + 2000, 0.01, NEW + 2000),
+    "smoother spline on calendar years": (cv.IntegratedWiener(order=2), X + 2000, 0.01, NEW + 2000),
     "vague level, Markov": (cv.Constant(1e12) + cv.Matern(), X, 0.01, NEW),
     "vague level, dense": (cv.Constant(1e12) + cv.RBF(), X, 0.01, NEW),
     "slope on Julian dates": (
@@ -58,6 +59,7 @@ def test_the_posterior_is_right_relative_to_its_own_spread(kernel, x, noise, new
     assert marginal.logpdf(y) == pytest.approx(logpdf, rel=1e-7)
     assert np.all(abs(posterior.mean - mean) <= 1e-6 * std + 1e-15 * abs(mean))
     assert_allclose(posterior.std, std, rtol=1e-7)
+    assert np.all(abs(posterior.cov - cov) <= 2e-7 * np.outer(std, std))
     assert_allclose((posterior.sample(10_000, rng=2) - mean).std(axis=0), std, rtol=0.04)
 
 
@@ -172,3 +174,58 @@ def test_one_time_seen_through_more_weights_than_it_has_states():
     kept = cv.GP(kernel)(x[[0, 3]], method="dense")
     assert marginal.logpdf([1, 2, -3, 1]) == pytest.approx(kept.logpdf([1, 1]))
     assert marginal.logpdf([1, 2, -3, 2]) == -np.inf
+
+
+def test_features_beside_a_point_that_only_rounding_separates():
+    kernel, x = cv.Matern() + cv.Constant() + cv.Linear(), np.array([0.1 + 0.2, 0.3, 1, 2, 3])
+    posterior = cv.GP(kernel)(x).condition(np.sin(x) + x)([1.5, 6])
+    _, mean, cov = oracle.posterior(kernel, x[1:], np.sin(x[1:]) + x[1:], 0, [1.5, 6])
+    assert_allclose(posterior.mean, mean)
+    assert_allclose(posterior.cov, cov)
+
+
+@pytest.mark.parametrize(
+    "features", [cv.Linear(1e6), cv.Constant(1e14) + cv.Linear(), cv.Cosine(period=0.7)], ids=str
+)
+def test_features_do_not_drown_a_singular_matrix(features):
+    x = np.arange(1990, 2020, 0.125)
+    marginal = cv.GP(cv.RBF() + features)(x)
+    assert_allclose(
+        marginal.condition(np.sin(x))(x[1:] - 0.06).mean, np.sin(x[1:] - 0.06), atol=1e-6
+    )
+    assert np.isfinite(marginal.logpdf(marginal.sample(100, rng=0))).all()
+
+
+def test_many_vague_features_do_not_drown_the_noise():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(100, 70)), rng.normal(size=100)
+    logpdf, _ = oracle.eliminate(oracle.exact_matrix(cv.Linear(1e12), x) + np.eye(100), y)[:2]
+    assert cv.GP(cv.Linear(1e12))(x, noise=1).logpdf(y) == pytest.approx(logpdf, rel=1e-12)
+
+
+@pytest.mark.parametrize("nu", [3.5, 5.5, 10.5])
+def test_a_smooth_markov_path_sampled_more_finely_than_floats_resolve(nu):
+    x = np.linspace(0, 0.05, 5000)
+    marginal = cv.GP(cv.Matern(nu=nu))(x)
+    assert marginal.rank < len(x)
+    assert np.isfinite(marginal.logpdf(marginal.sample(10, rng=0))).all()
+    assert marginal.logpdf(np.sin(x) + 1e-5 * (x == x[4000])) < -1e4
+    outside = marginal.condition(np.sin(x))([-0.3, 0.35])
+    assert_allclose(outside.sample(400, rng=1).std(axis=0), outside.std, rtol=0.2)
+
+
+def test_an_exact_parabola_on_calendar_years():
+    x = np.arange(1990.0, 2020)
+    marginal, y = cv.GP(QUADRATIC)(x), (x - 1990) ** 2
+    assert marginal.condition(y)([2030]).mean == pytest.approx(1600, rel=1e-9)
+    assert marginal.logpdf(y + 1e-4 * (x == 2000)) == -np.inf
+
+
+@pytest.mark.parametrize("known", [[0.5], [0, 1], [0, 0.5, 1]])
+def test_a_posterior_on_a_line_is_scored_without_its_matrix(known):
+    posterior = cv.GP(cv.Constant() + cv.Linear())(known).condition(np.add(known, 1))
+    t = np.linspace(2, 3, 200_000)
+    logpdf = posterior(t).logpdf([t + 1, t + 1 + 1e-6 * (t == t[7])])
+    ends = [posterior(end).logpdf(end + 1) for end in (2, 3)]
+    assert logpdf[0] in [pytest.approx(end) for end in ends]
+    assert logpdf[1] == -np.inf

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covary.errors import InputError
-from covary.inputs import Array, Points, as_floats
+from covary.errors import CovaryError, InputError
+from covary.inputs import Array, as_floats
 from covary.parameters import real
+from covary.points import Points
 
 Mean = float | Callable[[Array], ArrayLike]
 
@@ -26,6 +27,8 @@ def mean_at(mean: Mean, points: Points) -> Array:
         return np.array([mean])
     try:
         result = mean(points.as_given)
+    except CovaryError:
+        raise
     except (TypeError, ValueError) as error:
         raise InputError(
             f"mean failed on an array of shape {points.as_given.shape}: {error}. It is called once "

@@ -1,12 +1,16 @@
 """Kernel parameters: how they are declared, checked and listed."""
 
+import datetime
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform
 
+import numpy as np
+
 from covary.errors import InputError, KernelError
-from covary.inputs import as_count, as_floats, as_points
+from covary.inputs import as_count, as_floats
+from covary.points import as_points
 
 PerColumn = float | Sequence[float]
 Class = TypeVar("Class", bound=type)
@@ -81,11 +85,16 @@ def fraction(value: Any, name: str) -> float:
     return float(value)
 
 
+def length(value: Any, name: str) -> float:
+    """A positive distance: a number, or a duration, which counts in days as in the inputs."""
+    is_duration = isinstance(value, datetime.timedelta | np.timedelta64)
+    return positive(instant(value, name) if is_duration else value, name)
+
+
 def per_column(value: Any, name: str) -> PerColumn:
-    numbers = as_floats(value, name)
-    if numbers.ndim == 0:
-        return positive(value, name)
-    return tuple(positive(number, name) for number in numbers)
+    if isinstance(value, str) or not np.iterable(value):
+        return length(value, name)
+    return tuple(length(each, name) for each in value)
 
 
 def instant(value: Any, name: str) -> float:

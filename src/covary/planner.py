@@ -57,7 +57,7 @@ class Problem(NamedTuple):
 
     @property
     def few_features(self) -> bool:
-        return self.structure.rank <= max(64, self.size // 2)
+        return self.structure.rank <= max(512, self.size)
 
 
 class _Method(NamedTuple):
@@ -167,18 +167,15 @@ def make_solver(problem: Problem, task: str, points: Array, diagonal: Array) -> 
         require_memory(
             plan.memory,
             f"The {plan.method} method on {problem.size:,} points",
-            "Use fewer points, or a kernel with a faster method: .plan() says why this has none.",
+            f"Use fewer points, or a kernel with a faster method ({plan.reasons[-1]}).",
         )
     base: Solver = Diagonal(diagonal)
     if plan.method == "dense":
-        if structure.rest and structure.features and structure.proven and problem.few_features:
-            # Kept apart, features of large variance do not drown the rest.
-            base = Dense(structure.rest, points, diagonal, proven=True)
-            if task == "sample" or not base.truncated:
-                return LowRank(base, structure.features, points)
-            del base
-        formula = structure.correlated or constant(0.0).formula
-        return Dense(formula, points, diagonal, proven=structure.proven)
-    if structure.chains:
+        # Kept apart, features of large variance do not drown the rest.
+        if not (structure.rest and structure.proven and problem.few_features):
+            formula = structure.correlated or constant(0.0).formula
+            return Dense(formula, points, diagonal, proven=structure.proven)
+        base = Dense(structure.rest, points, diagonal, proven=True)
+    elif structure.chains:
         base = Markov(structure, points, diagonal)
     return LowRank(base, structure.features, points) if structure.features else base

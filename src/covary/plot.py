@@ -12,8 +12,9 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
-from covary.inputs import Index, Seed, as_points, as_values
-from covary.process import Marginal
+from covary.inputs import Index, Seed, as_values
+from covary.points import as_points
+from covary.process import GP, Marginal
 
 __all__ = ["band", "covariance", "paths"]
 
@@ -30,7 +31,7 @@ def paths(
 
     `style` goes to `Axes.plot`. A `label` is given to the first path only.
     """
-    x, order = _along(source.x if isinstance(source, Marginal) else source)
+    x, order = _along(_points_of(source) if isinstance(source, Marginal | GP) else source)
     if isinstance(source, Marginal) and isinstance(draws, int | np.integer):
         draws = source.sample(int(draws), rng=rng)
     values = np.atleast_2d(as_values(draws, len(x), "draws"))
@@ -44,7 +45,7 @@ def paths(
 
 def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw the mean, and shade the central interval at each point. `style` is the mean's."""
-    x, order = _along(marginal.x)
+    x, order = _along(_points_of(marginal))
     lower, upper = marginal.interval(level)
     ax = ax or _new_axes()
     (line,) = ax.plot(x, marginal.mean[order], **style)
@@ -59,7 +60,7 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     With one input column the axes are its values; with more, the row numbers.
     `style` goes to `Axes.pcolormesh`.
     """
-    one_column = marginal.x.size == len(marginal)
+    one_column = _points_of(marginal).size == len(marginal)
     x, order = _along(marginal.x if one_column else np.arange(len(marginal)))
     matrix = marginal.cov[np.ix_(order, order)]
     ax = ax or _new_axes()
@@ -74,11 +75,19 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     return ax
 
 
+def _points_of(marginal: Marginal | GP) -> NDArray[Any]:
+    if not isinstance(marginal, Marginal):
+        raise InputError(
+            f"This picture needs a marginal, such as gp(x); got {type(marginal).__name__}."
+        )
+    return marginal.x
+
+
 def _along(x: ArrayLike) -> tuple[NDArray[Any], Index]:
     """One column of inputs in ascending order, and that order."""
     points = as_points(x)
-    if points.columns != 1:
-        raise InputError(f"This picture needs one input column, but x has {points.columns}.")
+    if len(points.columns) != 1:
+        raise InputError(f"This picture needs one input column, but x has {len(points.columns)}.")
     order = np.argsort(points.values[:, 0], kind="stable")
     return points.labels.ravel()[order], order
 

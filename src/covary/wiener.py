@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from covary.compiled.threads import row_groups
 from covary.errors import InputError
-from covary.inputs import EPSILON, Array, Seed, as_count, as_generator, as_times, as_values
-from covary.kernels import White
+from covary.inputs import EPSILON, Array, Seed, as_count, as_generator, as_values
+from covary.kernels import White, Wiener
 from covary.memory import require_memory
 from covary.parameters import non_negative, positive
+from covary.points import as_points
 from covary.process import GP, Marginal
 
 _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
@@ -22,7 +23,8 @@ _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
 class RandomWalk:
     """Every `step` units of time, a move of +h or -h with equal chance: h = sqrt(variance step).
 
-    As `step` shrinks, the walk tends to the process with the kernel ``Wiener(variance)``.
+    It is 0 at `start`, a number or a date. As `step` shrinks, it tends to the process with the
+    kernel ``Wiener(variance, start=start)``.
 
     Examples
     --------
@@ -33,10 +35,12 @@ class RandomWalk:
 
     variance: float = 1.0
     step: float = 0.01
+    start: Any = 0.0
 
     def __post_init__(self) -> None:
         positive(self.variance, "variance")
         positive(self.step, "step")
+        Wiener(start=self.start)
 
     @property
     def height(self) -> float:
@@ -50,7 +54,7 @@ class RandomWalk:
         how many steps lie between them.
         """
         # A time such as 0.3 is three steps of 0.1, although 0.3 / 0.1 rounds to just under 3.
-        taken = np.floor(as_times(t) / self.step * (1 + 4 * EPSILON))
+        taken = np.floor(_elapsed(t, self.start) / self.step * (1 + 4 * EPSILON))
         if taken.max() > _MOST_STEPS:
             raise InputError(
                 f"t reaches {taken.max():.3g} steps, and the limit is {_MOST_STEPS:g}. "
@@ -67,29 +71,34 @@ class RandomWalk:
         return out[0] if size is None else out
 
 
-def wiener_increments(t: ArrayLike, variance: float = 1.0) -> Marginal:
-    """The law of a Wiener process's increments, from time 0 to t[0], t[0] to t[1], and so on.
+def wiener_increments(t: ArrayLike, variance: float = 1.0, *, start: Any = 0.0) -> Marginal:
+    """The law of a Wiener process's increments, from `start` to t[0], t[0] to t[1], and so on.
 
     They are independent, and each has `variance` times the length of its interval.
 
     >>> wiener_increments([1, 3, 7], variance=2).var
     array([2., 4., 8.])
     """
-    times = as_times(t)
+    times = _elapsed(t, start)
     lengths = np.diff(times, prepend=0.0)
     if lengths.min() < 0:
         raise InputError(f"t goes back in row {np.argmax(lengths < 0)}. Sort the times.")
     return GP(White(0.0))(times, noise=non_negative(variance, "variance") * lengths)
 
 
-def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0) -> Any:
+def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0, *, start: Any = 0.0) -> Any:
     """The log density of Wiener paths `z` at sorted times, as the product over their increments.
 
     >>> round(wiener_logpdf([1, 2], [0, 0]), 6)  # twice the standard normal's, at its peak
     -1.837877
     """
-    increments = wiener_increments(t, variance)
+    increments = wiener_increments(t, variance, start=start)
     values = as_values(z, len(increments), "z")
     if np.isnan(values).any():
         raise InputError("z contains NaN. For a path with gaps, use GP(Wiener())(t).logpdf(z).")
     return increments.logpdf(np.diff(values, prepend=0.0))
+
+
+def _elapsed(t: ArrayLike, start: Any) -> Array:
+    kernel = Wiener(start=start)
+    return kernel.accept(as_points(t, "t"), "t")[:, 0] - kernel.start

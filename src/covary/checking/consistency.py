@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.checking.report import Report
-from covary.checking.search import UNDEFINED
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_floats, as_points
+from covary.inputs import Array, Index, as_floats
+from covary.points import as_points
 
 Builder = Callable[[Array], ArrayLike]
 
@@ -54,7 +54,8 @@ def check_consistency(matrix: Builder, x: ArrayLike | None = None) -> Report:
                 i, j = np.unravel_index(excess.argmax(), excess.shape)
                 reason = (
                     f"the marginals are inconsistent: {action} changes the covariance of points "
-                    f"{rows[i]} and {rows[j]} from {whole[block][i, j]:.9g} to {part[i, j]:.9g}."
+                    f"{rows[i]} and {rows[j]} from {whole[block][i, j]:.9g} to {part[i, j]:.9g}. "
+                    f"The points had shape {points.shape}."
                 )
                 return Report("invalid", reason, points)
     reason = f"{trials} ways to reorder or drop points changed no covariance."
@@ -72,7 +73,7 @@ def _selections(points: Array, rng: np.random.Generator) -> Iterator[tuple[str, 
 
 
 def _random_sets(matrix: Builder, rng: np.random.Generator) -> list[Array]:
-    failures = []
+    failures, accepted = [], []
     for shape in ((_COUNT,), (_COUNT, 1), (_COUNT, 2), (_COUNT, 3)):
         sets: list[Array] = []
         for size in (1.0, 10.0, 0.1, 1e3, 1e-3):
@@ -81,10 +82,14 @@ def _random_sets(matrix: Builder, rng: np.random.Generator) -> list[Array]:
                 with np.errstate(all="ignore"):
                     _build(matrix, points)
                 sets.append(points)
-            except UNDEFINED as error:
+            except (ArithmeticError, IndexError, TypeError, ValueError) as error:
                 failures.append(error)
-        if sets:
+        # On shape (n,), a recipe such as x @ x.T gives one number, which may then be broadcast.
+        if any(np.ptp(_build(matrix, x)[np.triu_indices(_COUNT, 1)]) for x in sets):
             return sets
+        accepted += [sets] if sets else []
+    if accepted:
+        return accepted[0]
     raise InputError(
         f"The function failed on every set of points that was tried: {failures[0]} Give x."
     ) from failures[0]

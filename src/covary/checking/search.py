@@ -7,12 +7,10 @@ import numpy as np
 
 from covary.checking.report import Report
 from covary.checking.witness import refutation
+from covary.errors import KernelError
 from covary.inputs import Array
 from covary.structures import Formula
 from covary.structures.matrices import covariance_matrix
-
-UNDEFINED = (ArithmeticError, IndexError, TypeError, ValueError)
-"""What a user's function may raise at points for which it was not written."""
 
 _LATTICE_SHAPES = {1: (48,), 2: (9, 9), 3: (4, 4, 4), 4: (3, 3, 3, 3)}
 _CLOUD = 32
@@ -39,6 +37,7 @@ def point_sets(formula: Formula, columns: int, low: float, high: float) -> Itera
         for spacing in np.geomspace(2, 1 / 16, 26):
             yield anchor + heading * spacing * ranges * lattice
         yield from clouds(heading)
+        yield anchor + heading * 20 * ranges * rng.random((8 * _CLOUD, columns))
         if high - low < np.inf:
             yield rng.uniform(low, high, (3 * _CLOUD, columns))
         if low < anchor < high:
@@ -86,7 +85,7 @@ def _ranges(formula: Formula, columns: int, anchor: float, heading: int, width: 
     lags = np.append(0, np.geomspace(1e-12, 1e18, 400))
     lags = lags[lags <= width]
     for column, axis in enumerate(heading * np.eye(columns)):
-        with suppress(*UNDEFINED):
+        with suppress(KernelError):
             values = formula(start, start + lags[:, None] * axis)
             # A nugget drops at once, so measure from just beside zero.
             halved = np.flatnonzero(values[2:] < 0.5 * values[1]) + 2

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.checking.report import Report
-from covary.checking.search import UNDEFINED, point_sets, refute_on_ball
+from covary.checking.search import point_sets, refute_on_ball
 from covary.checking.witness import examine
 from covary.errors import DomainError, InputError, KernelError
-from covary.inputs import Array, as_count, as_floats, as_points
+from covary.inputs import Array, as_count, as_floats
 from covary.kernels import Custom, Kernel
+from covary.points import as_points
 from covary.process import GP
 from covary.structures.matrices import rounding_allowance
 
@@ -50,6 +51,11 @@ def check(
     >>> report.valid, round(report.variance, 3)
     (False, -0.828)
     """
+    if isinstance(kernel, GP | type) or not callable(kernel):
+        raise InputError(
+            "check needs a kernel, such as RBF() or gp.kernel, or a function of two points; "
+            f"got {type(kernel).__name__}."
+        )
     kernel = kernel if isinstance(kernel, Kernel) else Custom(kernel)
     points = None if x is None else as_points(x).values
     if dims is not None and as_count(dims, "dims", least=1) > _MOST_DIMS:
@@ -65,8 +71,11 @@ def check(
     try:
         for leaf, seen in leaves:
             leaf.require_columns(len(seen))
-        if points is not None:
-            kernel.require_domain(points)
+        if x is not None:
+            kernel.accept(as_points(x))
+        elif np.isfinite(limits).any():
+            points = np.tile(limits[np.isfinite(limits), None], columns)
+            kernel.accept(as_points(points), "domain")
     except DomainError as error:
         return _outside_domain(kernel, points, columns, str(error))
 
@@ -78,7 +87,7 @@ def check(
         report = Report("valid", "\n  ".join(["it is a covariance by construction.", *lines]))
         return report if x is None else _with_rank(report, GP(kernel)(x).rank, len(as_points(x)))
 
-    if points is not None:
+    if x is not None and points is not None:
         report = examine(kernel.formula, points, rounding_allowance(len(points)))
         if report.rank is None:
             return report
@@ -125,27 +134,30 @@ def _outside_domain(kernel: Kernel, points: Array | None, columns: int, cause: s
 
 def _search(kernel: Kernel, dims: tuple[int, ...], low: float, high: float) -> Report:
     passed: dict[int, int] = {}
-    failure: Exception | None = None
+    failures: dict[int, list[KernelError]] = {}
     for columns in dims:
         with np.errstate(all="ignore"):
             for points in point_sets(kernel.formula, columns, low, high):
                 try:
                     report = examine(kernel.formula, points, _CLEAR_VIOLATION)
-                except UNDEFINED as error:
-                    failure = failure or error
+                except KernelError as error:
+                    failures.setdefault(columns, []).append(error)
                     continue
                 if not report.valid:
                     return _with_scope(report, [d for d in passed if d < columns])
                 passed[columns] = passed.get(columns, 0) + 1
     if not passed:
+        failure = next(iter(failures.values()))[0]
         raise KernelError(
-            f"The function failed on every set of points that was tried: {failure} "
-            "Give x, dims= or domain= to say what it takes."
+            f"The function failed on every set of points that was tried. {failure} "
+            "It must take two points. If only some will do, give x, dims= or domain=."
         ) from failure
     reason = (
         f"{sum(passed.values())} sets of points in dimension {', '.join(map(str, passed))} all "
         "gave covariance matrices. That is evidence, not proof."
     )
+    if skipped := [error for columns in passed for error in failures.get(columns, [])]:
+        reason += f"\n  {len(skipped)} other sets were skipped. {skipped[0]}"
     return Report("no violation found", reason)
 
 

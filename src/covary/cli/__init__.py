@@ -1,6 +1,8 @@
 """The `covary` command."""
 
 import secrets
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,11 +23,27 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 KernelText = Annotated[
     str, Option(help='The covariance, as in Python: "Matern(nu=1.5) + White(0.1)".')
 ]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"covary {cv.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -57,10 +75,10 @@ def sample(
         process = cv.GP(parse_kernel(kernel), parse_mean(mean))
         marginal = process(_parse_grid(grid), noise=noise, method=method)
         job = output.Ensemble(marginal, paths, secrets.randbits(32) if seed is None else seed)
-        output.write(job, out, plot, title=kernel)
         method = marginal.plan("sample").method
         summary = f"{paths:,} x {len(marginal):,} values by the {method} method (exact)"
-        typer.echo(f"Drew {summary}, with --seed {job.seed}.", err=True)
+        typer.echo(f"Drawing {summary}, with --seed {job.seed}.", err=True)
+        output.write(job, out, plot, title=kernel)
 
 
 @app.command()
@@ -79,6 +97,8 @@ def check(
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
+    # Leave by an exception on SIGTERM too, so that unfinished files are removed.
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         yield
     except BrokenPipeError:
@@ -86,6 +106,8 @@ def _plain_errors() -> Iterator[None]:
     except (cv.CovaryError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2) from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _parse_grid(text: str) -> Array:
@@ -93,10 +115,10 @@ def _parse_grid(text: str) -> Array:
         first, last, count = map(float, text.split(":"))
     except ValueError:
         first = last = count = np.nan
-    if not (np.isfinite(last - first) and count >= 1 and count.is_integer()):
+    if not (np.isfinite(last - first) and count >= 1 + (first != last) and count.is_integer()):
         raise cv.InputError(
-            f"--grid must be FIRST:LAST:COUNT with a whole COUNT, as in --grid=-3:3:100; "
-            f"got {text!r}."
+            "--grid must be three plain numbers, FIRST:LAST:COUNT, where COUNT is how many times "
+            f"there are, not their step, as in --grid=-3:3:100; got {text!r}."
         )
     require_memory(48 * count, f"A grid of {count:,.0f} times", "Take fewer.")
     return np.linspace(first, last, int(count))

@@ -21,6 +21,7 @@ _KERNELS = {
     for name, kind in vars(cv).items()
     if inspect.isclass(kind) and issubclass(kind, cv.Kernel) and kind not in (cv.Kernel, cv.Custom)
 }
+_OTHER_NAMES = {"brownian": "Wiener", "gaussian": "RBF", "exponential": "Matern(nu=0.5)"}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 
 
@@ -120,7 +121,7 @@ class _Expression:
     def _look_up(self, name: str, names: Mapping[str, Any]) -> Any:
         if name in names:
             return names[name]
-        lower = {known.lower(): known for known in names}
+        lower = {known.lower(): known for known in names} | _OTHER_NAMES
         close = [lower[match] for match in difflib.get_close_matches(name.lower(), lower, n=1)]
         listed = ", ".join(_KERNELS if self.role == "kernel" else names)
         hint = f"Did you mean {close[0]}?" if close else f"It can use {listed}."

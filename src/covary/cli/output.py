@@ -35,6 +35,10 @@ class Ensemble:
     def batches(self) -> list[slice]:
         return slices(self.size, _BATCH // len(self.marginal))
 
+    @property
+    def is_slow(self) -> bool:
+        return len(self.batches) > 3 or self.marginal.plan("sample").memory > 2**27
+
     def draw(self, batch: slice) -> Array:
         return self.marginal.sample(batch.stop - batch.start, rng=self.seed, first=batch.start)
 
@@ -92,8 +96,8 @@ def _require_disk(size: int, folder: Path) -> None:
         )
 
 
-def _progress(pieces: Sequence[slice], action: str) -> Iterable[slice]:
-    if len(pieces) < 4 or not sys.stderr.isatty():
+def _progress(pieces: Sequence[slice], action: str, *, wanted: bool) -> Iterable[slice]:
+    if not wanted or not sys.stderr.isatty():
         return pieces
     from rich.console import Console
     from rich.progress import track
@@ -105,7 +109,7 @@ def _write_npy(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
     shape = (ensemble.size, len(ensemble.marginal))
     header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
-    for batch in _progress(ensemble.batches, "Drawing"):
+    for batch in _progress(ensemble.batches, "Drawing", wanted=ensemble.is_slow):
         file.write(ensemble.draw(batch).data)
 
 
@@ -113,7 +117,7 @@ def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
     """A row a time and a column a path. Paths come one by one, so they are turned round on disk."""
     times, batches = ensemble.marginal.x, ensemble.batches
     with tempfile.TemporaryFile(dir=spool) as turned:
-        for batch in _progress(batches, "Drawing"):
+        for batch in _progress(batches, "Drawing", wanted=ensemble.is_slow):
             turned.write(np.ascontiguousarray(ensemble.draw(batch).T).data)
 
         def read(rows: slice, batch: slice) -> Array:
@@ -125,7 +129,10 @@ def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
         for part in slices(ensemble.size, _TEXT_BATCH):
             file.write("".join(f",path_{i}" for i in range(part.start, part.stop)).encode())
         file.write(b"\n")
-        for rows in _progress(slices(len(times), _TEXT_BATCH // ensemble.size), "Writing"):
+        pieces = slices(len(times), _TEXT_BATCH // ensemble.size)
+        # Printed rows may end up on the terminal, where a bar would be in their way.
+        wanted = len(pieces) > 3 and (file is not sys.stdout.buffer or file.seekable())
+        for rows in _progress(pieces, "Writing", wanted=wanted):
             if ensemble.size <= _TEXT_BATCH:
                 table = np.hstack([times[rows, None], *(read(rows, batch) for batch in batches)])
                 file.write("".join(_cells(row) + "\n" for row in table).encode())

@@ -148,8 +148,13 @@ def root_smooth_means(layout: Table, back: In3, offset: int, errors: Out2, paths
 
 
 @compiled
-def root_smooth_variances(layout: Table, back: In3, error_root: Out2, out: Out1) -> None:
-    """As `kalman.smooth_variances`. `error_root` is a factor of the smoothed covariance of e."""
+def root_smooth_variances(
+    layout: Table, back: In3, error_root: Out2, out: Out1, with_errors: Out2
+) -> None:
+    """As `kalman.smooth_variances`. `error_root` is a factor of the smoothed covariance of e.
+
+    `with_errors[step]` gets the covariance of e with the process.
+    """
     layout = FIXED if len(FIXED) else layout
     d = layout[0, -1]
     W, M = scratch(d, d), scratch(d + 1, 3 * d + 1)
@@ -166,9 +171,49 @@ def root_smooth_variances(layout: Table, back: In3, error_root: Out2, out: Out1)
         out[k] = 0.0
         for i in range(d):
             out[k] = fma(M[d, i], M[d, i], out[k])
+            total = -0.0
+            for j in range(i + 1):
+                total = fma(W[i, j], M[d, j], total)
+            with_errors[k, i] = total
             for j in range(d, 3 * d + 1):
                 M[i, j] = back[k, i, j]
         _triangulate(M, d, W)
     for i in range(d):
         for j in range(d):
             error_root[i, j] = W[i, j]
+
+
+@compiled
+def root_smooth_covariances(
+    back: In3, noise: In1, with_errors: In2, row: int, carry: Out2, later: Out2, out: Out2
+) -> int:
+    """Fill the upper triangle of `out`, a row for each step of infinite noise, last row first.
+
+    `row` is the first row that is already done, and the new one is returned. `later[:, j]` is the
+    covariance of e with the process at row j, once `carry`, the pending product of B, is applied.
+    """
+    d = len(carry)
+    moved = scratch(1, d)[0]
+    for k in range(len(back) - 1, -1, -1):
+        if noise[k] == math.inf:
+            _premultiply(carry, later, row, moved)
+            row -= 1
+            for i in range(d):
+                later[i, row] = with_errors[k, i]
+                for j in range(d):
+                    carry[i, j] = i == j
+                for j in range(row, len(out)):
+                    out[row, j] = fma(back[k, d, i], later[i, j], out[row, j])
+        _premultiply(back[k], carry, 0, moved)
+    return row
+
+
+@inlined
+def _premultiply(factor: In2, matrix: Out2, first_column: int, moved: Out1) -> None:
+    for j in range(first_column, matrix.shape[1]):
+        for i in range(len(matrix)):
+            moved[i] = 0.0
+            for m in range(len(matrix)):
+                moved[i] = fma(factor[i, m], matrix[m, j], moved[i])
+        for i in range(len(matrix)):
+            matrix[i, j] = moved[i]

@@ -13,9 +13,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary import structures
-from covary.errors import DomainError, InputError, KernelError
-from covary.inputs import Array, as_count, as_points
-from covary.parameters import describe, non_negative, parameter, parametrised, read_parameters
+from covary.errors import DomainError, KernelError
+from covary.inputs import Array, as_count
+from covary.parameters import (
+    describe,
+    non_negative,
+    parameter,
+    parametrised,
+    positive,
+    read_parameters,
+)
+from covary.points import Points, as_dates, as_points
 from covary.structures import Chain, Structure
 from covary.structures.dynamics import Dynamics
 from covary.structures.matrices import covariance_matrix
@@ -50,15 +58,8 @@ class Kernel(ABC):
     def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Array:
         """The matrix of covariances between the points `x` and `y`, or among `x`."""
         rows = as_points(x)
-        columns = rows if y is None else as_points(y, "y")
-        if rows.columns != columns.columns:
-            raise InputError(f"x has {rows.columns} columns, but y has {columns.columns}.")
-        self.require_domain(rows.values)
-        self.require_domain(columns.values, "y")
-        origin = rows.origin if self.is_stationary(rows.columns) else None
-        return covariance_matrix(
-            self.formula, rows.relative_to(origin), columns.relative_to(origin)
-        )
+        others = rows if y is None else as_points(y, "y").matched_to(rows.columns, "y", "the x")
+        return covariance_matrix(self.formula, self.accept(rows), self.accept(others, "y"))
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
         """This kernel on some of the input columns, counted from 0.
@@ -78,11 +79,13 @@ class Kernel(ABC):
         """Whether the covariance depends only on the differences between points."""
         return all(leaf.stationary for leaf, _ in self.leaves(range(columns)))
 
-    def require_domain(self, points: Array, name: str = "x") -> None:
-        """Raise unless this is a covariance function at the points, of shape (n, d)."""
-        for leaf, columns in self.leaves(range(points.shape[1])):
+    def accept(self, points: Points, name: str = "x") -> Array:
+        """The array that `formula` should see. Raises unless the points are in the domain."""
+        count = len(points.columns)
+        for leaf, columns in self.leaves(range(count)):
             leaf.require_columns(len(columns))
-            leaf.require_times(points[:, columns[0]], name)
+            leaf.require_times(points, columns[0], name)
+        return points.for_kernel(stationary=self.is_stationary(count))
 
     def __add__(self, other: "Kernel") -> "Kernel":
         if isinstance(other, Real):
@@ -102,6 +105,9 @@ class Kernel(ABC):
 
     def __rmul__(self, other: float) -> "Kernel":
         return Product.of(_as_factor(other), self)
+
+    def __truediv__(self, divisor: float) -> "Kernel":
+        return self * (1 / positive(divisor, "A kernel's divisor"))
 
 
 def _as_factor(factor: Kernel | float) -> Kernel:
@@ -159,19 +165,28 @@ class Leaf(Kernel):
                     "columns. Give one number, or one per column."
                 )
 
-    def require_times(self, times: Array, name: str) -> None:
-        start, end = self.interval
+    def require_times(self, points: Points, column: int, name: str) -> None:
+        (start, end), times, dated = self.interval, points.values[:, column], points.columns.dated
+
+        def show(time: float) -> str:
+            if dated[column]:
+                return str(np.datetime_as_string(as_dates(time), unit="auto"))
+            return f"{time:.16g}"
+
         if start > -math.inf and times.min() < start:
-            row, remedy = np.argmax(times < start), "start="
-            where = "at negative time" if start == 0 else f"before its start, {start:g}"
+            row, remedy, where = (
+                np.argmax(times < start),
+                "start=",
+                f"before its start, {show(start)}",
+            )
+            where = "at negative time" if start == 0 and not dated[column] else where
         elif end < math.inf and times.max() > end:
-            row, remedy = np.argmax(times > end), "end="
-            where = f"after its end, {end:g}"
+            row, remedy, where = np.argmax(times > end), "end=", f"after its end, {show(end)}"
         else:
             return
         raise DomainError(
             f"The {type(self).__name__} process is not defined {where}, but {name} is "
-            f"{float(times[row])} in row {row}. Shift the times, or set {remedy} on the kernel."
+            f"{show(times[row])} in row {row}. Shift the times, or set {remedy}."
         )
 
 

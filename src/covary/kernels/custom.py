@@ -55,7 +55,11 @@ class Custom(Scaled):
         return self.variance * values.reshape(gaps.shape)
 
     def _one_by_one(self, left: Array, right: Array) -> Array:
-        values = [self.function(a.copy(), b.copy()) for a, b in zip(left, right, strict=True)]
+        try:
+            values = [self.function(a.copy(), b.copy()) for a, b in zip(left, right, strict=True)]
+        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+            given = "numbers" if left.ndim == 1 else f"arrays of shape {left.shape[1:]}"
+            raise KernelError(f"The covariance function failed on two {given}: {error}.") from error
         if np.size(values[0]) != 1 or np.asarray(values[0]).dtype.kind not in "biuf":
             raise KernelError(
                 f"The covariance function gave {values[0]!r} for the points {left[0]} and "
@@ -65,12 +69,14 @@ class Custom(Scaled):
 
     def _all_at_once(self, left: Array, right: Array, gaps: Array) -> Array | None:
         """One call on all the pairs, if the function takes that and single calls agree with it."""
-        try:
-            values = np.asarray(self.function(left.copy(), right.copy()))
-        except Exception:  # a function of single points may fail in any way
-            return None
-        if values.shape != gaps.shape or values.dtype.kind not in "biuf":
-            return None
+        # A few come first, as a function that takes outer products would square their number.
+        for count in (min(_PROBES, len(gaps)), len(gaps)):
+            try:
+                values = np.asarray(self.function(left[:count].copy(), right[:count].copy()))
+            except Exception:  # a function of single points may fail in any way
+                return None
+            if values.shape != (count,) or values.dtype.kind not in "biuf":
+                return None
         spread = np.linspace(0, len(gaps) - 1, _PROBES).astype(int)
         probes = [*spread, gaps.argmin(), gaps.argmax(), values.argmin(), values.argmax()]
         single = self._one_by_one(left[probes], right[probes])

@@ -7,7 +7,7 @@ import numpy as np
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import differences, distance
-from covary.parameters import PerColumn, parameter, parametrised, per_column, positive
+from covary.parameters import PerColumn, length, parameter, parametrised, per_column, positive
 from covary.structures import Features, Structure
 from covary.structures.dynamics import Oscillation
 
@@ -38,7 +38,7 @@ class Periodic(Scaled):
 class Cosine(Scaled):
     """A sinusoid of unknown amplitude and phase: v cos(2 pi (s - t) / period). One column."""
 
-    period: float = parameter(positive, default=1.0)
+    period: float = parameter(length, default=1.0)
 
     stationary = True
     max_columns = 1
@@ -68,7 +68,7 @@ class Oscillator(Scaled):
     not at all if `quality` is 0.5 or less.
     """
 
-    period: float = parameter(positive, default=1.0)
+    period: float = parameter(length, default=1.0)
     quality: float = parameter(positive, default=1.0)
 
     stationary = True

@@ -88,30 +88,39 @@ class Conditional(Law):
             self._sampler.draw(out, key, first)
             return
         old = self.data.prior.sites
+        noise = old.noise + self._predictor.rounding()
         for batch in slices(len(out), BATCH // self._joint.count):  # Matheron's rule
             joint = np.empty((len(out[batch]), self._joint.count))
             self._joint.draw(joint, key, first + batch.start)
             observed = joint[:, : len(old)].copy()
-            if old.noise.any():
-                add_normals(observed, old.noise, key, Stream.DATA_NOISE, first + batch.start)
+            if noise.any():
+                add_normals(observed, noise, key, Stream.DATA_NOISE, first + batch.start)
             np.subtract(joint[:, len(old) :], self._predict(observed), out=out[batch])
 
     def score(self, paths: Array) -> Score:
-        if not self._needs_matrix:
-            score = self._score_with_data(paths)
-            # Two densities can be divided only if they leave out the same determined points.
-            if not score.pivoted:
-                return score
-        return self.score_by(self._factor(self.sites.noise).whiten, paths)
-
-    def _score_with_data(self, paths: Array) -> Score:
-        data, joint = self.data, self.data.prior.join(self.query)
+        if self._needs_matrix:
+            return self._score_by_matrix(paths)
+        data = self.data.independent
+        if data is None:
+            return self.query.score(paths)
+        joint = data.prior.join(self.query)
         scores = [
             joint.score(np.hstack([np.tile(data.values, (len(paths[batch]), 1)), paths[batch]]))
             for batch in slices(len(paths), BATCH // joint.count)
         ]
         logpdf = np.concatenate([score.logpdf for score in scores]) - data.score.logpdf
-        return scores[0]._replace(logpdf=logpdf, rank=scores[0].rank - data.score.rank)
+        old, new = np.split(joint.sites.rows_at(scores[0].determined), [data.prior.count])
+        if (old & (data.prior.noise == 0)).any():
+            # The solver kept new points in the place of data, so the densities do not divide.
+            # The new points that it dropped still add nothing, and seldom leave many.
+            keep, possible = ~new | (self.noise > 0), np.isfinite(logpdf)
+            logpdf[possible] = 0
+            if keep.any():
+                logpdf += self.subset(keep)._score_by_matrix(paths[:, keep]).logpdf
+        return Score(logpdf, max(0, scores[0].rank - data.score.rank))
+
+    def _score_by_matrix(self, paths: Array) -> Score:
+        return self.score_by(self._factor(self.sites.noise).whiten, paths)
 
     def _predict(self, observed: Array) -> Array:
         mean, overlap = self._predictor.mean(observed), self._overlap
@@ -135,8 +144,8 @@ class Conditional(Law):
         covariance, overlap = self._predictor.covariance(), self._overlap
         covariance[overlap.new] *= (1 - overlap.share)[:, None]
         covariance[:, overlap.new] *= 1 - overlap.share
-        for rows in slices(len(covariance), 64):  # rounding may have left it asymmetric
-            covariance[rows.start :, rows] = covariance[rows, rows.start :].T
+        for rows in slices(len(covariance), 64):
+            covariance[rows.stop :, rows] = covariance[rows, rows.stop :].T
             corner = np.triu(covariance[rows, rows])
             covariance[rows, rows] = corner + corner.T
         np.fill_diagonal(covariance, self._site_variance)

@@ -29,6 +29,14 @@ class Data:
         """One merged value a site, less the mean: shape (1, sites)."""
         return self.prior.sites.merge(self.values - self.prior.mean)[None]
 
+    @cached_property
+    def independent(self) -> "Data | None":
+        """The same without the determined points, if that leaves any."""
+        keep = ~self.prior.sites.rows_at(self.score.determined)
+        if keep.all():
+            return self
+        return Data(self.prior.subset(keep), self.values[keep]) if keep.any() else None
+
     def by_method(self, method: str | None) -> "Data":
         old = self.prior
         if method == old.method:
@@ -69,7 +77,8 @@ def observe(
             f"{name(np.sort([twin, clashes[0]]))}. Give noise=, or drop one of them."
         )
     raise ConflictError(
-        f"y conflicts with the model at {name(impossible)}. There the model and the other rows "
-        "determine the value, to rounding, and it is another. Give noise=, or more of it, or take "
-        "a rougher kernel or a shorter length scale."
+        f"y conflicts with the model at {name(impossible)}. The model and the other rows leave no "
+        f"doubt there: {'the first' if len(impossible) > 1 else 'it'} must be "
+        f"{data.score.required[0]:.10g}. Give noise=, or more of it, or change the mean, or take a "
+        "kernel that allows rougher paths."
     )

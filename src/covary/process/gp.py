@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from covary import inputs
 from covary.compiled.normals import new_key
 from covary.errors import InputError
-from covary.inputs import Array, Points, Seed
+from covary.inputs import Array, Seed
 from covary.kernels import Kernel
 from covary.means import Mean, as_mean, mean_at
 from covary.memory import require_memory
 from covary.planner import Plan
+from covary.points import Columns, Points, as_points
 from covary.process.conditional import Conditional
 from covary.process.data import Data, observe
 from covary.process.law import Law
@@ -45,8 +46,8 @@ class GP:
     def __init__(self, kernel: Kernel, mean: Mean = 0.0) -> None:
         if not isinstance(kernel, Kernel):
             raise InputError(
-                "kernel must be a kernel, such as Matern(nu=1.5), or Custom(function) for a "
-                f"function of your own; got {kernel!r}."
+                "kernel must be a kernel, such as Matern() with its brackets, or "
+                f"Custom(function) for a function of your own; got {kernel!r}."
             )
         self._kernel, self._mean = kernel, as_mean(mean)
 
@@ -61,8 +62,8 @@ class GP:
     def __call__(
         self,
         x: ArrayLike,
-        noise: ArrayLike | None = None,
         *,
+        noise: ArrayLike | None = None,
         yerr: ArrayLike | None = None,
         method: str | None = None,
     ) -> "Marginal":
@@ -78,18 +79,17 @@ class GP:
         method
             "diagonal", "low_rank", "markov" or "dense". Left out, the fastest that is exact.
         """
-        return Marginal(self, inputs.as_points(x), noise, yerr, method)
+        return Marginal(self, self._matched(as_points(x)), noise, yerr, method)
 
     def __repr__(self) -> str:
         mean = getattr(self._mean, "__name__", self._mean)
         return f"GP({self._kernel!r}{'' if mean == 0 else f', mean={mean}'})"
 
-    def _origin(self, points: Points) -> Array | None:
-        return points.origin if self._kernel.is_stationary(points.columns) else None
+    def _matched(self, points: Points) -> Points:
+        return points
 
     def _prior(self, points: Points, noise: Array, method: str | None) -> Prior:
-        self._kernel.require_domain(points.values)
-        rows = points.relative_to(self._origin(points))
+        rows = self._kernel.accept(points)
         return Prior(self._kernel, rows, mean_at(self._mean, points), noise, method)
 
     def _data(self, method: str | None) -> Data | None:
@@ -105,9 +105,9 @@ class Posterior(GP):
         The process before any of the observations.
     """
 
-    def __init__(self, prior: GP, data: Data, origin: Array | None) -> None:
+    def __init__(self, prior: GP, data: Data, columns: Columns) -> None:
         super().__init__(prior.kernel, prior.mean)
-        self.prior, self._observed, self._data_origin = prior, data, origin
+        self.prior, self._observed, self._columns = prior, data, columns
 
     @property
     def kernel(self) -> Kernel:
@@ -120,17 +120,11 @@ class Posterior(GP):
     def __repr__(self) -> str:
         return f"<Posterior of {self.prior!r}, given {self._observed.prior.count:,} observations>"
 
-    def _origin(self, points: Points) -> Array | None:
-        return self._data_origin
+    def _matched(self, points: Points) -> Points:
+        return points.matched_to(self._columns, "x", "the data")
 
     def _prior(self, points: Points, noise: Array, method: str | None) -> Prior:
-        known = self._observed.prior
-        if points.columns != known.rows.shape[1]:
-            raise InputError(
-                f"x has shape {points.as_given.shape}, but the data have {known.rows.shape[1]} "
-                f"input columns. Give shape (n, {known.rows.shape[1]}), with one row a point."
-            )
-        return super()._prior(points, noise, method or known.method)
+        return super()._prior(points, noise, method or self._observed.prior.method)
 
     def _data(self, method: str | None) -> Data:
         return self._observed.by_method(method)
@@ -258,4 +252,4 @@ class Marginal:
         data = observe(self._prior, values, missing, earlier=self._data)
         process = self._process
         prior = process.prior if isinstance(process, Posterior) else process
-        return Posterior(prior, data, process._origin(self._points))
+        return Posterior(prior, data, self._points.columns)

@@ -17,6 +17,8 @@ from covary.solvers.protocol import Whitened
 
 Mask = NDArray[np.bool_]
 
+_NO_ROWS = np.empty(0, dtype=np.intp)
+
 BATCH = 32 * TILE
 """How many values are held at once where paths cannot be made in their place."""
 
@@ -28,19 +30,22 @@ class Score(NamedTuple):
     ----------
     rank
         How many rows are not determined.
+    determined
+        The sites whose values follow from the others'.
     clashes
         Noise-free rows that differ from an earlier one at the same point.
     impossible
         Other rows whose values the model rules out.
-    pivoted
-        Whether the solver chose which points to call determined.
+    required
+        The values that it has for those.
     """
 
     logpdf: Array
     rank: int
-    clashes: Index
-    impossible: Index
-    pivoted: bool
+    determined: Index = _NO_ROWS
+    clashes: Index = _NO_ROWS
+    impossible: Index = _NO_ROWS
+    required: Array = np.empty(0)
 
 
 class Law(ABC):
@@ -100,7 +105,7 @@ class Law(ABC):
         merged = sites.merge(residuals)
         logpdf: Array = np.zeros(len(paths))
         rank = len(sites)
-        clashes = impossible = np.empty(0, dtype=np.intp)
+        clashes: Index = _NO_ROWS
         if sites.repeats:
             logpdf, exact_rows, deviations = sites.scatter(residuals, merged)
             rank = self.count - len(exact_rows) + int((sites.noise == 0).sum())
@@ -111,12 +116,15 @@ class Law(ABC):
         squares = np.einsum("ij,ij->i", white.residuals, white.residuals)
         free = len(sites) - len(white.determined)
         logpdf -= 0.5 * (squares + white.log_det + free * math.log(math.tau))
-        if len(white.determined):
-            tolerance = 10 * white.slack * self._amplitude(paths) + self._rounding(paths)
-            wrong = abs(white.misfit) > tolerance
-            logpdf[wrong.any(axis=1)] = -np.inf
-            impossible = np.sort(sites.first_rows[white.determined[wrong[0]]])
-        return Score(logpdf, rank - len(white.determined), clashes, impossible, white.pivoted)
+        score = Score(logpdf, rank - len(white.determined), white.determined, clashes)
+        if not len(white.determined):
+            return score
+        tolerance = 10 * white.slack * self._amplitude(paths) + self._rounding(paths)
+        wrong = abs(white.misfit) > tolerance
+        logpdf[wrong.any(axis=1)] = -np.inf
+        rows, misfit = sites.first_rows[white.determined[wrong[0]]], white.misfit[0, wrong[0]]
+        order = np.argsort(rows)
+        return score._replace(impossible=rows[order], required=(paths[0, rows] - misfit)[order])
 
     def _rounding(self, paths: Array) -> Array:
         return 8 * EPSILON * (abs(paths).max(axis=1, keepdims=True) + abs(self.mean).max())

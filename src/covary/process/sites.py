@@ -54,6 +54,11 @@ class Sites:
         """From one value a site to one a row, along the last axis."""
         return values if self.index is None else values.take(self.index, axis=-1)
 
+    def rows_at(self, sites: Index) -> NDArray[np.bool_]:
+        chosen = np.zeros(len(self), dtype=bool)
+        chosen[sites] = True
+        return self.spread(chosen)
+
     def merge(self, values: Array) -> Array:
         """From one observation a row to one a site, along the last axis."""
         if self.index is None:

@@ -54,10 +54,6 @@ class Cholesky:
             np.fill_diagonal(self.factor[self.rank :, self.rank :], 1)
         self.order, self.scale = order, scale
 
-    @property
-    def truncated(self) -> bool:
-        return self.rank < len(self.order)
-
     def draw(self, out: Array, key: int, first: int) -> None:
         from scipy.linalg import blas
 
@@ -68,7 +64,7 @@ class Cholesky:
         batch, last = max(128, TILE // 8 // len(self.order)), first + len(out)
         for start in range(first - first % batch, last, batch):
             normals = normal_rows(key, Stream.DENSE, start, batch, self.rank).T
-            if self.truncated:
+            if self.rank < len(self.order):
                 paths = blas.dgemm(1.0, self.factor[:, : self.rank], normals)
             else:
                 paths = blas.dtrmm(1.0, self.factor, normals, lower=1, overwrite_b=1)
@@ -84,7 +80,6 @@ class Cholesky:
             determined=np.concatenate([self.order[rank:], self.certain]),
             misfit=np.hstack([solved[:, rank:] * self.scale[rank:], paths[:, self.certain]]),
             slack=np.append(np.sqrt(self.tolerance) * self.scale[rank:], 0.0 * self.certain),
-            pivoted=self.truncated,
         )
 
     def forward(self, rows: Array) -> Array:

@@ -90,6 +90,9 @@ class _Kriging:
             blas.dgemm(-1.0, root.T, root.T, 1.0, covariance.T, trans_a=1, overwrite_c=1)
         return covariance
 
+    def rounding(self) -> Array:
+        return np.zeros(1)
+
     def magnitude(self) -> Array:
         return variances(self.solver.formula, self.points)
 

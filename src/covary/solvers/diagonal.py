@@ -42,5 +42,8 @@ class _Nothing:
     def covariance(self) -> Array:
         return new_matrix(self.count, self.count)
 
+    def rounding(self) -> Array:
+        return np.zeros(1)
+
     def magnitude(self) -> Array:
         return np.zeros(self.count)

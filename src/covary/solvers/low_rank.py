@@ -19,27 +19,29 @@ from covary.solvers.protocol import Predictor, Solver, Whitened, tie_breaks
 from covary.structures import Features
 
 _ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
-_MARGIN = 1e3  # a constraint counts as exact only if it stands this far above the base's slack
+_MARGIN = 30  # a constraint counts as exact only if it stands this far above the base's slack
 
 
-class _Weights(NamedTuple):
-    """The factorisation. Points that the base determines are exact constraints on the weights.
+class _Regression(NamedTuple):
+    """The weights, given the points that the base leaves free."""
 
-    weights = pinned @ `pinned_basis` + free @ `free_basis`, where the `kept` constraints fix
-    `pinned`, and least squares finds `free`.
-    """
+    orthogonal: Array
+    """Q' of the whitened features, with the prior's rows beneath."""
+    spread: Array
+    """The weights are their mean plus u @ spread, for a standard normal u."""
+    log_det: float
 
-    features: Array
-    base: Whitened
+
+class _Constraints(NamedTuple):
+    """The weights, given also the points that the base determines, which fix a part of u."""
+
     kept: Index
     dropped: Index
     slack: Array
-    to_pinned: Array
-    pinned_basis: Array
-    orthogonal: Array
-    spread: Array
-    """spread' spread is the posterior covariance of the weights."""
-    log_det: float
+    triangle: Array
+    """Takes the fixed part of u to its misfit at the kept points."""
+    fixed_spread: Array
+    free_spread: Array
 
 
 @dataclass(frozen=True)
@@ -65,59 +67,71 @@ class LowRank:
         return self.regress(paths)[1]
 
     def predictor(self, points: Array) -> Predictor:
-        return _Regression(self, self.base.predictor(points), self.features.at(points))
+        return _Kriging(self, self.base.predictor(points), self.features.at(points))
 
     def regress(self, paths: Array) -> tuple[Array, Whitened]:
         """Each path's posterior mean weights, and what is left of it. May overwrite `paths`."""
-        w, base = self.weights, self.base.whiten(paths)
-        pinned = rowwise_product(base.misfit[:, w.kept], w.to_pinned)
-        weights = rowwise_product(pinned, w.pinned_basis)
-        residuals = np.hstack([base.residuals, np.zeros((len(paths), len(w.spread))), pinned])
-        if len(w.kept):
-            add_product(residuals, 0, -weights, np.ascontiguousarray(w.base.residuals))
-        misfit = base.misfit[:, w.dropped] - rowwise_product(weights, w.base.misfit[:, w.dropped])
-        projection = rowwise_product(residuals[:, : w.orthogonal.shape[1]], w.orthogonal.T)
-        add_product(residuals, 0, -projection, w.orthogonal)
-        weights += rowwise_product(projection, w.spread)
-        pivoted = base.pivoted or (len(w.kept) > 0 and len(w.dropped) > 0)
-        determined, slack = base.determined[w.dropped], w.slack[w.dropped]
-        return weights, Whitened(residuals, w.log_det, determined, misfit, slack, pivoted)
+        base, fit, exact = self.base.whiten(paths), self._regression, self.constraints
+        residuals = np.hstack([base.residuals, np.zeros((len(paths), self.features.rank))])
+        projection = rowwise_product(residuals, fit.orthogonal.T)
+        add_product(residuals, 0, -projection, fit.orthogonal)
+        weights = rowwise_product(projection, fit.spread)
+        if not len(base.determined):
+            return weights, base._replace(residuals=residuals, log_det=fit.log_det)
+
+        effects, inverse = self._whitened.misfit, np.linalg.inv(exact.triangle)
+        fixed = np.zeros((len(paths), len(exact.kept)))
+        for _ in range(3):  # refining wins back the digits that collinear features lose
+            left = base.misfit[:, exact.kept] - rowwise_product(weights, effects[:, exact.kept])
+            step = rowwise_product(left, inverse)
+            fixed += step
+            weights += rowwise_product(step, exact.fixed_spread)
+        effects = effects[:, exact.dropped]
+        misfit = base.misfit[:, exact.dropped] - rowwise_product(weights, effects)
+        misfit[abs(misfit) < _ROUNDING * rowwise_product(abs(weights), abs(effects))] = 0
+        return weights, Whitened(
+            np.hstack([residuals, fixed]),
+            fit.log_det + 2 * float(np.log(abs(exact.triangle.diagonal())).sum()),
+            base.determined[exact.dropped],
+            misfit,
+            exact.slack[exact.dropped],
+        )
 
     @cached_property
-    def weights(self) -> _Weights:
-        from scipy.linalg import qr, solve_triangular
+    def values(self) -> Array:
+        return self.features.at(self.points)
 
-        features = self.features.at(self.points)
-        base = self.base.whiten(features.copy())
-        lengths = np.linalg.norm(features[:, base.determined], axis=0)
-        slack = _MARGIN * base.slack + _ROUNDING * lengths
+    @cached_property
+    def _whitened(self) -> Whitened:
+        return self.base.whiten(self.values.copy())
+
+    @cached_property
+    def _regression(self) -> _Regression:
+        from scipy.linalg import solve_triangular
+
+        prior = np.eye(self.features.rank)
+        orthogonal, root, order = _stiff_qr(np.hstack([self._whitened.residuals, prior]))
+        log_det = self._whitened.log_det + 2 * float(np.log(abs(root.diagonal())).sum())
+        return _Regression(orthogonal, solve_triangular(root, prior[order], trans="T"), log_det)
+
+    @cached_property
+    def constraints(self) -> _Constraints:
+        from scipy.linalg import qr
+
+        base, spread = self._whitened, self._regression.spread
+        if not len(base.determined):
+            none = base.determined
+            return _Constraints(none, none, base.slack, np.eye(0), spread[:0], spread)
+        sizes = np.linalg.norm(abs(spread) @ abs(self.values[:, base.determined]), axis=0)
+        slack = _MARGIN * base.slack + _ROUNDING * sizes
         units = np.where(slack > 0, slack, 1.0) * tie_breaks(len(slack))
-        basis, triangle, order = qr(base.misfit / units, pivoting=True, check_finite=False)
-        count = int((abs(triangle.diagonal()) > 1).sum())
+        effects = spread @ base.misfit / units
+        rows = np.argsort(-np.linalg.norm(effects, axis=1))  # as in _stiff_qr
+        basis, triangle, order = qr(effects[rows], pivoting=True, check_finite=False)
+        count, spread = int((abs(triangle.diagonal()) > 1).sum()), basis.T @ spread[rows]
         kept, dropped = order[:count], order[count:]
-        constraints = triangle[:count, :count] * units[kept]
-        pinned_basis, free_basis = basis.T[:count], basis.T[count:]
-
-        whitened = free_basis @ base.residuals if count else base.residuals
-        orthogonal, precision_root, columns = _stiff_qr(
-            np.hstack([whitened, np.eye(len(whitened))])
-        )
-        spread = solve_triangular(precision_root, free_basis[columns], trans="T")
-        pivots = np.concatenate([constraints.diagonal(), precision_root.diagonal()])
-        log_det = base.log_det + 2 * float(np.log(abs(pivots)).sum())
-        to_pinned = solve_triangular(constraints, np.eye(count))
-        return _Weights(
-            features,
-            base,
-            kept,
-            dropped,
-            slack,
-            to_pinned,
-            pinned_basis,
-            orthogonal,
-            spread,
-            log_det,
-        )
+        triangle = triangle[:count, :count] * units[kept]
+        return _Constraints(kept, dropped, slack, triangle, spread[:count], spread[count:])
 
 
 def _stiff_qr(design: Array) -> tuple[Array, Array, Index]:
@@ -140,7 +154,7 @@ def _stiff_qr(design: Array) -> tuple[Array, Array, Index]:
 
 
 @dataclass(frozen=True)
-class _Regression:
+class _Kriging:
     """Universal kriging: the features' fit, plus the base's prediction of what that leaves."""
 
     solver: LowRank
@@ -150,7 +164,7 @@ class _Regression:
     def mean(self, paths: Array) -> Array:
         weights, _ = self.solver.regress(paths.copy())
         residuals = paths.copy()
-        add_product(residuals, 0, -weights, self.solver.weights.features)
+        add_product(residuals, 0, -weights, self.solver.values)
         mean = np.ascontiguousarray(self.base.mean(residuals))
         add_product(mean, 0, weights, self.features)
         return mean
@@ -163,11 +177,14 @@ class _Regression:
         add_product(covariance, 0, np.ascontiguousarray(self._root.T), self._root)
         return covariance
 
+    def rounding(self) -> Array:
+        return self.base.rounding()
+
     def magnitude(self) -> Array:
         # Features are subtracted before they are squared, so they leave far less behind.
         return self.base.magnitude() + _ROUNDING**2 / EPSILON * (self.features**2).sum(axis=0)
 
     @cached_property
     def _root(self) -> Array:
-        weights = self.solver.weights
-        return weights.spread @ (self.features - self.base.mean(weights.features))
+        unexplained = self.features - self.base.mean(self.solver.values)
+        return self.solver.constraints.free_spread @ unexplained

@@ -26,8 +26,6 @@ class Whitened(NamedTuple):
         How far each path is from those values: shape (paths, determined).
     slack
         At each determined point, the largest standard deviation that would have counted as zero.
-    pivoted
-        Whether the solver chose which points to call determined.
     """
 
     residuals: Array
@@ -35,7 +33,6 @@ class Whitened(NamedTuple):
     determined: Index
     misfit: Array
     slack: Array
-    pivoted: bool = False
 
 
 class Predictor(Protocol):
@@ -46,7 +43,11 @@ class Predictor(Protocol):
 
     def variance(self) -> Array: ...
 
-    def covariance(self) -> Array: ...
+    def covariance(self) -> Array:
+        """Only the upper triangle need be right."""
+
+    def rounding(self) -> Array:
+        """Any variance that `mean` allows the observations for their rounding."""
 
     def magnitude(self) -> Array:
         """The variances that `covariance` subtracts from, which set its rounding error."""

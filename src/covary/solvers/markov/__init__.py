@@ -51,11 +51,11 @@ class Markov:
             add_normals(out, self.diagonal, key, Stream.WHITE, first)
 
     def whiten(self, paths: Array) -> Whitened:
-        scale, slack = np.empty(len(self.points)), None
-        for run, _, root in self._timeline().filter(paths, scale):
+        timeline, scale, slack = self._timeline(), np.empty(len(self.points)), None
+        for run, _, root in timeline.filter(paths, scale):
             if root is not None:
                 slack = np.zeros(len(scale)) if slack is None else slack
-                slack[run.span] = np.sqrt(run.floor)
+                slack[run.span] = np.sqrt(timeline.floor(run))
         return from_innovations(paths, scale, slack)
 
     def predictor(self, points: Array) -> Predictor:

@@ -7,12 +7,17 @@ import numpy as np
 
 from covary.compiled.kalman import smooth_means, smooth_variances
 from covary.compiled.layouts import tuned
-from covary.compiled.square_root import back_shape, root_smooth_means, root_smooth_variances
-from covary.compiled.threads import TILE, prefetch, slices
-from covary.inputs import Array
+from covary.compiled.square_root import (
+    back_shape,
+    root_smooth_covariances,
+    root_smooth_means,
+    root_smooth_variances,
+)
+from covary.compiled.threads import prefetch
+from covary.inputs import EPSILON, Array
 from covary.solvers.markov.timeline import Timeline
 from covary.solvers.protocol import Predictor
-from covary.structures.matrices import covariance_matrix, variances
+from covary.structures.matrices import new_matrix, variances
 
 # Bryson-Frazier's relative error grows as the square of the ratio of variance to noise.
 _DELICATE = 1e-4
@@ -30,8 +35,7 @@ def smoother_for(data: Timeline, points: Array) -> Predictor:
 
 class _Smoother(ABC):
     def __init__(self, data: Timeline, points: Array) -> None:
-        assert data.structure.rest
-        self.data, self.points, self.formula = data, points, data.structure.rest
+        self.data, self.points = data, points
         before = np.searchsorted(data.times, points[:, data.structure.time_column], side="right")
         self.is_new = np.zeros(len(data.points) + len(points), dtype=bool)
         self.is_new[before + np.arange(len(points))] = True
@@ -57,15 +61,14 @@ class _Smoother(ABC):
         return out[self.is_new]
 
     def covariance(self) -> Array:
-        formula = self.formula
-        covariance = covariance_matrix(formula, self.points, self.points)
-        for rows in slices(len(self.points), 64 * TILE // len(self.is_new)):
-            with_data = covariance_matrix(formula, self.points[rows], self.data.points)
-            covariance[rows] -= self.mean(with_data)
-        return covariance
+        return _RootSmoother(self.data, self.points).covariance()
+
+    def rounding(self) -> Array:
+        return np.zeros(1)
 
     def magnitude(self) -> Array:
-        return variances(self.formula, self.points)
+        assert self.data.structure.rest
+        return self.data.resolution**2 / EPSILON * variances(self.data.structure.rest, self.points)
 
     @abstractmethod
     def forward(self, paths: Array) -> list[Array]:
@@ -111,10 +114,29 @@ class _RootSmoother(_Smoother):
             self.timeline.sweep(root_smooth_means, (back,), span, states, paths)
 
     def backward_variances(self, out: Array) -> None:
+        for _ in self._second_moments(out):
+            pass
+
+    def covariance(self) -> Array:
+        size, row = self.timeline.size, len(self.points)
+        out, carry, later = new_matrix(row, row), np.eye(size), np.zeros((size, row))
+        self.kept = self.kept or self.forward(np.zeros((1, len(self.is_new))))
+        for span, back, with_errors in self._second_moments(np.empty(len(self.is_new))):
+            noise = self.timeline.noise[span]
+            row = root_smooth_covariances(back, noise, with_errors, row, carry, later, out)
+        return out
+
+    def rounding(self) -> Array:
+        runs = map(self.timeline.factored_run, self.timeline.spans)
+        return np.concatenate([self.timeline.rounding(run) for run in runs])[~self.is_new]
+
+    def _second_moments(self, out: Array) -> Iterator[tuple[slice, Array, Array]]:
         loop = tuned(root_smooth_variances, self.timeline.blocks, len(out))
         root = np.eye(self.timeline.size)
         for span, back in self._backwards():
-            loop(self.timeline.layout, back, root, out[span])
+            with_errors = np.empty((len(back), len(root)))
+            loop(self.timeline.layout, back, root, out[span], with_errors)
+            yield span, back, with_errors
 
     def _backwards(self) -> Iterator[tuple[slice, Array]]:
         timeline = self.timeline

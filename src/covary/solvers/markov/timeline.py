@@ -18,7 +18,6 @@ from covary.inputs import EPSILON, Array
 from covary.structures import Structure
 
 _DELICATE = 1e-6  # below this ratio of noise to variance, the plain filter loses too many digits
-_RESOLUTION = 16 * EPSILON  # a standard deviation this far below the prior's is rounding error
 _NO_RECORD = np.empty((0, 0, 0))
 
 
@@ -32,11 +31,6 @@ class Run(NamedTuple):
     noise: Array
     prior_variance: Array
 
-    @property
-    def floor(self) -> Array:
-        """The variance at which an observation is determined. One with noise never is."""
-        return np.where(self.noise > 0, 0.0, _RESOLUTION**2 * self.prior_variance)
-
 
 class Timeline:
     def __init__(self, structure: Structure, points: Array, noise: Array) -> None:
@@ -44,6 +38,9 @@ class Timeline:
         self.times = points[:, structure.time_column]
         self.blocks = sum((chain.blocks for chain in structure.chains), ())
         self.layout, self.size = layout_of(self.blocks), sum(self.blocks)
+        # A standard deviation this far below the prior's is rounding error. Each derivative in
+        # the state is a difference of values, and magnifies that error.
+        self.resolution = 16 * EPSILON * 4.0 ** (max(self.blocks) - 1)
         # The odd length keeps the rows of A and Q from competing for the same cache lines.
         self.spans = slices(len(points), max(256, 2 * TILE // int(self.layout[1, -1] + 2)) | 8)
 
@@ -69,6 +66,19 @@ class Timeline:
         return (
             self.noise[span] if len(self.noise) > 1 else np.full(len(self.times[span]), self.noise)
         )
+
+    def floor(self, run: Run) -> Array:
+        """The variance at which an observation is determined. One with noise never is."""
+        return np.where(run.noise > 0, 0.0, self.resolution**2 * run.prior_variance)
+
+    def rounding(self, run: Run) -> Array:
+        """The variance of a noise-free value's rounding, where it matters, in a factored run.
+
+        That is after a step too short to resolve. Taken as exact, the error would pass for a huge
+        derivative.
+        """
+        floor, fresh = self.floor(run), ((run.weights * run.Q[self.layout[1, :-1]]) ** 2).sum(0)
+        return np.where(fresh < floor, floor / 64, 0.0)
 
     def factored_run(self, span: slice) -> Run:
         """The run with G in place of Q."""
@@ -102,10 +112,9 @@ class Timeline:
             yield run, cross, root
 
     def filter_roots(self, run: Run, root: Array, scale: Array, back: Array = _NO_RECORD) -> Array:
-        cross = np.empty((len(scale), self.size))
-        tuned(root_filter, self.blocks, len(scale))(
-            self.layout, run.A, run.Q, run.weights, run.noise, run.floor, root, cross, scale, back
-        )
+        cross, noise = np.empty((len(scale), self.size)), run.noise + self.rounding(run)
+        model = (self.layout, run.A, run.Q, run.weights, noise, self.floor(run))
+        tuned(root_filter, self.blocks, len(scale))(*model, root, cross, scale, back)
         return cross
 
     def sweep(

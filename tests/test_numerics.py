@@ -214,6 +214,11 @@ def test_a_smooth_markov_path_sampled_more_finely_than_floats_resolve(nu):
     assert_allclose(outside.sample(400, rng=1).std(axis=0), outside.std, rtol=0.2)
 
 
+def test_half_a_period_determines_a_cosine():
+    posterior = cv.GP(cv.Cosine())([0.5, 1.5], noise=[0, 1e-5]).condition([-2, -2.001])
+    assert (posterior([3]).rank, posterior([3]).logpdf(2)) == (0, pytest.approx(0, abs=1e-12))
+
+
 def test_an_exact_parabola_on_calendar_years():
     x = np.arange(1990.0, 2020)
     marginal, y = cv.GP(QUADRATIC)(x), (x - 1990) ** 2

@@ -96,6 +96,8 @@ class Conditional(Law):
             if noise.any():
                 add_normals(observed, noise, key, Stream.DATA_NOISE, first + batch.start)
             np.subtract(joint[:, len(old) :], self._predict(observed), out=out[batch])
+        overlap = self._overlap
+        out[:, overlap.new[(overlap.share == 1) & (overlap.variance[overlap.new] == 0)]] = 0
 
     def score(self, paths: Array) -> Score:
         if self._needs_matrix:

@@ -122,7 +122,9 @@ class LowRank:
         if not len(base.determined):
             none = base.determined
             return _Constraints(none, none, base.slack, np.eye(0), spread[:0], spread)
-        sizes = np.linalg.norm(abs(spread) @ abs(self.values[:, base.determined]), axis=0)
+        # A feature near zero, such as the sine of pi, is as uncertain as its larger neighbours.
+        values = abs(self.values[:, base.determined])
+        sizes = np.linalg.norm(abs(spread) @ (values + values.max(axis=0) / 64), axis=0)
         slack = _MARGIN * base.slack + _ROUNDING * sizes
         units = np.where(slack > 0, slack, 1.0) * tie_breaks(len(slack))
         effects = spread @ base.misfit / units

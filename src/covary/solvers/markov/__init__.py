@@ -51,10 +51,10 @@ class Markov:
             add_normals(out, self.diagonal, key, Stream.WHITE, first)
 
     def whiten(self, paths: Array) -> Whitened:
-        timeline, scale, slack = self._timeline(), np.empty(len(self.points)), None
-        for run, _, root in timeline.filter(paths, scale):
-            if root is not None:
-                slack = np.zeros(len(scale)) if slack is None else slack
+        timeline, scale = self._timeline(), np.empty(len(self.points))
+        slack = None if self.diagonal.all() else np.empty(len(scale))
+        for run, _, _ in timeline.filter(paths, scale):
+            if slack is not None:
                 slack[run.span] = np.sqrt(timeline.floor(run))
         return from_innovations(paths, scale, slack)
 

@@ -1,5 +1,7 @@
 """Places where the textbook algorithm loses its digits."""
 
+import math
+
 import mpmath as mp
 import numpy as np
 import oracle
@@ -25,6 +27,7 @@ DELICATE = {
         AROUND,
     ),
     "very smooth and exact": (cv.Matern(nu=8.5), X, 0, NEW),
+    "a state of 81, exact": (math.prod([cv.Matern(nu=2.5)] * 4), X, 0, NEW),
     "Wiener on Julian dates": (cv.Wiener(), X + 2.46e6, 0.01, NEW + 2.46e6),
     "spline on calendar years": (cv.IntegratedWiener(), X + 2000, 0.01, NEW + 2000),
     "smoother spline on calendar years": (cv.IntegratedWiener(order=2), X + 2000, 0.01, NEW + 2000),

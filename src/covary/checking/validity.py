@@ -12,9 +12,9 @@ from covary.checking.report import Report
 from covary.checking.search import point_sets, refute_on_ball
 from covary.checking.witness import examine
 from covary.errors import DomainError, InputError, KernelError
-from covary.inputs import Array, as_count, as_floats
+from covary.inputs import as_count, as_floats
 from covary.kernels import Custom, Kernel
-from covary.points import as_points
+from covary.points import Points, as_points
 from covary.process import GP
 from covary.structures.matrices import rounding_allowance
 
@@ -57,27 +57,26 @@ def check(
             f"got {type(kernel).__name__}."
         )
     kernel = kernel if isinstance(kernel, Kernel) else Custom(kernel)
-    points = None if x is None else as_points(x).values
+    given = None if x is None else as_points(x)
     if dims is not None and as_count(dims, "dims", least=1) > _MOST_DIMS:
         raise InputError(f"dims can be at most {_MOST_DIMS}; got {dims}.")
-    if points is not None and dims not in (None, points.shape[1]):
-        raise InputError(f"dims is {dims}, but x has {points.shape[1]} columns. Leave dims out.")
+    columns = len(given.columns) if given else dims or _fewest_columns(kernel)
+    if dims not in (None, columns):
+        raise InputError(f"dims is {dims}, but x has {columns} columns. Leave dims out.")
     limits = as_floats(domain, "domain")
     if limits.shape != (2,) or not limits[0] < limits[1]:
         raise InputError(f"domain must be (lowest, highest); got {domain!r}.")
 
-    columns = points.shape[1] if points is not None else dims or _fewest_columns(kernel)
+    ends = np.tile(limits[np.isfinite(limits), None], columns)
+    probes = given or (as_points(ends) if len(ends) else None)
     leaves = list(kernel.leaves(range(columns)))
     try:
         for leaf, seen in leaves:
             leaf.require_columns(len(seen))
-        if x is not None:
-            kernel.accept(as_points(x))
-        elif np.isfinite(limits).any():
-            points = np.tile(limits[np.isfinite(limits), None], columns)
-            kernel.accept(as_points(points), "domain")
+        if probes:
+            kernel.accept(probes, "x" if given else "domain")
     except DomainError as error:
-        return _outside_domain(kernel, points, columns, str(error))
+        return _outside_domain(kernel, probes, columns, str(error))
 
     if all(leaf.why_valid for leaf, _ in leaves):
         reasons = {type(leaf).__name__: leaf.why_valid for leaf, _ in leaves}
@@ -85,14 +84,17 @@ def check(
         if len(leaves) > 1:
             lines.append("Sums and products of covariance functions are covariance functions.")
         report = Report("valid", "\n  ".join(["it is a covariance by construction.", *lines]))
-        return report if x is None else _with_rank(report, GP(kernel)(x).rank, len(as_points(x)))
+        if x is None:
+            return report
+        marginal = GP(kernel)(x)
+        return _with_rank(report, marginal.rank, len(marginal))
 
-    if x is not None and points is not None:
-        report = examine(kernel.formula, points, rounding_allowance(len(points)))
+    if given:
+        report = examine(kernel.formula, given.values, rounding_allowance(len(given)))
         if report.rank is None:
             return report
         reason = "the matrix at these points is a covariance matrix. Other points may differ."
-        return _with_rank(replace(report, reason=reason), report.rank, len(points))
+        return _with_rank(replace(report, reason=reason), report.rank, len(given))
     low = max(limits[0], *(leaf.interval[0] for leaf, _ in leaves))
     high = min(limits[1], *(leaf.interval[1] for leaf, _ in leaves))
     open_ended = dims is None and isinstance(kernel, Custom)
@@ -118,11 +120,11 @@ def _with_rank(report: Report, rank: int, count: int) -> Report:
     return replace(report, reason=f"{report.reason}\n  {remark}", rank=rank, singular=rank < count)
 
 
-def _outside_domain(kernel: Kernel, points: Array | None, columns: int, cause: str) -> Report:
+def _outside_domain(kernel: Kernel, points: Points | None, columns: int, cause: str) -> Report:
     """A kernel that is known not to apply is invalid. Look for a witness all the same."""
     found: Report | None = None
     if points is not None and len(points) <= 2000:
-        found = examine(kernel.formula, points, rounding_allowance(len(points)))
+        found = examine(kernel.formula, points.values, rounding_allowance(len(points)))
     if (found is None or found.valid) and kernel.is_stationary(columns):
         found = _search(kernel, (columns,), 0.0, math.inf)
         if found.valid and columns >= 4:

@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Leaf
-from covary.kernels.distance import distance
+from covary.kernels.distance import capped, distance
 from covary.kernels.radial import Radial
 from covary.parameters import non_negative, parameter, parametrised, positive, positive_or_infinite
 from covary.structures import Structure
@@ -31,7 +31,7 @@ class Matern(Radial):
         r = distance(s, t, self.lengthscale)
         if self.nu > _LARGEST_BESSEL:
             return self.variance * _gaussian_mixture(self.nu, r)
-        z = np.minimum(math.sqrt(2 * self.nu) * r, 2000.0)
+        z = capped(math.sqrt(2 * self.nu) * r, 2000.0)
         profile = _polynomial if self.nu % 1 == 0.5 else _bessel
         return self.variance * profile(self.nu, z)
 
@@ -47,10 +47,12 @@ class Matern(Radial):
 
 def _polynomial(nu: float, z: Array) -> Array:
     order = math.floor(nu)
-    nested: Array | float = 1.0
-    for k in range(order, 0, -1):
-        nested = 1 + nested * z * (2 * (order - k + 1) / (k * (2 * order - k + 1)))
-    return nested * np.exp(-z)
+    nested = np.zeros(z.shape)
+    for k in range(order, -1, -1):
+        nested *= z
+        nested += 2**k * math.comb(order, k) / math.perm(2 * order, k)
+    nested *= np.exp(-z)
+    return nested
 
 
 def _bessel(nu: float, z: Array) -> Array:

@@ -20,6 +20,10 @@ class Dynamics(Protocol):
     @property
     def size(self) -> int: ...
 
+    @property
+    def derivatives(self) -> int:
+        """How many the process has."""
+
     def covariance(self, t: Array) -> Array:
         """The state's covariance at each time. The last axis has length 1 if it never changes."""
 
@@ -33,6 +37,10 @@ class Cascade:
 
     size: int
     rate: float
+
+    @property
+    def derivatives(self) -> int:
+        return self.size - 1
 
     def covariance(self, t: Array) -> Array:
         return _cascade_covariance(self.size)[:, :, None]
@@ -57,6 +65,7 @@ class Oscillation:
     frequency: float
     quality: float
     size = 2
+    derivatives = 1
 
     def covariance(self, t: Array) -> Array:
         return np.eye(2)[:, :, None]
@@ -73,6 +82,10 @@ class Integrator:
 
     size: int
     start: float
+
+    @property
+    def derivatives(self) -> int:
+        return self.size - 1
 
     def covariance(self, t: Array) -> Array:
         A, Q = np.empty((2, self.size, self.size, len(t)))
@@ -97,6 +110,7 @@ class Bridge:
     start: float
     end: float
     size = 1
+    derivatives = 0
 
     def covariance(self, t: Array) -> Array:
         return ((t - self.start) * ((self.end - t) / (self.end - self.start)))[None, None]
@@ -116,6 +130,10 @@ class Kronecker:
     @property
     def size(self) -> int:
         return self.left.size * self.right.size
+
+    @property
+    def derivatives(self) -> int:
+        return min(self.left.derivatives, self.right.derivatives)
 
     def covariance(self, t: Array) -> Array:
         return _kron(self.left.covariance(t), self.right.covariance(t))

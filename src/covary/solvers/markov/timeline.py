@@ -38,9 +38,10 @@ class Timeline:
         self.times = points[:, structure.time_column]
         self.blocks = sum((chain.blocks for chain in structure.chains), ())
         self.layout, self.size = layout_of(self.blocks), sum(self.blocks)
-        # A standard deviation this far below the prior's is rounding error. Each derivative in
-        # the state is a difference of values, and magnifies that error.
-        self.resolution = 16 * EPSILON * 4.0 ** (max(self.blocks) - 1)
+        # A standard deviation this far below the prior's is rounding error. Each derivative of
+        # the process is a difference of values, and magnifies that error.
+        derivatives = max(chain.dynamics.derivatives for chain in structure.chains)
+        self.resolution = 16 * EPSILON * 4.0**derivatives
         # The odd length keeps the rows of A and Q from competing for the same cache lines.
         self.spans = slices(len(points), max(256, 2 * TILE // int(self.layout[1, -1] + 2)) | 8)
 

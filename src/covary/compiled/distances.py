@@ -1,0 +1,17 @@
+"""Distances between all pairs of two sets of points."""
+
+from covary.compiled.jit import In1, In2, Out2, compiled, fma
+
+
+@compiled
+def squared_distances(rows: In2, columns: In2, inverse_scale: In1, out: Out2) -> None:
+    """For points of shape (n, d) and (d, m). It subtracts first, so offsets cost no digits."""
+    for i in range(len(rows)):
+        target = out[i]
+        for j in range(len(target)):
+            target[j] = 0.0
+        for axis in range(len(columns)):
+            own, others, factor = rows[i, axis], columns[axis], inverse_scale[axis]
+            for j in range(len(target)):
+                difference = (own - others[j]) * factor
+                target[j] = fma(difference, difference, target[j])

@@ -63,8 +63,23 @@ def test_nanosecond_stamps_keep_every_digit(method):
     in_days = cv.GP(cv.Matern(lengthscale=2 / 86_400e9), mean=1.0)
     stamps, later = (np.datetime64(start, "ns") + each for each in (offsets, new))
     assert_allclose(in_days(stamps, method=method).condition(Y)(later).mean, expected, rtol=1e-2)
-    with pytest.raises(cv.InputError, match="subtract the first"):
-        cv.GP(cv.Wiener())(start + offsets)
+
+
+@pytest.mark.parametrize("method", ["markov", "dense"])
+def test_nanosecond_stamps_keep_them_under_any_kernel(method):
+    offsets, start = np.array([1, 2, 5, 1141]), 1_735_000_000_123_456_789
+
+    def kernel(start):
+        bridge = cv.BrownianBridge(start=start, end=start + 2001)
+        return cv.Wiener(start=start + 1).on(0) * cv.Matern(lengthscale=9) + bridge
+
+    stamped, plain = cv.GP(kernel(start))(start + offsets, method=method), cv.GP(kernel(0))(offsets)
+    assert_allclose(stamped.cov, plain.cov, rtol=1e-14)
+    assert stamped.logpdf(Y) == pytest.approx(plain.logpdf(Y), rel=1e-12)
+    assert_array_equal(cv.wiener_increments(start + offsets, start=start).var, [1, 1, 3, 1136])
+    assert_allclose(cv.GP(cv.Linear() + cv.RBF())(start + offsets).std, float(start))
+    with pytest.raises(cv.DomainError, match="before its start"):
+        kernel(start)([start])
 
 
 def test_a_wiener_process_can_start_on_a_date():
@@ -137,7 +152,7 @@ def test_callers_arrays_are_neither_changed_nor_kept():
 
 
 def test_everything_can_be_pickled():
-    f = cv.GP(2 * cv.Matern().on(0) + cv.Linear(), mean=np.sin)
+    f = cv.GP(2 * cv.Matern().on(0) + cv.Linear() + cv.Wiener(start=-1), mean=np.sin)
     posterior = f(X, noise=0.1).condition(Y)
     for marginal in (f(DATES, yerr=0.5), posterior([2, 5], method="dense")):
         draws = marginal.sample(2, rng=0)

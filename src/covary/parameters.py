@@ -97,9 +97,25 @@ def per_column(value: Any, name: str) -> PerColumn:
     return tuple(length(each, name) for each in value)
 
 
+class _Instant(float):
+    """A time that keeps the digits that its float lacks."""
+
+    remainder = 0.0
+
+
 def instant(value: Any, name: str) -> float:
     """A time: a number, or a date, which counts in days as it does in the inputs."""
-    return real(as_points(value, name).values.squeeze(), name)
+    if isinstance(value, _Instant):
+        return value
+    points = as_points(value, name)
+    time = _Instant(real(points.values.squeeze(), name))
+    time.remainder = 0.0 if points.remainder is None else points.remainder.item()
+    return time
+
+
+def since(origin: float, time: float) -> float:
+    """A time that `instant` has read, measured from an origin as points are."""
+    return time - origin + getattr(time, "remainder", 0.0)
 
 
 def whole_up_to(most: int) -> Reader:

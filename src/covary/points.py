@@ -64,22 +64,13 @@ class Points:
             return self.as_given
         return as_dates(self.values, self.remainder).reshape(self.as_given.shape)
 
-    def for_kernel(self, *, stationary: bool) -> Array:
-        """The values, measured from the origin if the kernel cannot tell."""
-        if stationary and self.columns.origin is not None:
-            shifted = self.values - self.columns.origin
-            return shifted if self.remainder is None else shifted + self.remainder
-        if self.remainder is not None:
-            for values, remainder in zip(self.values.T, self.remainder.T, strict=True):
-                order = np.argsort(values)
-                merged = (np.diff(values[order]) == 0) & (np.diff(remainder[order]) != 0)
-                if merged.any():
-                    first, second = sorted(order[np.argmax(merged) :][:2])
-                    raise InputError(
-                        f"x differs in rows {first} and {second} by less than float64 can hold. "
-                        "Count time from the start of the series: subtract the first time."
-                    )
-        return self.values
+    @property
+    def from_origin(self) -> Array:
+        """The values measured from the columns' origin, if they have one."""
+        if self.columns.origin is None:
+            return self.values
+        shifted = self.values - self.columns.origin
+        return shifted if self.remainder is None else shifted + self.remainder
 
     def matched_to(self, other: Columns, name: str, others: str) -> "Points":
         """These points in another's columns. Named columns are put in its order."""

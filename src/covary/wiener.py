@@ -15,6 +15,7 @@ from covary.memory import require_memory
 from covary.parameters import non_negative, positive
 from covary.points import as_points
 from covary.process import GP, Marginal
+from covary.structures.matrices import variances
 
 _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
 
@@ -100,5 +101,5 @@ def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0, *, start: A
 
 
 def _elapsed(t: ArrayLike, start: Any) -> Array:
-    kernel = Wiener(start=start)
-    return kernel.accept(as_points(t, "t"), "t")[:, 0] - kernel.start
+    kernel, times = Wiener(start=start).accept(as_points(t, "t"), "t")
+    return variances(kernel.formula, times)  # with unit variance, that is the time since the start

@@ -22,6 +22,7 @@ from covary.parameters import (
     parametrised,
     positive,
     read_parameters,
+    since,
 )
 from covary.points import Points, as_dates, as_points
 from covary.structures import Chain, Structure
@@ -55,11 +56,16 @@ class Kernel(ABC):
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
         """Each elementary kernel in this one, with those of the input `columns` that it sees."""
 
+    def measured_from(self, origin: Array) -> "Kernel":
+        """The same covariance, for points from which `origin` has been subtracted."""
+        return self if self.is_stationary(len(origin)) else _Moved(self, origin)
+
     def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Array:
         """The matrix of covariances between the points `x` and `y`, or among `x`."""
         rows = as_points(x)
         others = rows if y is None else as_points(y, "y").matched_to(rows.columns, "y", "the x")
-        return covariance_matrix(self.formula, self.accept(rows), self.accept(others, "y"))
+        (kernel, s), (_, t) = self.accept(rows), self.accept(others, "y")
+        return covariance_matrix(kernel.formula, s, t)
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
         """This kernel on some of the input columns, counted from 0.
@@ -79,13 +85,16 @@ class Kernel(ABC):
         """Whether the covariance depends only on the differences between points."""
         return all(leaf.stationary for leaf, _ in self.leaves(range(columns)))
 
-    def accept(self, points: Points, name: str = "x") -> Array:
-        """The array that `formula` should see. Raises unless the points are in the domain."""
-        count = len(points.columns)
-        for leaf, columns in self.leaves(range(count)):
+    def accept(self, points: Points, name: str = "x") -> tuple["Kernel", Array]:
+        """This kernel and the points, both measured from the points' origin, if they have one.
+
+        Raises unless the points are in the domain.
+        """
+        for leaf, columns in self.leaves(range(len(points.columns))):
             leaf.require_columns(len(columns))
             leaf.require_times(points, columns[0], name)
-        return points.for_kernel(stationary=self.is_stationary(count))
+        origin = points.columns.origin
+        return self if origin is None else self.measured_from(origin), points.from_origin
 
     def __add__(self, other: "Kernel") -> "Kernel":
         if isinstance(other, Real):
@@ -167,21 +176,26 @@ class Leaf(Kernel):
 
     def require_times(self, points: Points, column: int, name: str) -> None:
         (start, end), times, dated = self.interval, points.values[:, column], points.columns.dated
+        if (start, end) == (-math.inf, math.inf):
+            return
+        origin = 0.0 if points.columns.origin is None else points.columns.origin[column]
+        exact = points.from_origin[:, column]
+        first, last = since(origin, start), since(origin, end)
 
         def show(time: float) -> str:
             if dated[column]:
                 return str(np.datetime_as_string(as_dates(time), unit="auto"))
             return f"{time:.16g}"
 
-        if start > -math.inf and times.min() < start:
+        if exact.min() < first:
             row, remedy, where = (
-                np.argmax(times < start),
+                np.argmax(exact < first),
                 "start=",
                 f"before its start, {show(start)}",
             )
             where = "at negative time" if start == 0 and not dated[column] else where
-        elif end < math.inf and times.max() > end:
-            row, remedy, where = np.argmax(times > end), "end=", f"after its end, {show(end)}"
+        elif end < math.inf and exact.max() > last:
+            row, remedy, where = np.argmax(exact > last), "end=", f"after its end, {show(end)}"
         else:
             return
         raise DomainError(
@@ -225,6 +239,9 @@ class _Combination(Kernel):
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         for part in self.parts:
             yield from part.leaves(columns)
+
+    def measured_from(self, origin: Array) -> Kernel:
+        return type(self)(tuple(part.measured_from(origin) for part in self.parts))
 
 
 class Sum(_Combination):
@@ -274,6 +291,26 @@ class Restricted(Kernel):
             )
         return self.kernel.leaves([columns[column] for column in self.columns])
 
+    def measured_from(self, origin: Array) -> Kernel:
+        return Restricted(self.kernel.measured_from(origin[list(self.columns)]), self.columns)
+
     def __repr__(self) -> str:
         inner = f"({self.kernel!r})" if isinstance(self.kernel, _Combination) else repr(self.kernel)
         return f"{inner}.on({list(self.columns) if len(self.columns) > 1 else self.columns[0]})"
+
+
+@dataclass(frozen=True, eq=False)
+class _Moved(Kernel):
+    """A kernel with no times of its own, whose points get their origin back."""
+
+    kernel: Kernel
+    origin: Array
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return self.kernel.formula(s + self.origin, t + self.origin)
+
+    def structure(self, columns: int) -> Structure:
+        return self.kernel.structure(columns).after(lambda x: x + self.origin)
+
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
+        return self.kernel.leaves(columns)

@@ -1,13 +1,14 @@
 """The Wiener process, its bridge and its integrals. Each takes one column of times."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from covary.errors import KernelError
 from covary.inputs import Array
-from covary.kernels.base import Scaled
-from covary.parameters import instant, non_negative, parameter, parametrised, whole_up_to
+from covary.kernels.base import Kernel, Scaled
+from covary.parameters import instant, non_negative, parameter, parametrised, since, whole_up_to
 from covary.structures import Structure
 from covary.structures.dynamics import Bridge, Integrator
 
@@ -21,6 +22,9 @@ class _Started(Scaled):
     @property
     def interval(self) -> tuple[float, float]:
         return self.start, math.inf
+
+    def measured_from(self, origin: Array) -> Kernel:
+        return replace(self, start=since(origin[0], self.start))
 
     def _shared_time(self, s: Array, t: Array) -> Array:
         return np.minimum(s[..., 0], t[..., 0]) - self.start
@@ -59,6 +63,9 @@ class BrownianBridge(_Started):
     @property
     def interval(self) -> tuple[float, float]:
         return self.start, self.end
+
+    def measured_from(self, origin: Array) -> Kernel:
+        return replace(self, start=since(origin[0], self.start), end=since(origin[0], self.end))
 
     def formula(self, s: Array, t: Array) -> Array:
         left = (self.end - np.maximum(s[..., 0], t[..., 0])) / (self.end - self.start)

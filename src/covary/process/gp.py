@@ -89,8 +89,8 @@ class GP:
         return points
 
     def _prior(self, points: Points, noise: Array, method: str | None) -> Prior:
-        rows = self._kernel.accept(points)
-        return Prior(self._kernel, rows, mean_at(self._mean, points), noise, method)
+        kernel, rows = self._kernel.accept(points)
+        return Prior(kernel, rows, mean_at(self._mean, points), noise, method)
 
     def _data(self, method: str | None) -> Data | None:
         return None

@@ -95,31 +95,32 @@ class Structure:
     def total(self) -> Formula:
         return _add_formulas([self.white, self.correlated]) or constant(0.0).formula
 
-    def on(self, columns: Sequence[int], total: int) -> "Structure":
-        """This structure, applied to some columns of points that have `total` of them."""
-        index = list(columns)
+    def after(self, move: Callable[[Array], Array]) -> "Structure":
+        """This structure, applied to moved points. Chains keep their times."""
 
         def formula(inner: Formula) -> Formula:
-            return lambda s, t: inner(s[..., index], t[..., index])
+            return lambda s, t: inner(move(s), move(t))
 
         def features(inner: Features) -> Features:
-            return Features(inner.rank, lambda x: inner.values(x[:, index]), formula(inner.formula))
+            return Features(inner.rank, lambda x: inner.values(move(x)), formula(inner.formula))
 
-        white = formula(self.white) if self.white else None
-        moved = replace(
+        return replace(
             self,
-            white=None,
+            white=formula(self.white) if self.white else None,
             features=features(self.features) if self.features else None,
             rest=formula(self.rest) if self.rest else None,
-            chains=tuple(
-                Chain(chain.dynamics, features(chain.weights), index[chain.column])
-                for chain in self.chains
-            ),
+            chains=tuple(replace(chain, weights=features(chain.weights)) for chain in self.chains),
         )
-        if white and len(index) < total:
+
+    def on(self, columns: Sequence[int], total: int) -> "Structure":
+        """This structure, applied to some columns of points that have `total` of them."""
+        moved = self.after(lambda x: x[..., list(columns)])
+        chains = tuple(replace(chain, column=columns[chain.column]) for chain in moved.chains)
+        moved = replace(moved, chains=chains)
+        if moved.white and len(columns) < total:
             ties = "a White term on only some columns ties distinct points together"
-            return add([moved, Structure(rest=white, obstacle=ties)])
-        return replace(moved, white=white)
+            return add([replace(moved, white=None), Structure(rest=moved.white, obstacle=ties)])
+        return moved
 
 
 def constant(variance: float) -> Features:

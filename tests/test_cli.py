@@ -60,6 +60,11 @@ def test_pictures_show_the_users_text_as_text():
     assert imread("b.png").std() > 0.02
 
 
+def test_a_picture_costs_only_the_paths_that_it_shows():
+    assert covary(*SAMPLE, f"--paths={10**15}", "--plot", "a.svg").exit_code == 0
+    assert "the first 100 of" in Path("a.svg").read_text()
+
+
 def test_memory_is_bounded(python):
     script = """
 import tracemalloc

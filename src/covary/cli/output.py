@@ -32,12 +32,16 @@ class Ensemble:
     seed: int
 
     @property
+    def batch_size(self) -> int:
+        return max(1, _BATCH // len(self.marginal))
+
+    @property
     def batches(self) -> list[slice]:
-        return slices(self.size, _BATCH // len(self.marginal))
+        return slices(self.size, self.batch_size)
 
     @property
     def is_slow(self) -> bool:
-        return len(self.batches) > 3 or self.marginal.plan("sample").memory > 2**27
+        return self.size > 3 * self.batch_size or self.marginal.plan("sample").memory > 2**27
 
     def draw(self, batch: slice) -> Array:
         return self.marginal.sample(batch.stop - batch.start, rng=self.seed, first=batch.start)
@@ -154,7 +158,7 @@ def _write_picture(ensemble: Ensemble, title: str, kind: str, file: BinaryIO) ->
 
     from covary import plot
 
-    shown = min(ensemble.batches[0].stop, _MOST_PLOTTED)
+    shown = min(ensemble.size, ensemble.batch_size, _MOST_PLOTTED)
     if shown < ensemble.size:
         title += f"  (the first {shown} of {ensemble.size:,} paths)"
     figure = Figure(figsize=(8, 4.5), layout="constrained")

@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class Points:
             return self.as_given
         return as_dates(self.values, self.remainder).reshape(self.as_given.shape)
 
-    @property
+    @cached_property
     def from_origin(self) -> Array:
         """The values measured from the columns' origin, if they have one."""
         if self.columns.origin is None:

@@ -175,32 +175,27 @@ class Leaf(Kernel):
                 )
 
     def require_times(self, points: Points, column: int, name: str) -> None:
-        (start, end), times, dated = self.interval, points.values[:, column], points.columns.dated
+        start, end = self.interval
         if (start, end) == (-math.inf, math.inf):
             return
         origin = 0.0 if points.columns.origin is None else points.columns.origin[column]
-        exact = points.from_origin[:, column]
+        times, dated = points.from_origin[:, column], points.columns.dated[column]
         first, last = since(origin, start), since(origin, end)
 
         def show(time: float) -> str:
-            if dated[column]:
-                return str(np.datetime_as_string(as_dates(time), unit="auto"))
-            return f"{time:.16g}"
+            return str(np.datetime_as_string(as_dates(time), "auto")) if dated else f"{time:.16g}"
 
-        if exact.min() < first:
-            row, remedy, where = (
-                np.argmax(exact < first),
-                "start=",
-                f"before its start, {show(start)}",
-            )
-            where = "at negative time" if start == 0 and not dated[column] else where
-        elif end < math.inf and exact.max() > last:
-            row, remedy, where = np.argmax(exact > last), "end=", f"after its end, {show(end)}"
+        if times.min() < first:
+            row, remedy = np.argmax(times < first), "start="
+            where = f"before its start, {show(start)}" if start or dated else "at negative time"
+        elif end < math.inf and times.max() > last:
+            row, remedy = np.argmax(times > last), "end="
+            where = f"after its end, {show(end)}"
         else:
             return
         raise DomainError(
             f"The {type(self).__name__} process is not defined {where}, but {name} is "
-            f"{show(times[row])} in row {row}. Shift the times, or set {remedy}."
+            f"{show(points.values[row, column])} in row {row}. Shift the times, or set {remedy}."
         )
 
 

@@ -64,7 +64,10 @@ class _Smoother(ABC):
         return _RootSmoother(self.data, self.points).covariance()
 
     def rounding(self) -> Array:
-        return np.zeros(1)
+        if self.data.noise.all():  # only noise-free values are given any
+            return np.zeros(1)
+        runs = map(self.timeline.factored_run, self.timeline.spans)
+        return np.concatenate([self.timeline.rounding(run) for run in runs])[~self.is_new]
 
     def magnitude(self) -> Array:
         assert self.data.structure.rest
@@ -125,10 +128,6 @@ class _RootSmoother(_Smoother):
             noise = self.timeline.noise[span]
             row = root_smooth_covariances(back, noise, with_errors, row, carry, later, out)
         return out
-
-    def rounding(self) -> Array:
-        runs = map(self.timeline.factored_run, self.timeline.spans)
-        return np.concatenate([self.timeline.rounding(run) for run in runs])[~self.is_new]
 
     def _second_moments(self, out: Array) -> Iterator[tuple[slice, Array, Array]]:
         loop = tuned(root_smooth_variances, self.timeline.blocks, len(out))

@@ -42,7 +42,7 @@ class Timeline:
         # the process is a difference of values, and magnifies that error.
         derivatives = max(chain.dynamics.derivatives for chain in structure.chains)
         self.resolution = 16 * EPSILON * 4.0**derivatives
-        # The odd length keeps the rows of A and Q from competing for the same cache lines.
+        # Setting bit 3 rules out a power of two, whose rows would share the same cache lines.
         self.spans = slices(len(points), max(256, 2 * TILE // int(self.layout[1, -1] + 2)) | 8)
 
     def run(self, span: slice) -> Run:

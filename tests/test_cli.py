@@ -123,7 +123,8 @@ def test_a_failure_leaves_the_old_file(monkeypatch, failure):
     ids=lambda text: text[:40],
 )
 def test_a_mistake_is_named_and_nothing_is_written(option, message):
-    result = covary(*SAMPLE, "-o", "paths.csv", option)
+    others = [each for each in SAMPLE if not (each[:6] == option[:6] == "--grid")]
+    result = covary(*others, "-o", "paths.csv", option)
     assert (result.exit_code, files()) == (2, [])
     assert message in result.stderr
 

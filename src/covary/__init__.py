@@ -8,11 +8,14 @@ from covary.errors import (
     ConflictError,
     CovaryError,
     DomainError,
+    FitWarning,
     InputError,
     KernelError,
     MethodError,
+    ModelFileError,
     TooLargeError,
 )
+from covary.fitting import Fit, Likelihood, Ranking, Validation, compare, fit, load
 from covary.kernels import (
     RBF,
     BrownianBridge,
@@ -33,6 +36,8 @@ from covary.kernels import (
     White,
     Wiener,
 )
+from covary.means import Trend
+from covary.parameters import Fixed, Param
 from covary.planner import Plan
 from covary.process import GP, Marginal, Posterior
 from covary.wiener import RandomWalk, wiener_increments, wiener_logpdf
@@ -49,36 +54,48 @@ __all__ = [
     "CovaryError",
     "Custom",
     "DomainError",
+    "Fit",
+    "FitWarning",
+    "Fixed",
     "FractionalBrownian",
     "FractionalNoise",
     "InputError",
     "IntegratedWiener",
     "Kernel",
     "KernelError",
+    "Likelihood",
     "Linear",
     "Marginal",
     "Matern",
     "MethodError",
+    "ModelFileError",
     "OrnsteinUhlenbeck",
     "Oscillator",
+    "Param",
     "Periodic",
     "Plan",
     "Posterior",
     "RandomWalk",
+    "Ranking",
     "RationalQuadratic",
     "Report",
     "Spherical",
     "TooLargeError",
+    "Trend",
+    "Validation",
     "White",
     "Wiener",
     "check",
     "check_consistency",
+    "compare",
+    "fit",
+    "load",
     "wiener_increments",
     "wiener_logpdf",
 ]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "plot":  # Matplotlib is slow to import, so it waits until it is used
-        return importlib.import_module("covary.plot")
+    if name in ("plot", "sklearn"):  # these are slow to import, so they wait until they are used
+        return importlib.import_module(f"covary.{name}")
     raise AttributeError(f"module 'covary' has no attribute {name!r}")

@@ -27,3 +27,11 @@ class MethodError(CovaryError):
 
 class TooLargeError(CovaryError, MemoryError):
     """The job cannot fit in this machine's memory. Raised before anything is allocated."""
+
+
+class ModelFileError(CovaryError):
+    """A model file is damaged, or from a newer covary."""
+
+
+class FitWarning(UserWarning):
+    """A fit is no better than the mean, ends on a bound, or has not converged."""

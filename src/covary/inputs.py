@@ -40,8 +40,16 @@ def unobserved(values: Array, name: str = "y") -> NDArray[np.bool_] | None:
     return np.isnan(values)
 
 
-def as_noise(noise: ArrayLike | None, yerr: ArrayLike | None, count: int) -> Array:
-    """The noise variance, with shape (1,) if it is the same everywhere, else (count,)."""
+def as_noise(
+    noise: ArrayLike | None,
+    yerr: ArrayLike | None,
+    count: int,
+    unseen: NDArray[np.bool_] | None = None,
+) -> Array:
+    """The noise variance, with shape (1,) if it is the same everywhere, else (count,).
+
+    Rows that are `unseen` may hold anything, and get 0.
+    """
     total = np.zeros(1)
     for name, given, power in (("noise", noise, 1), ("yerr", yerr, 2)):
         if given is None:
@@ -53,6 +61,8 @@ def as_noise(noise: ArrayLike | None, yerr: ArrayLike | None, count: int) -> Arr
                 "Give one number, or one per point."
             )
         values = values.reshape(-1)
+        if unseen is not None and values.size > 1:
+            values = np.where(unseen, 0.0, values)
         if not (values.min() >= 0 and values.max() < np.inf):
             row = int(np.argmin((values >= 0) & (values < np.inf)))
             place = f" in row {row}" if values.size > 1 else ""

@@ -11,8 +11,10 @@ from covary.solvers.dense import Dense
 from covary.solvers.diagonal import Diagonal
 from covary.solvers.low_rank import LowRank
 from covary.solvers.markov import Markov
+from covary.solvers.markov.prepared import Prepared
+from covary.solvers.markov.timeline import Timeline
 from covary.solvers.protocol import Solver
-from covary.structures import Structure, constant
+from covary.structures import Basis, Structure, constant
 
 TASKS = ("sample", "logpdf", "condition")
 
@@ -49,11 +51,16 @@ class Plan:
 
 
 class Problem(NamedTuple):
-    """All that the choice depends on. `size` is the number of distinct points."""
+    """All that the choice depends on. `size` counts distinct points, and `trend` coefficients."""
 
     structure: Structure
     size: int
     forced: str | None = None
+    trend: int = 0
+
+    @property
+    def rank(self) -> int:
+        return self.structure.rank + self.trend
 
     @property
     def few_features(self) -> bool:
@@ -68,7 +75,9 @@ class _Method(NamedTuple):
 
 
 def _diagonal_obstacle(problem: Problem) -> str:
-    return "distinct points are correlated" if problem.structure.correlated else ""
+    if problem.structure.correlated:
+        return "distinct points are correlated"
+    return "the trend's coefficients tie the points together" if problem.trend else ""
 
 
 def _low_rank_obstacle(problem: Problem) -> str:
@@ -92,13 +101,13 @@ def _diagonal_account(problem: Problem) -> tuple[str, str, int]:
 
 
 def _low_rank_account(problem: Problem) -> tuple[str, str, int]:
-    rank = problem.structure.rank
+    rank = problem.rank
     reason = f"the covariance is a diagonal plus a matrix of rank at most r = {rank:,}"
     return reason, "O(n r²)", 4 * (problem.size + rank) * (rank + 1)
 
 
 def _markov_account(problem: Problem) -> tuple[str, str, int]:
-    size, rank = problem.structure.state_size, problem.structure.rank
+    size, rank = problem.structure.state_size, problem.rank
     reason = f"the process is Markov, with a state of size d = {size}"
     numbers = (size + 6 + 5 * rank) * problem.size
     if rank:
@@ -160,7 +169,9 @@ def posterior_needs_matrix(plan: Plan) -> bool:
     return plan.method == "dense"
 
 
-def make_solver(problem: Problem, task: str, points: Array, diagonal: Array) -> Solver:
+def make_solver(
+    problem: Problem, task: str, points: Array, diagonal: Array, trend: Basis | None = None
+) -> Solver:
     """The planned solver, at distinct sorted points. `diagonal` includes the white part."""
     plan, structure = make_plan(problem, task), problem.structure
     if task != "sample" or plan.method == "dense":  # other draws hold little but their output
@@ -169,13 +180,30 @@ def make_solver(problem: Problem, task: str, points: Array, diagonal: Array) -> 
             f"The {plan.method} method on {problem.size:,} points",
             f"Use fewer points, or a kernel with a faster method ({plan.reasons[-1]}).",
         )
-    base: Solver = Diagonal(diagonal)
-    if plan.method == "dense":
+    base: Solver
+    features = structure.features
+    if plan.method != "dense":
+        base = Markov(structure, points, diagonal) if structure.chains else Diagonal(diagonal)
+    elif structure.rest and structure.proven and problem.few_features:
         # Kept apart, features of large variance do not drown the rest.
-        if not (structure.rest and structure.proven and problem.few_features):
-            formula = structure.correlated or constant(0.0).formula
-            return Dense(formula, points, diagonal, proven=structure.proven)
         base = Dense(structure.rest, points, diagonal, proven=True)
-    elif structure.chains:
-        base = Markov(structure, points, diagonal)
-    return LowRank(base, structure.features, points) if structure.features else base
+    else:
+        formula, features = structure.correlated or constant(0.0).formula, None
+        base = Dense(formula, points, diagonal, proven=structure.proven)
+    return LowRank(base, features, trend, points) if features or trend else base
+
+
+def make_shortcut(
+    problem: Problem,
+    points: Array,
+    errors: Array,
+    y: Array,
+    noise: float,
+    trend: Basis | None,
+    slots: int,
+) -> Prepared | None:
+    """A quicker way to score one series many times, if there is one."""
+    if make_plan(problem, "logpdf").method != "markov" or not problem.structure.chains:
+        return None
+    timeline = Timeline(problem.structure, points, errors)
+    return Prepared(timeline, y, noise, trend, slots) if Prepared.serves(timeline) else None

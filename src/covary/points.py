@@ -1,6 +1,7 @@
 """The one coercion of users' input points: numbers, dates or durations, in one or more columns."""
 
 import datetime
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -73,6 +74,32 @@ class Points:
         shifted = self.values - self.columns.origin
         return shifted if self.remainder is None else shifted + self.remainder
 
+    def column(self, number: int) -> NDArray[Any]:
+        """One column, as dates or long integers if that is what it held."""
+        values = self.values[:, number]
+        if self.columns.dated[number]:
+            return as_dates(values, 0.0 if self.remainder is None else self.remainder[:, number])
+        if self.remainder is not None and 2**53 <= abs(values).max() < 2**63:
+            return values.astype(np.int64) + self.remainder[:, number].astype(np.int64)
+        return values
+
+    def like(self, values: Array) -> "Points":
+        """Other points in the same columns."""
+        return replace(self, values=values, remainder=None)
+
+    def take(self, rows: NDArray[Any]) -> "Points":
+        remainder = None if self.remainder is None else self.remainder[rows]
+        return replace(self, values=self.values[rows], remainder=remainder)
+
+    def near_origin(self) -> "Points":
+        """With an origin in each column that is so far from 0 that subtracting it is exact."""
+        first, old = self.values[0], self.columns.origin
+        origin = np.where(abs(first) > 2 * np.ptp(self.values, axis=0), first, 0.0)
+        if not origin.any():
+            return self
+        origin = origin if old is None else np.where(old != 0, old, origin)
+        return replace(self, columns=replace(self.columns, origin=origin))
+
     def matched_to(self, other: Columns, name: str, others: str) -> "Points":
         """These points in another's columns. Named columns are put in its order."""
         if len(self.columns) != len(other):
@@ -101,8 +128,14 @@ class Points:
         return Points(np.ascontiguousarray(self.values[:, order]), remainder, other, self.flat)
 
 
-def as_points(x: ArrayLike, name: str = "x") -> Points:
+Inputs = ArrayLike | Points | Mapping[Any, ArrayLike]
+"""Points as users give them. A mapping holds named columns."""
+
+
+def as_points(x: Inputs, name: str = "x") -> Points:
     """Read shape (n,) or (n, d): numbers, or dates and durations, which count in days."""
+    if isinstance(x, Points):
+        return x
     arrays, names, flat = _as_columns(x, name)
     arrays = [_gather_times(array) if array.dtype == object else array for array in arrays]
     values = np.empty((len(arrays[0]), len(arrays)))
@@ -131,6 +164,14 @@ def as_dates(days: Array | float, remainder: Array | float = 0.0) -> NDArray[np.
 
 def _as_columns(x: Any, name: str) -> tuple[list[NDArray[Any]], tuple[Any, ...] | None, bool]:
     """Each column in its own type, their names, and whether there was no second axis."""
+    if isinstance(x, Mapping):
+        columns = [as_array(column, name) for column in x.values()]
+        shapes = {column.shape for column in columns}
+        if len(shapes) != 1 or columns[0].ndim != 1 or not columns[0].size:
+            raise InputError(
+                f"{name} has columns of shapes {sorted(shapes)}. Give each shape (n,)."
+            )
+        return columns, tuple(x), False
     is_frame = hasattr(x, "iloc") and x.ndim == 2
     table = x if is_frame else np.atleast_1d(as_array(x, name))
     if table.ndim > 2 or table.size == 0:

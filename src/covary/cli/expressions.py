@@ -21,6 +21,7 @@ _KERNELS = {
     for name, kind in vars(cv).items()
     if inspect.isclass(kind) and issubclass(kind, cv.Kernel) and kind not in (cv.Kernel, cv.Custom)
 }
+_MARKS: dict[str, Any] = {"Fixed": cv.Fixed, "Param": cv.Param}
 _OTHER_NAMES = {"brownian": "Wiener", "gaussian": "RBF", "exponential": "Matern(nu=0.5)"}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 
@@ -57,10 +58,19 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 
 def parse_kernel(text: str) -> cv.Kernel:
     """Read an expression such as "2 * RBF(lengthscale=[1, 3]) + Wiener().on(0)"."""
-    kernel = _Expression(text, "kernel").value(_KERNELS | _FUNCTIONS | _CONSTANTS)
+    kernel = _Expression(text, "kernel").value(_KERNELS | _MARKS | _FUNCTIONS | _CONSTANTS)
     if not isinstance(kernel, cv.Kernel):
         raise cv.InputError(f"{text!r} is not a kernel. Write one as a call, as in 'Wiener()'.")
     return kernel
+
+
+def parse_setting(text: str, role: str) -> Any:
+    """Read a mean or a noise to fit with, such as "0.1", "Fixed(0.1)" or "Trend(1)"."""
+    trend = {"Trend": cv.Trend} if role == "mean" else {}
+    value = _Expression(text, role).value(trend | _MARKS | _FUNCTIONS | _CONSTANTS)
+    if callable(value) or np.ndim(getattr(value, "value", value)):
+        raise cv.InputError(f"The {role} must be one value; got {text!r}.")
+    return value
 
 
 def parse_mean(text: str) -> Callable[[Array], Array]:
@@ -92,12 +102,15 @@ class _Expression:
             return self._visit(child, names, depth + 1)
 
         match node:
-            case ast.Constant(value=int() | float() as number):
+            case ast.Constant(value=int() | float() | None as number):
                 return number
             case ast.Name(id=name) | ast.Attribute(ast.Name("cv" | "covary" | "np"), name):
                 return self._look_up(name, names)
             case ast.List(elts=items) | ast.Tuple(elts=items):
-                return np.asarray(self._apply(node, np.array, [visit(item) for item in items]))
+                values = [visit(item) for item in items]
+                if any(isinstance(value, cv.Fixed | cv.Param | None) for value in values):
+                    return tuple(values)
+                return np.asarray(self._apply(node, np.array, values))
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return self._apply(node, _OPERATORS[type(op)], visit(operand))
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:

@@ -1,35 +1,46 @@
-"""Writing an ensemble of paths: in bounded memory, and all or nothing."""
+"""Writing results: in bounded memory, and all or nothing."""
 
-import secrets
+import csv
+import io
 import shutil
 import sys
 import tempfile
-import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 import covary as cv
 from covary.compiled.threads import slices
+from covary.files import atomic
 from covary.inputs import Array
 from covary.memory import format_bytes
 
 _BATCH = 2**21  # values in memory at once, unless one path is longer
 _TEXT_BATCH = 2**18  # text takes more room, and far more time
-_MOST_PLOTTED = 100
-_PICTURES = (".png", ".svg", ".pdf")
+
+Writer = Callable[[BinaryIO], None]
 
 
 @dataclass(frozen=True)
 class Ensemble:
+    """Paths to write, after some `columns`. Rows that are not `whole` are left empty."""
+
     marginal: cv.Marginal
     size: int
     seed: int
+    columns: Mapping[str, NDArray[Any]]
+    whole: NDArray[np.bool_] | None = None
+    log: bool = False
+    noun: str = "path"
+
+    @property
+    def rows(self) -> int:
+        return len(self.marginal if self.whole is None else self.whole)
 
     @property
     def batch_size(self) -> int:
@@ -43,53 +54,61 @@ class Ensemble:
     def is_slow(self) -> bool:
         return self.size > 3 * self.batch_size or self.marginal.plan("sample").memory > 2**27
 
+    def draw_whole(self, batch: slice) -> Array:
+        paths = self.marginal.sample(batch.stop - batch.start, rng=self.seed, first=batch.start)
+        return np.exp(paths, out=paths) if self.log else paths
+
     def draw(self, batch: slice) -> Array:
-        return self.marginal.sample(batch.stop - batch.start, rng=self.seed, first=batch.start)
+        if self.rows == len(self.marginal):
+            return self.draw_whole(batch)
+        paths = np.full((batch.stop - batch.start, self.rows), np.nan)
+        paths[:, self.whole] = self.draw_whole(batch)
+        return paths
 
 
-def write(ensemble: Ensemble, out: Path | None, plot: Path | None, title: str) -> None:
-    """Write to the files, or print CSV if there are none."""
-    jobs: dict[Path, Callable[[BinaryIO], None]] = {}
-    for path, allowed in ((out, (*_TABLES, *_PICTURES)), (plot, _PICTURES)):
+def require_writable(
+    wanted: Sequence[tuple[Path | None, Sequence[str]]], inputs: Sequence[Path | None]
+) -> None:
+    """Refuse, before any work, a file of the wrong type or one that would replace another's."""
+    taken = [path.resolve() for path in inputs if path]
+    for path, allowed in wanted:
         if path is None:
             continue
-        suffix = path.suffix.lower()
-        if suffix not in allowed:
-            raise cv.InputError(f"Cannot write {path}: its name must end in {', '.join(allowed)}.")
-        if path.is_dir() or not path.parent.is_dir():
+        if path.suffix.lower() not in allowed:
+            cause = f"its name must end in {', '.join(allowed)}"
+        elif path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-            raise cv.InputError(f"Cannot write {path}: {cause}.")
-        if suffix in _TABLES:
-            writer, bytes_a_value = _TABLES[suffix]
-            _require_disk(bytes_a_value * ensemble.size * len(ensemble.marginal), path.parent)
-            jobs[path] = partial(writer, ensemble, path.parent)
+        elif path.resolve() in taken:
+            cause = "this command also reads or writes that file"
         else:
-            jobs[path] = partial(_write_picture, ensemble, title, suffix[1:])
-    if not jobs:
-        spool = Path(tempfile.gettempdir())
-        _require_disk(8 * ensemble.size * len(ensemble.marginal), spool)
-        _write_csv(ensemble, spool, sys.stdout.buffer)
+            taken.append(path.resolve())
+            continue
+        raise cv.InputError(f"Cannot write {path}: {cause}.")
+
+
+def write_all(jobs: Mapping[Path | None, Writer]) -> None:
+    """Those that have a path. None takes an old file's place until all are whole."""
     with ExitStack() as files:
-        for job, file in [(job, files.enter_context(_atomic(path))) for path, job in jobs.items()]:
+        opened = [(job, files.enter_context(atomic(path))) for path, job in jobs.items() if path]
+        for job, file in opened:
             job(file)
             file.flush()
 
 
-@contextmanager
-def _atomic(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
-    target = path.resolve()
-    draft = target.with_name(f".covary-{secrets.token_hex(6)}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
+def table_writer(ensemble: Ensemble, path: Path | None) -> Writer:
+    def write(file: BinaryIO) -> None:
+        assert path is not None
+        writer, bytes_a_value = TABLES[path.suffix.lower()]
+        _require_disk(bytes_a_value * ensemble.size * ensemble.rows, path.parent)
+        writer(ensemble, path.parent, file)
+
+    return write
+
+
+def print_table(ensemble: Ensemble) -> None:
+    spool = Path(tempfile.gettempdir())
+    _require_disk(8 * ensemble.size * ensemble.rows, spool)
+    _write_csv(ensemble, spool, sys.stdout.buffer)
 
 
 def _require_disk(size: int, folder: Path) -> None:
@@ -110,7 +129,7 @@ def _progress(pieces: Sequence[slice], action: str, *, wanted: bool) -> Iterable
 
 
 def _write_npy(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
-    shape = (ensemble.size, len(ensemble.marginal))
+    shape = (ensemble.size, ensemble.rows)
     header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
     for batch in _progress(ensemble.batches, "Drawing", wanted=ensemble.is_slow):
@@ -119,29 +138,35 @@ def _write_npy(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
 
 def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
     """A row a time and a column a path. Paths come one by one, so they are turned round on disk."""
-    times, batches = ensemble.marginal.x, ensemble.batches
+    columns, batches = list(ensemble.columns.values()), ensemble.batches
+    formats = [_format_of(column) for column in columns]
     with tempfile.TemporaryFile(dir=spool) as turned:
         for batch in _progress(batches, "Drawing", wanted=ensemble.is_slow):
             turned.write(np.ascontiguousarray(ensemble.draw(batch).T).data)
 
         def read(rows: slice, batch: slice) -> Array:
             width, height = batch.stop - batch.start, rows.stop - rows.start
-            turned.seek(8 * (batch.start * len(times) + rows.start * width))
+            turned.seek(8 * (batch.start * ensemble.rows + rows.start * width))
             return np.frombuffer(turned.read(8 * width * height)).reshape(height, width)
 
-        file.write(b"t")
+        file.write(_header(ensemble.columns).encode())
         for part in slices(ensemble.size, _TEXT_BATCH):
-            file.write("".join(f",path_{i}" for i in range(part.start, part.stop)).encode())
+            file.write(
+                "".join(f",{ensemble.noun}_{i}" for i in range(part.start, part.stop)).encode()
+            )
         file.write(b"\n")
-        pieces = slices(len(times), _TEXT_BATCH // ensemble.size)
+        pieces = slices(ensemble.rows, _TEXT_BATCH // (ensemble.size + len(columns)))
         # Printed rows may end up on the terminal, where a bar would be in their way.
         wanted = len(pieces) > 3 and (file is not sys.stdout.buffer or file.seekable())
         for rows in _progress(pieces, "Writing", wanted=wanted):
+            texts = [form(column[rows]) for form, column in zip(formats, columns, strict=True)]
             if ensemble.size <= _TEXT_BATCH:
-                table = np.hstack([times[rows, None], *(read(rows, batch) for batch in batches)])
-                file.write("".join(_cells(row) + "\n" for row in table).encode())
+                if batches:
+                    texts.append(map(_cells, np.hstack([read(rows, batch) for batch in batches])))
+                lines = map(",".join, zip(*texts, strict=True))
+                file.write(("\n".join(lines) + "\n").replace("nan", "").replace("NaT", "").encode())
                 continue
-            file.write(_cells(times[rows]).encode())  # even one row is too long to hold
+            file.write(",".join(map("".join, texts)).encode())  # even one row is too long to hold
             for batch in batches:
                 for part in slices(len(values := read(rows, batch)[0]), _TEXT_BATCH):
                     file.write(f",{_cells(values[part])}".encode())
@@ -152,22 +177,21 @@ def _cells(values: Array) -> str:
     return ",".join(map(repr, values.tolist()))
 
 
-def _write_picture(ensemble: Ensemble, title: str, kind: str, file: BinaryIO) -> None:
-    import matplotlib as mpl
-    from matplotlib.figure import Figure
-
-    from covary import plot
-
-    shown = min(ensemble.size, ensemble.batch_size, _MOST_PLOTTED)
-    if shown < ensemble.size:
-        title += f"  (the first {shown} of {ensemble.size:,} paths)"
-    figure = Figure(figsize=(8, 4.5), layout="constrained")
-    ax = figure.add_subplot()
-    plot.paths(ensemble.marginal, ensemble.draw(slice(0, shown)), ax=ax)
-    ax.set_xlabel("t")
-    ax.set_title(textwrap.fill(title, 80), fontsize="medium", parse_math=False)
-    with mpl.rc_context({"agg.path.chunksize": 10_000}):  # a long rough path overflows otherwise
-        figure.savefig(file, format=kind, dpi=150)
+def _header(names: Iterable[str]) -> str:
+    """A name that a spreadsheet would run as a formula is marked as text."""
+    line = io.StringIO()
+    csv.writer(line).writerow("'" * name.startswith(tuple("=+-@\t\r")) + name for name in names)
+    return line.getvalue().removesuffix("\r\n")
 
 
-_TABLES = {".csv": (_write_csv, 28), ".npy": (_write_npy, 8)}
+def _format_of(column: NDArray[Any]) -> Callable[[NDArray[Any]], Iterable[str]]:
+    """Numbers with every digit, and dates with as many as any of them needs."""
+    if column.dtype.kind != "M":
+        return lambda values: map(repr, values.tolist())
+    known = column[~np.isnat(column)]
+    units: tuple[Any, ...] = ("D", "s", "ms", "us", "ns")
+    unit = next(unit for unit in units if (known.astype(f"M8[{unit}]") == known).all())
+    return lambda values: np.datetime_as_string(values, unit).tolist()
+
+
+TABLES = {".csv": (_write_csv, 28), ".npy": (_write_npy, 8)}

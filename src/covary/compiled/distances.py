@@ -1,6 +1,6 @@
 """Distances between all pairs of two sets of points."""
 
-from covary.compiled.jit import In1, In2, Out2, compiled, fma
+from covary.compiled.jit import In1, In2, Out1, Out2, compiled, fma
 
 
 @compiled
@@ -15,3 +15,23 @@ def squared_distances(rows: In2, columns: In2, inverse_scale: In1, out: Out2) ->
             for j in range(len(target)):
                 difference = (own - others[j]) * factor
                 target[j] = fma(difference, difference, target[j])
+
+
+@compiled
+def sum_weighted_squares(
+    rows: In2, columns: In2, inverse_scale: In1, weights: In2, work: Out1, out: Out1
+) -> None:
+    """For each axis, the sum over pairs of `weights` times its part of `squared_distances`."""
+    for axis in range(len(columns)):
+        others, factor = columns[axis], inverse_scale[axis]
+        for j in range(len(work)):
+            work[j] = 0.0
+        for i in range(len(rows)):
+            own, weight = rows[i, axis], weights[i]
+            for j in range(len(work)):
+                difference = (own - others[j]) * factor
+                work[j] = fma(difference * weight[j], difference, work[j])
+        total = 0.0
+        for j in range(len(work)):
+            total += work[j]
+        out[axis] = total

@@ -2,27 +2,61 @@
 
 import math
 
-from covary.compiled.jit import In1, In2, Out1, Out2, Table, compiled, fma, inlined, scratch
+from covary.compiled.jit import In1, In2, Out1, Out2, Out3, Table, compiled, fma, inlined, scratch
 from covary.compiled.layouts import FIXED
 
 
 @inlined
 def _innovate(
-    layout: Table, A: In2, weights: In2, cross: In2, k: int, scale: float, y: float, mean: Out2
+    layout: Table,
+    A: In2,
+    weights: In2,
+    cross: In2,
+    k: int,
+    scale: float,
+    y: float,
+    mean: Out1,
+    moved: Out1,
 ) -> float:
-    """Move the state's mean, mean[0], to step k and condition it on y. mean[1] is scratch."""
+    """Move the state's mean to step k and condition it on y. `moved` is scratch."""
     error = y
     for block in range(layout.shape[1] - 1):
         low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
         for i in range(size):
             total = -0.0
             for j in range(size):
-                total = fma(A[layout[1, block] + i * size + j, k], mean[0, low + j], total)
-            mean[1, low + i] = total
-        error = fma(-weights[block, k], mean[1, low], error)
+                total = fma(A[layout[1, block] + i * size + j, k], mean[low + j], total)
+            moved[low + i] = total
+        error = fma(-weights[block, k], moved[low], error)
     for i in range(layout[0, -1]):
-        mean[0, i] = fma(cross[k, i] * scale * scale, error, mean[1, i])
+        mean[i] = fma(cross[k, i] * scale * scale, error, moved[i])
     return error * scale if scale else error
+
+
+@inlined
+def innovate_step(
+    layout: Table,
+    A: In2,
+    weights: In2,
+    cross: In2,
+    k: int,
+    scale: float,
+    offset: int,
+    means: Out2,
+    paths: Out2,
+    record: Out3,
+    moved: Out1,
+) -> None:
+    """One step for a few paths, which a filter can take along while it waits on a division."""
+    d = layout[0, -1]
+    for path in range(len(paths)):
+        y = paths[path, offset + k]
+        paths[path, offset + k] = _innovate(
+            layout, A, weights, cross, k, scale, y, means[path], moved
+        )
+        if len(record):
+            for i in range(d):
+                record[k, d + path, i] = means[path, i]
 
 
 @compiled
@@ -33,22 +67,24 @@ def covariance_filter(
     weights: In2,
     noise: In1,
     state_covariance: Out2,
-    state_mean: Out1,
     cross: Out2,
     scale: Out1,
-    y: Out1,
+    offset: int,
+    state_means: Out2,
+    paths: Out2,
+    record: Out3,
 ) -> None:
-    """The Kalman filter. It also turns one path into innovations.
+    """The Kalman filter. It also replaces paths[:, offset:] by their innovations.
 
     Each update is applied late, as A P A' + Q - (A c)(A c)' / variance, so that the processor can
     work out the rest while it divides.
     """
     layout = FIXED if len(FIXED) else layout
     blocks, d = layout.shape[1] - 1, layout[0, -1]
-    P, AP, mean = scratch(d, d), scratch(d, d), scratch(2, d)
+    P, AP, moved = scratch(d, d), scratch(d, d), scratch(1, d)[0]
     c, Ac, pending = scratch(1, d)[0], scratch(1, d)[0], 0.0
     for i in range(d):
-        mean[0, i], c[i] = state_mean[i], 0.0
+        c[i] = 0.0
         for j in range(d):
             P[i, j] = state_covariance[i, j]
     for k in range(len(scale)):
@@ -88,9 +124,12 @@ def covariance_filter(
         elif precision:  # this form subtracts nothing, so it holds at any noise
             P[0, 0] *= noise[k] * precision
         scale[k] = root = math.sqrt(precision)
-        y[k] = _innovate(layout, A, weights, cross, k, root, y[k], mean)
+        innovate_step(layout, A, weights, cross, k, root, offset, state_means, paths, record, moved)
+        if len(record):
+            for i in range(d):
+                for j in range(d):
+                    record[k, i, j] = fma(-c[i] * c[j], pending, P[i, j])
     for i in range(d):
-        state_mean[i] = mean[0, i]
         for j in range(d):
             state_covariance[i, j] = fma(-c[i] * c[j], pending, P[i, j])
 
@@ -109,15 +148,15 @@ def innovate(
     """Replace paths[:, offset:] by their innovations."""
     layout = FIXED if len(FIXED) else layout
     d = layout[0, -1]
-    mean = scratch(2, d)
+    mean, moved = scratch(1, d)[0], scratch(1, d)[0]
     for path in range(len(paths)):
         y = paths[path, offset:]
         for i in range(d):
-            mean[0, i] = state_means[path, i]
+            mean[i] = state_means[path, i]
         for k in range(len(scale)):
-            y[k] = _innovate(layout, A, weights, cross, k, scale[k], y[k], mean)
+            y[k] = _innovate(layout, A, weights, cross, k, scale[k], y[k], mean, moved)
         for i in range(d):
-            state_means[path, i] = mean[0, i]
+            state_means[path, i] = mean[i]
 
 
 @compiled
@@ -163,54 +202,70 @@ def smooth_means(
             adjoints[path, i] = r[i]
 
 
+@inlined
+def absorb(
+    layout: Table, weights: In2, cross: In2, k: int, precision: float, N: Out2, u: Out1, Nc: Out1
+) -> float:
+    """Take observation k into the smoother's N. Gives c' N c, and N c, from before that."""
+    blocks, d = layout.shape[1] - 1, layout[0, -1]
+    explained = -0.0
+    for i in range(d):
+        total = -0.0
+        for j in range(d):
+            total = fma(N[i, j], cross[k, j], total)
+        explained = fma(cross[k, i], total, explained)
+        Nc[i], u[i] = total, -total * precision
+    # N += h u' + u h', once u has taken in half of the term in h h'.
+    half = 0.5 * precision * fma(explained, precision, 1.0)
+    for block in range(blocks):
+        u[layout[0, block]] = fma(weights[block, k], half, u[layout[0, block]])
+    for block in range(blocks):
+        low = layout[0, block]
+        for i in range(d):
+            N[low, i] = fma(weights[block, k], u[i], N[low, i])
+            N[i, low] = fma(weights[block, k], u[i], N[i, low])
+    return explained
+
+
+@inlined
+def step_back(layout: Table, A: In2, k: int, N: Out2, AN: Out2, whole: bool) -> None:
+    """Replace N by A' N A. `AN` gets A' N: the `whole`, or only the part that is needed."""
+    blocks, d = layout.shape[1] - 1, layout[0, -1]
+    for block in range(blocks):
+        low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
+        for i in range(size):
+            for j in range(d if whole else low + size):
+                total = -0.0
+                for m in range(size):
+                    total = fma(A[layout[1, block] + m * size + i, k], N[low + m, j], total)
+                AN[low + i, j] = total
+    for block in range(blocks):
+        low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
+        for j in range(size):
+            for i in range(low + j, d):
+                total = -0.0
+                for m in range(size):
+                    total = fma(A[layout[1, block] + m * size + j, k], AN[i, low + m], total)
+                N[i, low + j] = N[low + j, i] = total
+
+
 @compiled
 def smooth_variances(
     layout: Table, A: In2, weights: In2, cross: In2, scale: In1, adjoint: Out2, out: Out1
 ) -> None:
-    """The same for the posterior variances at steps with no observation."""
+    """As `smooth_means`, for the posterior variances at steps with no observation."""
     layout = FIXED if len(FIXED) else layout
     blocks, d = layout.shape[1] - 1, layout[0, -1]
-    N, AN, u = scratch(d, d), scratch(d, d), scratch(1, d)[0]
+    N, AN, u, Nc = scratch(d, d), scratch(d, d), scratch(1, d)[0], scratch(1, d)[0]
     for i in range(d):
         for j in range(d):
             N[i, j] = adjoint[i, j]
     for k in range(len(scale) - 1, -1, -1):
-        explained, predicted, precision = -0.0, -0.0, scale[k] * scale[k]
-        for i in range(d):
-            total = -0.0
-            for j in range(d):
-                total = fma(N[i, j], cross[k, j], total)
-            explained = fma(cross[k, i], total, explained)
-            u[i] = -total * precision
-        # N += h u' + u h', once u has taken in half of the term in h h'.
-        half = 0.5 * precision * fma(explained, precision, 1.0)
+        predicted = -0.0
         for block in range(blocks):
-            low = layout[0, block]
-            predicted = fma(weights[block, k], cross[k, low], predicted)
-            u[low] = fma(weights[block, k], half, u[low])
-        out[k] = predicted - explained
-        for block in range(blocks):
-            low = layout[0, block]
-            for i in range(d):
-                N[low, i] = fma(weights[block, k], u[i], N[low, i])
-                N[i, low] = fma(weights[block, k], u[i], N[i, low])
-
-        for block in range(blocks):
-            low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
-            for i in range(size):
-                for j in range(low + size):
-                    total = -0.0
-                    for m in range(size):
-                        total = fma(A[layout[1, block] + m * size + i, k], N[low + m, j], total)
-                    AN[low + i, j] = total
-        for block in range(blocks):
-            low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
-            for j in range(size):
-                for i in range(low + j, d):
-                    total = -0.0
-                    for m in range(size):
-                        total = fma(A[layout[1, block] + m * size + j, k], AN[i, low + m], total)
-                    N[i, low + j] = N[low + j, i] = total
+            predicted = fma(weights[block, k], cross[k, layout[0, block]], predicted)
+        out[k] = predicted - absorb(layout, weights, cross, k, scale[k] * scale[k], N, u, Nc)
+        step_back(layout, A, k, N, AN, False)
     for i in range(d):
         for j in range(d):
             adjoint[i, j] = N[i, j]

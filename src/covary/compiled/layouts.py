@@ -11,6 +11,8 @@ Every loop takes a run of time steps, and carries its state on in an array:
 - `scale[step]` is one over the observation's standard deviation, given all before it. It is 0
   where the observation tells nothing: its noise is infinite, or its value is determined.
 - `innovations` are prediction errors times `scale`, or the plain errors where that is 0.
+- `record[step]`, unless `record` is empty, gets the filtered state: the rows of its covariance,
+  and then its mean for each path.
 """
 
 from collections import Counter
@@ -27,7 +29,7 @@ Loop = TypeVar("Loop", bound=Callable[..., None])
 FIXED = np.empty((0, 0), dtype=np.int64)
 """Empty here. In an unrolled copy of a loop it is the layout, known to the compiler."""
 
-_WORTH_UNROLLING = 200_000
+WORTH_UNROLLING = 200_000
 _LARGEST_UNROLLED = 12
 _steps_taken: Counter[object] = Counter()
 
@@ -45,7 +47,7 @@ def tuned(loop: Loop, blocks: tuple[int, ...], steps: int) -> Loop:
     earns one by the work done with it, and small jobs never wait.
     """
     _steps_taken[loop, blocks] += steps
-    earned = _steps_taken[loop, blocks] >= _WORTH_UNROLLING and sum(blocks) <= _LARGEST_UNROLLED
+    earned = _steps_taken[loop, blocks] >= WORTH_UNROLLING and sum(blocks) <= _LARGEST_UNROLLED
     return _unrolled(loop, blocks) if earned else loop
 
 

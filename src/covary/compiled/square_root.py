@@ -25,6 +25,7 @@ from covary.compiled.jit import (
     inlined,
     scratch,
 )
+from covary.compiled.kalman import innovate_step
 from covary.compiled.layouts import FIXED
 
 
@@ -60,9 +61,16 @@ def root_filter(
     state_root: Out2,
     cross: Out2,
     scale: Out1,
+    offset: int,
+    state_means: Out2,
+    paths: Out2,
+    record: Out3,
     back: Out3,
 ) -> None:
-    """An observation of variance `floor` or less is determined. `back` may be empty."""
+    """As `kalman.covariance_filter`.
+
+    An observation of variance `floor` or less is determined. `back` may be empty.
+    """
     layout = FIXED if len(FIXED) else layout
     blocks, d = layout.shape[1] - 1, layout[0, -1]
     width, rows = 2 * d + 1, 2 * d if len(back) else d
@@ -107,6 +115,15 @@ def root_filter(
             else:
                 back[k, i - d, d + width] = total * scale[k]
         _triangulate(M, rows, L)
+        innovate_step(
+            layout, A, weights, cross, k, scale[k], offset, state_means, paths, record, seen
+        )
+        for i in range(d if len(record) else 0):
+            for j in range(d):
+                total = -0.0
+                for m in range(min(i, j) + 1):
+                    total = fma(L[i, m], L[j, m], total)
+                record[k, i, j] = total
 
         for i in range(rows - d):
             for j in range(d):

@@ -3,7 +3,7 @@
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import reduce
 from numbers import Real
@@ -16,16 +16,24 @@ from covary import structures
 from covary.errors import DomainError, KernelError
 from covary.inputs import Array, as_count
 from covary.parameters import (
+    VARIANCE,
+    Fixed,
+    Gradient,
+    Param,
     describe,
+    is_tracked,
     non_negative,
+    numbers_in,
     parameter,
     parametrised,
     positive,
     read_parameters,
+    searches,
     since,
+    with_values,
 )
 from covary.points import Points, as_dates, as_points
-from covary.structures import Chain, Structure
+from covary.structures import Chain, Covariance, Structure, inner
 from covary.structures.dynamics import Dynamics
 from covary.structures.matrices import covariance_matrix
 
@@ -55,6 +63,10 @@ class Kernel(ABC):
     @abstractmethod
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
         """Each elementary kernel in this one, with those of the input `columns` that it sees."""
+
+    @abstractmethod
+    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> "Kernel":
+        """The same combination of changed leaves, which are taken in the order of `leaves`."""
 
     def measured_from(self, origin: Array) -> "Kernel":
         """The same covariance, for points from which `origin` has been subtracted."""
@@ -109,17 +121,17 @@ class Kernel(ABC):
     def __radd__(self, other: Any) -> "Kernel":
         return self if other == 0 else self.__add__(other)  # the built-in sum starts from 0
 
-    def __mul__(self, other: "Kernel | float") -> "Kernel":
+    def __mul__(self, other: "Kernel | float | Fixed | Param") -> "Kernel":
         return Product.of(self, _as_factor(other))
 
-    def __rmul__(self, other: float) -> "Kernel":
+    def __rmul__(self, other: float | Fixed | Param) -> "Kernel":
         return Product.of(_as_factor(other), self)
 
     def __truediv__(self, divisor: float) -> "Kernel":
         return self * (1 / positive(divisor, "A kernel's divisor"))
 
 
-def _as_factor(factor: Kernel | float) -> Kernel:
+def _as_factor(factor: Any) -> Kernel:
     return factor if isinstance(factor, Kernel) else Constant(factor)
 
 
@@ -149,14 +161,63 @@ class Leaf(Kernel):
         return self.unstructured(f"{type(self).__name__} has no state-space form")
 
     def unstructured(self, obstacle: str) -> Structure:
-        return Structure(rest=self.formula, obstacle=obstacle, proven=bool(self.why_valid))
+        return Structure(rest=self.covariance, obstacle=obstacle, proven=bool(self.why_valid))
 
     def markov(self, dynamics: Dynamics, variance: float) -> Structure:
         chain = Chain(dynamics, structures.constant(variance))
-        return Structure(rest=self.formula, chains=(chain,))
+        return Structure(rest=self.covariance, chains=(chain,))
 
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
         yield self, columns
+
+    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
+        return change(self)
+
+    def anchored(self, first: float, span: float) -> "Leaf":
+        """With its origin near data that run from `first`, for use beside an unknown level."""
+        return self
+
+    @property
+    def covariance(self) -> Covariance:
+        return Covariance(self.formula, self.pull)
+
+    def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        """Add the gradient of sum(weights * formula) in the parameters that are tracked."""
+        tracked = [name for name in searches(type(self)) if is_tracked(getattr(self, name))]
+        if not tracked:
+            return
+        value = self.formula(s, t)
+        for name in tracked:
+            numbers = numbers_in(getattr(self, name))
+            for column, part in enumerate(self.weighted_slopes(name, s, t, value, weights)):
+                gradient.add(numbers[column % len(numbers)], part)
+
+    def weighted_slopes(
+        self, name: str, s: Array, t: Array, value: Array, weights: Array
+    ) -> Iterable[float]:
+        return [inner(weights, slope) for slope in self.slopes(name, s, t, value)]
+
+    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
+        """The derivative of the formula, which is `value`, in the logarithm of a parameter.
+
+        It may come in one part for each column, and must if the parameter does. Where a kernel
+        has no rule, central differences of its formula give about ten digits.
+        """
+        if name == "variance":
+            return [value]
+        given = getattr(self, name)
+
+        def change(column: int, step: float) -> Array:
+            sides = []
+            for factor in (math.exp(step), math.exp(-step)):
+                numbers = [float(number) for number in numbers_in(given)]
+                numbers[column] *= factor
+                moved = tuple(numbers) if isinstance(given, tuple) else numbers[0]
+                sides.append(with_values(self, {name: moved}).formula(s, t))
+            return (sides[0] - sides[1]) / (2 * step)
+
+        columns = range(len(numbers_in(given)))
+        return [(4 * change(column, 1e-4) - change(column, 2e-4)) / 3 for column in columns]
 
     def require_columns(self, count: int) -> None:
         kind = type(self).__name__
@@ -203,14 +264,14 @@ class Leaf(Kernel):
 class Scaled(Leaf):
     """An elementary kernel with a `variance` factor."""
 
-    variance: float = parameter(non_negative, default=1.0)
+    variance: float = parameter(non_negative, VARIANCE, default=1.0)
 
 
 @parametrised
 class Constant(Leaf):
     """One unknown level everywhere: v."""
 
-    variance: float = parameter(non_negative, default=1.0, kw_only=False)
+    variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
     stationary = True
     why_valid = "it is the covariance of one random level"
@@ -234,6 +295,9 @@ class _Combination(Kernel):
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         for part in self.parts:
             yield from part.leaves(columns)
+
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
+        return type(self)(tuple(part.rebuilt(change) for part in self.parts))
 
     def measured_from(self, origin: Array) -> Kernel:
         return type(self)(tuple(part.measured_from(origin) for part in self.parts))
@@ -286,6 +350,9 @@ class Restricted(Kernel):
             )
         return self.kernel.leaves([columns[column] for column in self.columns])
 
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
+        return Restricted(self.kernel.rebuilt(change), self.columns)
+
     def measured_from(self, origin: Array) -> Kernel:
         return Restricted(self.kernel.measured_from(origin[list(self.columns)]), self.columns)
 
@@ -309,3 +376,6 @@ class _Moved(Kernel):
 
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         return self.kernel.leaves(columns)
+
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
+        return _Moved(self.kernel.rebuilt(change), self.origin)

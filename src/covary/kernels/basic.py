@@ -6,15 +6,15 @@ import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Leaf
-from covary.parameters import non_negative, parameter, parametrised
-from covary.structures import Features, Structure
+from covary.parameters import VARIANCE, Gradient, non_negative, parameter, parametrised
+from covary.structures import Features, Structure, inner
 
 
 @parametrised
 class Linear(Leaf):
     """A line or plane through the origin, with unknown slopes: v <s, t>."""
 
-    variance: float = parameter(non_negative, default=1.0, kw_only=False)
+    variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
     why_valid = "it is an inner product, so its quadratic form is a squared length"
 
@@ -23,7 +23,11 @@ class Linear(Leaf):
 
     def structure(self, columns: int) -> Structure:
         scale = math.sqrt(self.variance)
-        return Structure(features=Features(columns, lambda x: scale * x.T, self.formula))
+
+        def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+            gradient.add(self.variance, 0.5 * scale * inner(weights, x.T))
+
+        return Structure(features=Features(columns, lambda x: scale * x.T, pull, self.covariance))
 
 
 @parametrised
@@ -33,7 +37,7 @@ class White(Leaf):
     A repeated input is the same variable. For the error of each observation, use `noise=`.
     """
 
-    variance: float = parameter(non_negative, default=1.0, kw_only=False)
+    variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
     stationary = True
     why_valid = "it is the covariance of independent values"
@@ -42,4 +46,4 @@ class White(Leaf):
         return self.variance * (s == t).all(axis=-1)
 
     def structure(self, columns: int) -> Structure:
-        return Structure(white=self.formula)
+        return Structure(white=self.covariance)

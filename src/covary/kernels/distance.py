@@ -1,12 +1,13 @@
 """Distances between points. Inputs are subtracted first, so that large offsets cost no digits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from covary.compiled.distances import squared_distances
+from covary.compiled.distances import squared_distances, sum_weighted_squares
 from covary.inputs import Array
 from covary.parameters import PerColumn
+from covary.structures import inner
 
 _FAR = 1e100  # every kernel has decayed by then, and a square is still finite
 
@@ -20,7 +21,7 @@ def differences(s: Array, t: Array, scale: PerColumn) -> Iterator[Array]:
 
 
 def squared_distance(s: Array, t: Array, scale: PerColumn) -> Array:
-    if s.ndim == 3 and s.shape[1] == 1 == len(t) and s.shape[2] > 1:  # a tile of a matrix
+    if _is_wide_tile(s, t):
         out, inverse = np.empty((len(s), t.shape[1])), np.ones(s.shape[2]) / scale
         squared_distances(s[:, 0].copy(), t[0].T.copy(), inverse, out)
         return out
@@ -30,6 +31,20 @@ def squared_distance(s: Array, t: Array, scale: PerColumn) -> Array:
         for square in squares:
             total += square
     return total
+
+
+def weighted_squares(s: Array, t: Array, scale: PerColumn, weights: Array) -> Iterable[float]:
+    """For each column, the sum of the weights times its part of the squared distance."""
+    if not _is_wide_tile(s, t):
+        return [inner(weights * each, each) for each in differences(s, t, scale)]
+    out, inverse = np.empty(s.shape[2]), np.ones(s.shape[2]) / scale
+    sum_weighted_squares(s[:, 0].copy(), t[0].T.copy(), inverse, weights, np.empty(t.shape[1]), out)
+    return out.tolist()
+
+
+def _is_wide_tile(s: Array, t: Array) -> bool:
+    """Whether these are the rows and columns of a part of a matrix, with several input columns."""
+    return s.ndim == 3 and s.shape[1] == 1 == len(t) and s.shape[2] > 1
 
 
 def distance(s: Array, t: Array, scale: PerColumn) -> Array:

@@ -1,14 +1,19 @@
 """Fractional Brownian motion and its increments."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from covary.inputs import Array
-from covary.kernels.base import Scaled
+from covary.kernels.base import Leaf, Scaled
 from covary.kernels.distance import distance, squared_distance
-from covary.parameters import fraction, parameter, parametrised
+from covary.parameters import Search, fraction, instant, is_left_out, parameter, parametrised
 
 _SERIES_FROM = 4.0
 _SERIES_TERMS = 14  # each is at most 1/16 of the one before
+_EXPONENTS = Search("fraction", usual=(0.2, 0.85), limits=(0.005, 0.995))
 
 
 @parametrised
@@ -16,13 +21,16 @@ class FractionalBrownian(Scaled):
     """Self-similar motion that is 0 at the origin: v/2 (|s|^2H + |t|^2H - |s - t|^2H).
 
     `hurst` is H. Times may be negative, and on several columns this is Lévy's field.
+    `start` moves the origin, in every column.
     """
 
-    hurst: float = parameter(fraction, default=0.5)
+    hurst: float = parameter(fraction, _EXPONENTS, default=0.5)
+    start: float = parameter(instant, default=0.0)
 
     why_valid = "|s - t|^2H is a variogram for every H between 0 and 1"
 
     def formula(self, s: Array, t: Array) -> Array:
+        s, t = s - self.start, t - self.start
         H, s2, t2 = self.hurst, (s * s).sum(axis=-1), (t * t).sum(axis=-1)
         s_power, t_power = s2**H, t2**H
         near, far, far_power = np.minimum(s2, t2), np.maximum(s2, t2), np.maximum(s_power, t_power)
@@ -33,6 +41,21 @@ class FractionalBrownian(Scaled):
         excess[lopsided] = -far_power[lopsided] * np.expm1(H * np.log1p(change))
         return 0.5 * self.variance * (np.minimum(s_power, t_power) + excess)
 
+    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
+        if name != "hurst":
+            return super().slopes(name, s, t, value)
+
+        def part(a: Array, b: Array) -> Array:
+            power = squared_distance(a, b, 1.0) ** self.hurst
+            return power * np.log(np.where(power > 0, power, 1.0))
+
+        origin = np.full(s.shape[-1], self.start)
+        return [0.5 * self.variance * (part(s, origin) + part(t, origin) - part(s, t))]
+
+    def anchored(self, first: float, span: float) -> Leaf:
+        # A far origin changes nothing then, but costs digits.
+        return replace(self, start=first - span) if is_left_out(self.start) else self
+
 
 @parametrised
 class FractionalNoise(Scaled):
@@ -41,21 +64,31 @@ class FractionalNoise(Scaled):
     At lag h the covariance is v/2 (|h + 1|^2H - 2 |h|^2H + |h - 1|^2H).
     """
 
-    hurst: float = parameter(fraction, default=0.5)
+    hurst: float = parameter(fraction, _EXPONENTS, default=0.5)
 
     stationary = True
     max_columns = 1
     why_valid = "it is the covariance of the increments of fractional Brownian motion"
 
     def formula(self, s: Array, t: Array) -> Array:
-        power, lag = 2 * self.hurst, distance(s, t, 1.0)
-        # At long lags the three powers cancel, so sum their binomial series instead.
-        long = np.maximum(lag, _SERIES_FROM)
-        inverse_square, series = long**-2, np.zeros(lag.shape)
-        for k in range(2 * _SERIES_TERMS, 0, -2):
-            series += 1
-            series *= inverse_square * ((power - (k - 2)) * (power - (k - 1)) / (k * (k - 1)))
-        correlation = series * long**power
-        h = lag[lag < _SERIES_FROM]
-        correlation[lag < _SERIES_FROM] = 0.5 * ((h + 1) ** power + abs(h - 1) ** power) - h**power
-        return self.variance * correlation
+        return self.variance * _increments(2 * self.hurst, distance(s, t, 1.0))
+
+    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
+        if name != "hurst":
+            return super().slopes(name, s, t, value)
+        # A tiny imaginary step gives the derivative to rounding, as nothing is subtracted.
+        stepped = _increments(2 * self.hurst * (1 + 1e-30j), distance(s, t, 1.0))
+        return [1e30 * self.variance * stepped.imag]
+
+
+def _increments(power: Any, lag: Array) -> Any:
+    # At long lags the three powers cancel, so sum their binomial series instead.
+    long = np.maximum(lag, _SERIES_FROM)
+    inverse_square, series = long**-2, np.zeros(lag.shape, np.result_type(power))
+    for k in range(2 * _SERIES_TERMS, 0, -2):
+        series += 1
+        series *= inverse_square * ((power - (k - 2)) * (power - (k - 1)) / (k * (k - 1)))
+    correlation = series * long**power
+    h = lag[lag < _SERIES_FROM]
+    correlation[lag < _SERIES_FROM] = 0.5 * ((h + 1) ** power + abs(h - 1) ** power) - h**power
+    return correlation

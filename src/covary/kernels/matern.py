@@ -8,12 +8,25 @@ from covary.inputs import Array
 from covary.kernels.base import Leaf
 from covary.kernels.distance import capped, distance
 from covary.kernels.radial import Radial
-from covary.parameters import non_negative, parameter, parametrised, positive, positive_or_infinite
+from covary.parameters import (
+    RATE,
+    VOLATILITY,
+    Gradient,
+    Search,
+    is_tracked,
+    non_negative,
+    numbers_in,
+    parameter,
+    parametrised,
+    positive,
+    positive_or_infinite,
+)
 from covary.structures import Structure
 from covary.structures.dynamics import Cascade
 
 _LARGEST_MARKOV = 10.5  # beyond it, the state's covariance is too ill-conditioned to factor
 _LARGEST_BESSEL = 35.0  # up to it, K overflows only where the correlation rounds to 1
+_ORDERS = Search("shape", usual=(0.5, 2.5), limits=(0.05, 200.0), optional=True)
 
 
 @parametrised
@@ -23,26 +36,43 @@ class Matern(Radial):
     On one column, nu = 0.5, 1.5, ... 10.5 are Markov. Left out, nu is 1.5.
     """
 
-    nu: float = parameter(positive_or_infinite, default=1.5)
+    nu: float = parameter(positive_or_infinite, _ORDERS, default=1.5)
 
     why_valid = "its spectral density, a power of 1 / (1 + frequency²), is positive"
 
     def formula(self, s: Array, t: Array) -> Array:
-        r = distance(s, t, self.lengthscale)
-        if self.nu > _LARGEST_BESSEL:
-            return self.variance * _gaussian_mixture(self.nu, r)
-        z = capped(math.sqrt(2 * self.nu) * r, 2000.0)
-        profile = _polynomial if self.nu % 1 == 0.5 else _bessel
-        return self.variance * profile(self.nu, z)
+        return self.variance * _correlation(self.nu, distance(s, t, self.lengthscale))
+
+    def steepness(self, s: Array, t: Array, value: Array) -> Array:
+        nu, r = float(self.nu), distance(s, t, self.lengthscale)
+        if nu > 1:  # a Matern of one order less, at the same z
+            ratio = 1 / (1 - 1 / nu)
+            return ratio * self.variance * _correlation(nu - 1, math.sqrt(ratio) * r)
+        r[r == 0] = 1  # any finite value will do where r is 0
+        if nu == 0.5:
+            return value / r
+        from scipy.special import kv
+
+        z = math.sqrt(2 * nu) * r
+        return 2 * nu * self.variance / math.gamma(nu) * (z / 2) ** (nu - 1) * kv(nu - 1, z)
 
     def structure(self, columns: int) -> Structure:
         if columns > 1:
             return self.unstructured(f"Matern is Markov on one input column, not on {columns}")
+        if is_tracked(self.nu):
+            return self.unstructured("Matern is not Markov while nu is fitted")
         if self.nu % 1 != 0.5 or self.nu > _LARGEST_MARKOV:
             orders = f"0.5, 1.5, ... {_LARGEST_MARKOV}"
             return self.unstructured(f"Matern is Markov for nu = {orders}, not for {self.nu:g}")
-        rate = math.sqrt(2 * self.nu) / np.asarray(self.lengthscale).item()
+        rate = math.sqrt(2 * self.nu) / numbers_in(self.lengthscale)[0]
         return self.markov(Cascade(math.ceil(self.nu), rate), self.variance)
+
+
+def _correlation(nu: float, r: Array) -> Array:
+    if nu > _LARGEST_BESSEL:
+        return _gaussian_mixture(nu, r)
+    z = capped(math.sqrt(2 * nu) * r, 2000.0)
+    return _polynomial(nu, z) if nu % 1 == 0.5 else _bessel(nu, z)
 
 
 def _polynomial(nu: float, z: Array) -> Array:
@@ -85,8 +115,8 @@ class OrnsteinUhlenbeck(Leaf):
     Its covariance is volatility² / (2 rate) exp(-rate |s - t|).
     """
 
-    rate: float = parameter(positive, default=1.0)
-    volatility: float = parameter(non_negative, default=1.0)
+    rate: float = parameter(positive, RATE, default=1.0)
+    volatility: float = parameter(non_negative, VOLATILITY, default=1.0)
 
     stationary = True
     why_valid = "it is a Matern kernel with nu = 0.5"
@@ -96,6 +126,9 @@ class OrnsteinUhlenbeck(Leaf):
 
     def structure(self, columns: int) -> Structure:
         return self._as_matern().structure(columns)
+
+    def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        self._as_matern().pull(s, t, weights, gradient)
 
     def _as_matern(self) -> Matern:
         variance = self.volatility**2 / (2 * self.rate)

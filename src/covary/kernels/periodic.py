@@ -1,15 +1,27 @@
 """Kernels that repeat, exactly or nearly."""
 
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import differences, distance
-from covary.parameters import PerColumn, length, parameter, parametrised, per_column, positive
-from covary.structures import Features, Structure
-from covary.structures.dynamics import Oscillation
+from covary.parameters import (
+    PERIOD,
+    Gradient,
+    PerColumn,
+    Search,
+    is_tracked,
+    length,
+    parameter,
+    parametrised,
+    per_column,
+    positive,
+)
+from covary.structures import Features, Structure, inner
+from covary.structures.dynamics import Oscillation, steps
 
 
 @parametrised
@@ -19,26 +31,35 @@ class Periodic(Scaled):
     The sum runs over the columns. The same formula on the Euclidean distance is not a covariance.
     """
 
-    period: PerColumn = parameter(per_column, default=1.0)
-    lengthscale: PerColumn = parameter(per_column, default=1.0)
+    period: PerColumn = parameter(per_column, PERIOD, default=1.0)
+    lengthscale: PerColumn = parameter(per_column, Search("shape", limits=(0.01, 1e3)), default=1.0)
 
     stationary = True
     why_valid = "it is an RBF kernel on points wrapped round a circle, one circle a column"
 
     def formula(self, s: Array, t: Array) -> Array:
-        scales = np.broadcast_to(self.lengthscale, s.shape[-1])
-        total = sum(
-            (np.sin(math.pi * _part_turn(turns)) / scale) ** 2
-            for turns, scale in zip(differences(s, t, self.period), scales, strict=True)
-        )
+        total = sum((np.sin(angle) / scale) ** 2 for _, angle, scale in self._columns(s, t))
         return self.variance * np.exp(-2 * total)
+
+    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
+        columns = self._columns(s, t)
+        if name == "lengthscale":
+            return (4 / scale**2 * np.sin(angle) ** 2 * value for _, angle, scale in columns)
+        if name == "period":
+            return (math.tau / c**2 * turns * np.sin(2 * a) * value for turns, a, c in columns)
+        return super().slopes(name, s, t, value)
+
+    def _columns(self, s: Array, t: Array) -> Iterator[tuple[Array, Array, float]]:
+        scales = np.broadcast_to(self.lengthscale, s.shape[-1])
+        for turns, scale in zip(differences(s, t, self.period), scales, strict=True):
+            yield turns, math.pi * _part_turn(turns), scale
 
 
 @parametrised
 class Cosine(Scaled):
     """A sinusoid of unknown amplitude and phase: v cos(2 pi (s - t) / period). One column."""
 
-    period: float = parameter(length, default=1.0)
+    period: float = parameter(length, PERIOD, default=1.0)
 
     stationary = True
     max_columns = 1
@@ -47,8 +68,22 @@ class Cosine(Scaled):
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * np.cos(math.tau * _part_turn(distance(s, t, self.period)))
 
+    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
+        if name != "period":
+            return super().slopes(name, s, t, value)
+        turns = distance(s, t, self.period)
+        return [math.tau * self.variance * turns * np.sin(math.tau * _part_turn(turns))]
+
     def structure(self, columns: int) -> Structure:
-        return Structure(features=Features(2, self._features, self.formula))
+        return Structure(features=Features(2, self._features, self._pull, self.covariance))
+
+    def _pull(self, x: Array, weights: Array, gradient: Gradient) -> None:
+        if not (is_tracked(self.variance) or is_tracked(self.period)):
+            return
+        cosine, sine = values = self._features(x)
+        gradient.add(self.variance, 0.5 * inner(weights, values))
+        phase = x[:, 0] * (math.tau / self.period)
+        gradient.add(self.period, inner(phase, weights[0] * sine - weights[1] * cosine))
 
     def _features(self, x: Array) -> Array:
         # fmod is exact, so the phase keeps its digits on Julian dates.
@@ -68,8 +103,10 @@ class Oscillator(Scaled):
     not at all if `quality` is 0.5 or less.
     """
 
-    period: float = parameter(length, default=1.0)
-    quality: float = parameter(positive, default=1.0)
+    period: float = parameter(length, PERIOD, default=1.0)
+    quality: float = parameter(
+        positive, Search("shape", usual=(0.7, 30.0), limits=(1e-3, 1e6)), default=1.0
+    )
 
     stationary = True
     max_columns = 1
@@ -85,5 +122,19 @@ class Oscillator(Scaled):
         lag = -np.expm1(-2 * split * tau) / (2 * split) if split else tau
         return self.variance * np.exp(-slow_rate * tau) * (1 + slow_rate * lag)
 
+    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
+        if name == "variance":
+            return super().slopes(name, s, t, value)
+        # The formula is the variance times the first entry of the transition across the lag.
+        dynamics, lags = self._dynamics, distance(s, t, 1.0).ravel()
+        slopes = dynamics.slopes(0 * lags, lags, steps(dynamics, 0 * lags, lags)[0])
+        sign, wanted = (-1, dynamics.frequency) if name == "period" else (1, dynamics.quality)
+        dA = next(dA for coefficient, dA, _ in slopes if coefficient is wanted)
+        return [sign * self.variance * dA[0, 0].reshape(value.shape)]
+
     def structure(self, columns: int) -> Structure:
-        return self.markov(Oscillation(math.tau / self.period, self.quality), self.variance)
+        return self.markov(self._dynamics, self.variance)
+
+    @property
+    def _dynamics(self) -> Oscillation:
+        return Oscillation(math.tau / self.period, self.quality)

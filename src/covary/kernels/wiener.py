@@ -7,8 +7,17 @@ import numpy as np
 
 from covary.errors import KernelError
 from covary.inputs import Array
-from covary.kernels.base import Kernel, Scaled
-from covary.parameters import instant, non_negative, parameter, parametrised, since, whole_up_to
+from covary.kernels.base import Kernel, Leaf, Scaled
+from covary.parameters import (
+    VARIANCE,
+    instant,
+    is_left_out,
+    non_negative,
+    parameter,
+    parametrised,
+    since,
+    whole_up_to,
+)
 from covary.structures import Structure
 from covary.structures.dynamics import Bridge, Integrator
 
@@ -34,9 +43,13 @@ class _Started(Scaled):
 class Wiener(_Started):
     """Brownian motion, which is exactly 0 at `start`: v min(s - start, t - start)."""
 
-    variance: float = parameter(non_negative, default=1.0, kw_only=False)
+    variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
     why_valid = "it is the covariance of a sum of independent increments"
+
+    def anchored(self, first: float, span: float) -> Leaf:
+        # Where it starts makes no difference, so that need only be early enough.
+        return replace(self, start=first - span) if is_left_out(self.start) and first < 0 else self
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * self._shared_time(s, t)
@@ -86,6 +99,9 @@ class IntegratedWiener(_Started):
     order: int = parameter(whole_up_to(6), default=1)
 
     why_valid = "it is the covariance of an integral of a Wiener process"
+
+    def anchored(self, first: float, span: float) -> Leaf:
+        return replace(self, start=first - span) if is_left_out(self.start) else self
 
     def formula(self, s: Array, t: Array) -> Array:
         p, shared, gap = int(self.order), self._shared_time(s, t), np.abs(s - t)[..., 0]

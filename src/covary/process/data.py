@@ -41,7 +41,8 @@ class Data:
         old = self.prior
         if method == old.method:
             return self
-        return observe(Prior(old.kernel, old.rows, old.mean, old.noise, method), self.values)
+        prior = Prior(old.kernel, old.rows, old.mean, old.noise, method, old.trend)
+        return observe(prior, self.values)
 
 
 def observe(

@@ -1,5 +1,6 @@
 """The three types that users hold: a process, its marginal at some points, and a posterior."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any
@@ -12,14 +13,18 @@ from covary.compiled.normals import new_key
 from covary.errors import InputError
 from covary.inputs import Array, Seed
 from covary.kernels import Kernel
-from covary.means import Mean, as_mean, mean_at
+from covary.means import Mean, Regressors, Trend, as_mean, mean_at
 from covary.memory import require_memory
+from covary.parameters import Fixed, LeftOut, Param
 from covary.planner import Plan
-from covary.points import Columns, Points, as_points
+from covary.points import Columns, Inputs, Points, as_points
 from covary.process.conditional import Conditional
 from covary.process.data import Data, observe
 from covary.process.law import Law
 from covary.process.prior import Prior
+from covary.solvers.low_rank import LowRank
+
+_NO_MEAN = LeftOut(0.0)
 
 
 class GP:
@@ -30,8 +35,8 @@ class GP:
     kernel
         The covariance function.
     mean
-        A number, or a function that takes all the points at once, as an array of shape (n,) or
-        (n, d), and gives one number a point.
+        A number, a `Trend`, or a function that takes all the points at once, as an array of shape
+        (n,) or (n, d), and gives one number a point. Left out it is 0, and `fit` takes `Trend(0)`.
 
     Examples
     --------
@@ -43,7 +48,7 @@ class GP:
     array([0.5, 1. ])
     """
 
-    def __init__(self, kernel: Kernel, mean: Mean = 0.0) -> None:
+    def __init__(self, kernel: Kernel, mean: Mean | Fixed | Param = _NO_MEAN) -> None:
         if not isinstance(kernel, Kernel):
             raise InputError(
                 "kernel must be a kernel, such as Matern() with its brackets, or "
@@ -61,7 +66,7 @@ class GP:
 
     def __call__(
         self,
-        x: ArrayLike,
+        x: Inputs,
         *,
         noise: ArrayLike | None = None,
         yerr: ArrayLike | None = None,
@@ -83,14 +88,15 @@ class GP:
 
     def __repr__(self) -> str:
         mean = getattr(self._mean, "__name__", self._mean)
-        return f"GP({self._kernel!r}{'' if mean == 0 else f', mean={mean}'})"
+        return f"GP({self._kernel!r}{'' if isinstance(mean, LeftOut) else f', mean={mean}'})"
 
     def _matched(self, points: Points) -> Points:
         return points
 
     def _prior(self, points: Points, noise: Array, method: str | None) -> Prior:
         kernel, rows = self._kernel.accept(points)
-        return Prior(kernel, rows, mean_at(self._mean, points), noise, method)
+        trend = Regressors(self._mean, points) if isinstance(self._mean, Trend) else None
+        return Prior(kernel, rows, mean_at(self._mean, points), noise, method, trend)
 
     def _data(self, method: str | None) -> Data | None:
         return None
@@ -107,7 +113,7 @@ class Posterior(GP):
 
     def __init__(self, prior: GP, data: Data, columns: Columns) -> None:
         super().__init__(prior.kernel, prior.mean)
-        self.prior, self._observed, self._columns = prior, data, columns
+        self.prior, self.data, self._columns = prior, data, columns
 
     @property
     def kernel(self) -> Kernel:
@@ -117,17 +123,32 @@ class Posterior(GP):
     def mean(self) -> Mean:
         raise AttributeError("A posterior's mean needs points: use post(x).mean.")
 
+    def coefficients(self, names: Sequence[str] | None = None) -> dict[str, tuple[float, float]]:
+        """Each term of a `Trend`, with its estimate and error. `names` are for the columns."""
+        prior = self.data.prior
+        if not prior.trend:
+            return {}
+        solver = prior.solver
+        assert isinstance(solver, LowRank)
+        names = names or [f"x{column}" for column in range(len(self._columns))]
+        terms, convert = prior.trend.plain_terms(prior.sites.points, names)
+        weights = solver.regress(self.data.residuals.copy())[0][0, solver.proper :] @ convert
+        errors = np.linalg.norm(
+            solver.constraints.free_spread[:, solver.proper :] @ convert, axis=0
+        )
+        return dict(zip(terms, zip(weights.tolist(), errors.tolist(), strict=True), strict=True))
+
     def __repr__(self) -> str:
-        return f"<Posterior of {self.prior!r}, given {self._observed.prior.count:,} observations>"
+        return f"<Posterior of {self.prior!r}, given {self.data.prior.count:,} observations>"
 
     def _matched(self, points: Points) -> Points:
         return points.matched_to(self._columns, "x", "the data")
 
     def _prior(self, points: Points, noise: Array, method: str | None) -> Prior:
-        return super()._prior(points, noise, method or self._observed.prior.method)
+        return super()._prior(points, noise, method or self.data.prior.method)
 
     def _data(self, method: str | None) -> Data:
-        return self._observed.by_method(method)
+        return self.data.by_method(method)
 
 
 class Marginal:
@@ -145,7 +166,13 @@ class Marginal:
         method: str | None,
     ) -> None:
         self._process, self._points = process, points
-        self._prior = process._prior(points, inputs.as_noise(noise, yerr, len(points)), method)
+        self._prior = process._prior(
+            points,
+            inputs.as_noise(
+                noise.value if isinstance(noise, Fixed | Param) else noise, yerr, len(points)
+            ),
+            method,
+        )
         self._data = process._data(self._prior.method)
         self._law: Law = Conditional(self._data, self._prior) if self._data else self._prior
 
@@ -159,6 +186,16 @@ class Marginal:
         return Marginal, (self._process, self._points, self._prior.noise, None, self._prior.method)
 
     @property
+    def _proper(self) -> Law:
+        if self._prior.trend and not self._data:
+            raise InputError(
+                f"The coefficients of {self._prior.trend.trend!r} could be anything, so this "
+                "process has no mean, variance or draws until it is conditioned on data. "
+                "Condition it, or give a number or a function as its mean."
+            )
+        return self._law
+
+    @property
     def x(self) -> NDArray[Any]:
         """The points, as floats or dates."""
         return self._points.labels
@@ -166,12 +203,12 @@ class Marginal:
     @property
     def mean(self) -> Array:
         """Shape (n,)."""
-        return np.zeros(len(self)) + self._law.mean
+        return np.zeros(len(self)) + self._proper.mean
 
     @property
     def var(self) -> Array:
         """Shape (n,). Never negative."""
-        return self._law.latent_variance() + self._law.noise
+        return self._proper.latent_variance() + self._law.noise
 
     @property
     def std(self) -> Array:
@@ -181,7 +218,7 @@ class Marginal:
     @property
     def cov(self) -> Array:
         """Shape (n, n)."""
-        covariance = self._law.latent_covariance()
+        covariance = self._proper.latent_covariance()
         covariance.flat[:: len(self) + 1] += self._law.noise
         return covariance
 
@@ -217,7 +254,7 @@ class Marginal:
             "Draw them in batches, with one seed: sample(size, rng=seed, first=...).",
         )
         out = np.empty((paths, len(self)))
-        self._law.draw(out, new_key(rng), first)
+        self._proper.draw(out, new_key(rng), first)
         return out[0] if size is None else out
 
     def logpdf(self, y: ArrayLike) -> Any:

@@ -30,6 +30,8 @@ class Score(NamedTuple):
     ----------
     rank
         How many rows are not determined.
+    squares
+        Each path's Mahalanobis distance.
     determined
         The sites whose values follow from the others'.
     clashes
@@ -42,6 +44,7 @@ class Score(NamedTuple):
 
     logpdf: Array
     rank: int
+    squares: Array = np.empty(0)
     determined: Index = _NO_ROWS
     clashes: Index = _NO_ROWS
     impossible: Index = _NO_ROWS
@@ -103,20 +106,20 @@ class Law(ABC):
         """Score paths, given the means to whiten their merged residuals."""
         sites, residuals = self.sites, np.subtract(paths, self.mean, order="C")
         merged = sites.merge(residuals)
-        logpdf: Array = np.zeros(len(paths))
-        rank = len(sites)
+        squares: Array = np.zeros(len(paths))
+        log_det, rank = 0.0, len(sites)
         clashes: Index = _NO_ROWS
         if sites.repeats:
-            logpdf, exact_rows, deviations = sites.scatter(residuals, merged)
+            squares, log_det, exact_rows, deviations = sites.scatter(residuals, merged)
             rank = self.count - len(exact_rows) + int((sites.noise == 0).sum())
             wrong = abs(deviations) > self._rounding(paths)
-            logpdf[wrong.any(axis=1)], clashes = -np.inf, exact_rows[wrong[0]]
+            squares[wrong.any(axis=1)], clashes = np.inf, exact_rows[wrong[0]]
 
         white = whiten(merged)
-        squares = np.einsum("ij,ij->i", white.residuals, white.residuals)
+        squares += np.einsum("ij,ij->i", white.residuals, white.residuals)
         free = len(sites) - len(white.determined)
-        logpdf -= 0.5 * (squares + white.log_det + free * math.log(math.tau))
-        score = Score(logpdf, rank - len(white.determined), white.determined, clashes)
+        logpdf = -0.5 * (squares + (log_det + white.log_det + free * math.log(math.tau)))
+        score = Score(logpdf, rank - len(white.determined), squares, white.determined, clashes)
         if not len(white.determined):
             return score
         tolerance = 10 * white.slack * self._amplitude(paths) + self._rounding(paths)

@@ -1,5 +1,6 @@
 """The law of a process at some rows, before any data."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -7,25 +8,35 @@ import numpy as np
 
 from covary.inputs import Array
 from covary.kernels import Kernel
+from covary.means import Regressors
+from covary.parameters import Gradient
 from covary.planner import Plan, Problem, make_plan, make_solver, require_applicable
 from covary.process.law import Law, Mask, Score
 from covary.process.sites import Sites
-from covary.solvers.protocol import Solver
+from covary.solvers.protocol import Sensitivity, Solver, Whitened
+from covary.structures import Basis
 from covary.structures.matrices import covariance_matrix, variances
 
 
 class Prior(Law):
     def __init__(
-        self, kernel: Kernel, rows: Array, mean: Array, noise: Array, method: str | None
+        self,
+        kernel: Kernel,
+        rows: Array,
+        mean: Array,
+        noise: Array,
+        method: str | None,
+        trend: Regressors | None = None,
     ) -> None:
         self.kernel, self.rows, self.noise, self.method = kernel, rows, noise, method
-        self._mean, self.count = mean, len(rows)
+        self._mean, self.trend, self.count = mean, trend, len(rows)
         self.structure = kernel.structure(rows.shape[1])
-        require_applicable(Problem(self.structure, self.count, method))
+        self._unknowns = trend.rank if trend else 0
+        require_applicable(Problem(self.structure, self.count, method, self._unknowns))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What has been factored is not worth sending, and holds functions that cannot be sent.
-        return Prior, (self.kernel, self.rows, self.mean, self.noise, self.method)
+        return Prior, (self.kernel, self.rows, self.mean, self.noise, self.method, self.trend)
 
     @property
     def mean(self) -> Array:
@@ -36,11 +47,11 @@ class Prior(Law):
         return Sites(self.rows, self.noise, self.structure.time_column)
 
     def plan(self, task: str) -> Plan:
-        return make_plan(self._problem, task)
+        return make_plan(self.problem, task)
 
     def subset(self, keep: Mask) -> "Prior":
         mean, noise = (each[keep] if len(each) > 1 else each for each in (self.mean, self.noise))
-        return Prior(self.kernel, self.rows[keep], mean, noise, self.method)
+        return Prior(self.kernel, self.rows[keep], mean, noise, self.method, self.trend)
 
     def join(self, other: "Prior") -> "Prior":
         """These rows followed by another's, by the other's method."""
@@ -49,7 +60,15 @@ class Prior(Law):
             return np.append(np.broadcast_to(own, self.count), np.broadcast_to(others, other.count))
 
         mean, noise = joined(self.mean, other.mean), joined(self.noise, other.noise)
-        return Prior(self.kernel, np.vstack([self.rows, other.rows]), mean, noise, other.method)
+        rows = np.vstack([self.rows, other.rows])
+        return Prior(self.kernel, rows, mean, noise, other.method, self.trend)
+
+    def retuned(self, kernel: Kernel, mean: Array, noise: Array) -> "Prior":
+        """With other values of the parameters. The noise may differ only by a constant."""
+        prior = Prior(kernel, self.rows, mean, noise, self.method, self.trend)
+        if prior.structure.time_column == self.structure.time_column:
+            prior.sites, prior.basis = self.sites.with_noise(noise), self.basis
+        return prior
 
     def latent_variance(self) -> Array:
         return variances(self.structure.total, self.rows)
@@ -66,6 +85,34 @@ class Prior(Law):
     def score(self, paths: Array) -> Score:
         return self.score_by(self.solver.whiten, paths)
 
+    def linearise(self, values: Array) -> tuple[Score, Callable[[Gradient], Sensitivity]]:
+        """The score of one path, and a function that adds its gradient in the kernel.
+
+        That gives the sensitivity of each row, from which the gradients in the mean and the noise
+        follow, and so does leaving one out.
+        """
+        solver, ways_back = self._new_solver(), []
+
+        def whiten(merged: Array) -> Whitened:
+            whitened, back = solver.linearise(merged)
+            ways_back.append(back)
+            return whitened
+
+        def back(gradient: Gradient) -> Sensitivity:
+            (solved,), precision = ways_back.pop()(None, gradient)
+            if white := self.structure.white:
+                weights = np.where(self.white > 0, 0.5 * (solved * solved - precision), 0.0)
+                white.pull(self.sites.points, self.sites.points, weights, gradient)
+            if self.sites.repeats:
+                return Sensitivity(*self.sites.unmerge(values - self.mean, solved, precision))
+            return Sensitivity(self.sites.spread(solved), self.sites.spread(precision))
+
+        return self.score_by(whiten, values[None]), back
+
+    @cached_property
+    def basis(self) -> Basis | None:
+        return self.trend.basis(self.sites.points) if self.trend else None
+
     @cached_property
     def white(self) -> Array:
         """The variance of the white part at each site."""
@@ -75,13 +122,16 @@ class Prior(Law):
     @cached_property
     def solver(self) -> Solver:
         """For the merged observations at the sites."""
+        return self._new_solver()
+
+    def _new_solver(self) -> Solver:
         diagonal = self.white + self.sites.noise
-        return make_solver(self._problem, "logpdf", self.sites.points, diagonal)
+        return make_solver(self.problem, "logpdf", self.sites.points, diagonal, self.basis)
 
     @cached_property
     def _sampler(self) -> Solver:
-        return make_solver(self._problem, "sample", self.sites.points, self.white)
+        return make_solver(self.problem, "sample", self.sites.points, self.white)
 
     @property
-    def _problem(self) -> Problem:
-        return Problem(self.structure, len(self.sites), self.method)
+    def problem(self) -> Problem:
+        return Problem(self.structure, len(self.sites), self.method, self._unknowns)

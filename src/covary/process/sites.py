@@ -1,5 +1,6 @@
 """From rows in any order, with repeats, to the distinct sorted points that solvers work on."""
 
+import copy
 import math
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,14 @@ class Sites:
     def __len__(self) -> int:
         return len(self.points)
 
+    def with_noise(self, noise: Array) -> "Sites":
+        """The same sites, for a noise that ranks the rows as before."""
+        sites = copy.copy(self)
+        sites._row_noise = noise
+        for name in ("noise", "_each_noise", "_weights"):
+            vars(sites).pop(name, None)
+        return sites
+
     @cached_property
     def first_rows(self) -> Index:
         """The least noisy row of each site."""
@@ -77,8 +86,8 @@ class Sites:
         least = self._each_noise[self.first_rows]
         return least / self._total(self._weights) if self.repeats else least
 
-    def scatter(self, values: Array, merged: Array) -> tuple[Array, Index, Array]:
-        """For paths with repeats: the log density of the scatter around the merged values.
+    def scatter(self, values: Array, merged: Array) -> tuple[Array, float, Index, Array]:
+        """For paths with repeats: the squares and the log determinant of the scatter.
 
         Also the rows with no noise, which can have no scatter, and what they do have.
         """
@@ -86,7 +95,25 @@ class Sites:
         variances, merged_variances = self._each_noise[noisy], self.noise[self.noise > 0]
         log_det = np.log(math.tau * variances).sum() - np.log(math.tau * merged_variances).sum()
         squares = (deviations[:, noisy] ** 2 / variances).sum(axis=1)
-        return -0.5 * (squares + log_det), np.flatnonzero(~noisy), deviations[:, ~noisy]
+        return squares, log_det, np.flatnonzero(~noisy), deviations[:, ~noisy]
+
+    def unmerge(self, values: Array, solved: Array, precision: Array) -> tuple[Array, Array]:
+        """A `Sensitivity` at rows with repeats, from that of their merged values."""
+        first, share = self.first_rows, self._weights / self.spread(self._total(self._weights))
+        with np.errstate(divide="ignore", invalid="ignore"):  # rows with no noise
+            own = 1 / self._each_noise
+            deviations = np.where(
+                np.isinf(own), 0, own * (values - self.spread(self.merge(values)))
+            )
+            rows = deviations + share * self.spread(solved)
+            scatter = own * (1 - share)
+            # A site's first row may have no noise, so its part is found from the others'.
+            rows[first] = own[first] = 0
+            rows[first], scatter[first] = (
+                solved - self._total(rows),
+                share[first] * self._total(own),
+            )
+        return rows, scatter + share**2 * self.spread(precision)
 
     @cached_property
     def _each_noise(self) -> Array:

@@ -92,6 +92,17 @@ class Cholesky:
         solved[:, self.rank :] = 0
         return self._solve(solved, transposed=True) / self.scale
 
+    def invert(self) -> Array:
+        """In place of the factor: the upper triangle of the inverse, times scale scale'."""
+        from scipy.linalg import lapack
+
+        factor, rank = self.factor, self.rank
+        del self.factor
+        factor[rank:, :rank] = 0
+        inverse = lapack.dpotri(factor, lower=1, overwrite_c=1)[0] if factor.size else factor
+        inverse[rank:, rank:] = 0
+        return inverse.T
+
     def _solve(self, rows: Array, *, transposed: bool) -> Array:
         from scipy.linalg import blas
 

@@ -4,17 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covary.compiled.products import add_product
 from covary.compiled.threads import TILE, slices
 from covary.errors import KernelError
 from covary.inputs import Array, Index
+from covary.parameters import Gradient
 from covary.solvers.cholesky import Cholesky
-from covary.solvers.protocol import Predictor
-from covary.structures import Formula
+from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, mixed
+from covary.structures import Covariance, Formula
 from covary.structures.matrices import (
     as_correlations,
     asymmetric_pair,
     covariance_matrix,
     new_matrix,
+    pull_matrix,
     rounding_allowance,
     variances,
 )
@@ -23,7 +26,9 @@ _CHUNK = 64 * TILE  # entries of the covariance between data and new points held
 
 
 class Dense(Cholesky):
-    def __init__(self, formula: Formula, points: Array, diagonal: Array, *, proven: bool) -> None:
+    def __init__(
+        self, formula: Covariance, points: Array, diagonal: Array, *, proven: bool
+    ) -> None:
         self.formula, self.points, self.proven = formula, points, proven
         matrix = None if proven else _verified_matrix(formula, points)
 
@@ -33,6 +38,25 @@ class Dense(Cholesky):
             return formula(points[rows][:, None], points[columns][None])
 
         super().__init__(block, diagonal, variances(formula, points))
+
+    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
+        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+            solved, unscale = self.solve(mixed(mix, paths)[:, self.order]), 1 / self.scale
+            inverse = self.invert()
+
+            def weights(i: slice, j: slice) -> Array:
+                tile = inverse[i, j] * unscale[j]
+                tile *= -unscale[i, None]
+                add_product(tile, 0, solved[:, i].T.copy(), solved[:, j].copy())
+                return tile
+
+            if self.rank:
+                pull_matrix(self.formula, self.points[self.order], weights, gradient)
+            out = np.zeros((len(solved) + 1, len(self.points)))
+            out[:-1, self.order], out[-1, self.order] = solved, inverse.diagonal() * unscale**2
+            return Sensitivity(out[:-1], out[-1])
+
+        return self.whiten(paths), back
 
     def predictor(self, points: Array) -> Predictor:
         return _Kriging(self, points)

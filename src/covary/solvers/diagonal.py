@@ -6,7 +6,8 @@ import numpy as np
 
 from covary.compiled.normals import Stream, add_normals
 from covary.inputs import Array
-from covary.solvers.protocol import Predictor, Whitened, from_innovations
+from covary.parameters import Gradient
+from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, from_innovations, mixed
 from covary.structures.matrices import new_matrix
 
 
@@ -22,6 +23,15 @@ class Diagonal:
         scale = 1 / np.sqrt(np.where(free, self.diagonal, 1.0))
         paths *= scale
         return from_innovations(paths, np.broadcast_to(scale * free, paths.shape[1]).copy())
+
+    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
+        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+            precision = np.zeros(paths.shape[1]) + 1 / np.where(
+                self.diagonal, self.diagonal, np.inf
+            )
+            return Sensitivity(mixed(mix, paths) * precision, precision)
+
+        return self.whiten(paths.copy()), back
 
     def predictor(self, points: Array) -> Predictor:
         return _Nothing(len(points))

@@ -1,9 +1,10 @@
-"""r features with standard normal weights, on top of another solver: O(n r²) more.
+"""r features on top of another solver: O(n r²) more. Their weights are standard normal, or flat.
 
 The weights are found by QR least squares. Nothing is added to a large prior variance and then
 taken away again, so a vague offset or a slope on calendar years costs no digits.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -15,8 +16,10 @@ from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product, rowwise_product
 from covary.compiled.threads import TILE, for_each, slices
 from covary.inputs import EPSILON, Array, Index
-from covary.solvers.protocol import Predictor, Solver, Whitened, tie_breaks
-from covary.structures import Features
+from covary.parameters import Gradient
+from covary.solvers.least_squares import orthogonalise
+from covary.solvers.protocol import Back, Predictor, Sensitivity, Solver, Whitened, tie_breaks
+from covary.structures import Basis, Features
 
 _ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
 _MARGIN = 30  # a constraint counts as exact only if it stands this far above the base's slack
@@ -30,6 +33,8 @@ class _Regression(NamedTuple):
     spread: Array
     """The weights are their mean plus u @ spread, for a standard normal u."""
     log_det: float
+    emphasis: float
+    """The weight of each determined point's misfit, if those are among the rows."""
 
 
 class _Constraints(NamedTuple):
@@ -44,43 +49,97 @@ class _Constraints(NamedTuple):
     free_spread: Array
 
 
-@dataclass(frozen=True)
 class LowRank:
-    base: Solver
-    features: Features
-    points: Array
+    """The features come first among the weights, and then the trend's terms."""
+
+    def __init__(
+        self, base: Solver, features: Features | None, trend: Basis | None, points: Array
+    ) -> None:
+        self.base, self.features, self.trend, self.points = base, features, trend, points
+        self.proper = features.rank if features else 0
+        self._whitened: Whitened
 
     def draw(self, out: Array, key: int, first: int) -> None:
         self.base.draw(out, key, first)
-        (paths, count), rank = out.shape, self.features.rank
+        features = self.features
+        assert features is not None
+        (paths, count), rank = out.shape, features.rank
         width = min(count, max(256, TILE // 8 // rank))
 
         def work(tile: tuple[slice, slice]) -> None:
             rows, span = tile
             target = out[rows]
             weights = normal_rows(key, Stream.WEIGHTS, first + rows.start, len(target), rank)
-            add_product(target, span.start, weights, self.features.at(self.points[span]))
+            add_product(target, span.start, weights, features.at(self.points[span]))
 
         for_each(work, list(product(slices(paths, 8 * TILE // width), slices(count, width))))
 
     def whiten(self, paths: Array) -> Whitened:
         return self.regress(paths)[1]
 
+    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
+        """For one path. The precision is NaN at the kept points."""
+        stacked = np.concatenate([paths, self.values])
+        together, go_back = self.base.linearise(stacked)
+        weights, whitened = self._regress(self._split(together, len(paths)))
+
+        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+            # The inverse covariance is the base's, less the squares of what the base makes of
+            # the features' spread. So those go back as further paths, beside the residual.
+            assert mix is None
+            spread = np.vstack([weights, self.constraints.free_spread])
+            mix = np.hstack([np.eye(len(spread), 1), -spread])
+            solved, precision = go_back(mix, gradient)
+            precision -= np.einsum("in,in->n", solved[1:], solved[1:])
+            prior, kept = np.arange(len(self.values)) < self.proper, self.kept_points
+            # At a point that fixes weights, the value is what makes those weights the best.
+            self._balance(solved[:1], weights * prior)
+            if self.features:
+                effects = np.einsum("ij,in->jn", spread[:, : self.proper], solved)
+                if len(kept):
+                    moments = (spread.T @ spread * prior - np.eye(len(prior)))[: self.proper]
+                    self._balance(effects, moments)
+                self.features.pull(self.points, effects, gradient)
+            precision[kept] = np.nan
+            return Sensitivity(solved[:1], precision)
+
+        return whitened, back
+
+    def _balance(self, rows: Array, products: Array) -> None:
+        """Set `rows` at the kept points, so that their products with the features are as given."""
+        if len(kept := self.kept_points):
+            rows[:, kept] = 0
+            left = products - rows @ self.values.T
+            rows[:, kept] = np.linalg.lstsq(self.values[:, kept], left.T)[0].T
+
     def predictor(self, points: Array) -> Predictor:
-        return _Kriging(self, self.base.predictor(points), self.features.at(points))
+        return _Kriging(self, self.base.predictor(points), self.at(points))
 
     def regress(self, paths: Array) -> tuple[Array, Whitened]:
         """Each path's posterior mean weights, and what is left of it. May overwrite `paths`."""
-        base, fit, exact = self.base.whiten(paths), self._regression, self.constraints
-        residuals = np.hstack([base.residuals, np.zeros((len(paths), self.features.rank))])
-        projection = rowwise_product(residuals, fit.orthogonal.T)
+        if hasattr(self, "_whitened"):
+            return self._regress(self.base.whiten(paths))
+        together = self.base.whiten(np.concatenate([paths, self.values]))
+        return self._regress(self._split(together, len(paths)))
+
+    def _split(self, together: Whitened, paths: int) -> Whitened:
+        """Keep the whitened features, and give the whitened paths, which came before them."""
+        residuals, misfit = together.residuals, together.misfit
+        own = residuals[paths:].copy() if paths > 1 else residuals[paths:]  # let many paths go
+        self._whitened = together._replace(residuals=own, misfit=misfit[paths:])
+        return together._replace(residuals=residuals[:paths], misfit=misfit[:paths])
+
+    def _regress(self, base: Whitened) -> tuple[Array, Whitened]:
+        fit, exact = self._regression, self.constraints
+        residuals = self._rows(base, fit.emphasis, np.zeros((len(base.misfit), self.proper)))
+        projection = np.einsum("pn,jn->pj", residuals, fit.orthogonal)
         add_product(residuals, 0, -projection, fit.orthogonal)
         weights = rowwise_product(projection, fit.spread)
         if not len(base.determined):
             return weights, base._replace(residuals=residuals, log_det=fit.log_det)
 
         effects, inverse = self._whitened.misfit, np.linalg.inv(exact.triangle)
-        fixed = np.zeros((len(paths), len(exact.kept)))
+        fixed = np.zeros((len(weights), len(exact.kept)))
         for _ in range(3):  # refining wins back the digits that collinear features lose
             left = base.misfit[:, exact.kept] - rowwise_product(weights, effects[:, exact.kept])
             step = rowwise_product(left, inverse)
@@ -97,28 +156,61 @@ class LowRank:
             exact.slack[exact.dropped],
         )
 
-    @cached_property
-    def values(self) -> Array:
-        return self.features.at(self.points)
+    def at(self, points: Array) -> Array:
+        parts = [part.at(points) for part in (self.features, self.trend) if part]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     @cached_property
-    def _whitened(self) -> Whitened:
-        return self.base.whiten(self.values.copy())
+    def values(self) -> Array:
+        if not self.trend:
+            return self.at(self.points)
+        if not self.features:
+            return self.trend.values
+        return np.concatenate([self.features.at(self.points), self.trend.values])
+
+    @property
+    def spread(self) -> Array:
+        return self._regression.spread
+
+    @property
+    def kept_points(self) -> Index:
+        """Those that the base determines, but whose values are free, as they fix some weights."""
+        return self._whitened.determined[self.constraints.kept]
+
+    @staticmethod
+    def _rows(whitened: Whitened, emphasis: float, prior: Array) -> Array:
+        """The rows of the least-squares problem, along the last axis."""
+        parts = [
+            whitened.residuals,
+            emphasis * whitened.misfit[:, : None if emphasis else 0],
+            prior,
+        ]
+        if parts[1].size or prior.size:
+            return np.hstack(parts)
+        return np.ascontiguousarray(whitened.residuals)
 
     @cached_property
     def _regression(self) -> _Regression:
-        from scipy.linalg import solve_triangular
-
-        prior = np.eye(self.features.rank)
-        orthogonal, root, order = _stiff_qr(np.hstack([self._whitened.residuals, prior]))
-        log_det = self._whitened.log_det + 2 * float(np.log(abs(root.diagonal())).sum())
-        return _Regression(orthogonal, solve_triangular(root, prior[order], trans="T"), log_det)
+        if not hasattr(self, "_whitened"):
+            self._split(self.base.whiten(self.values.copy()), 0)
+        base, identity, emphasis = self._whitened, np.eye(len(self.values)), 0.0
+        if self.trend and len(base.determined):
+            # Flat weights may be known from the determined points alone. Their misfits end up 0,
+            # so a penalty on them changes nothing, and gives the problem its full rank.
+            level = np.linalg.norm(base.residuals[self.proper])
+            reach = 1 / level if level else abs(base.misfit[: self.proper]).max(initial=0) or 1.0
+            emphasis = 1 / max(reach, base.slack.max() / math.sqrt(EPSILON))
+        design = self._rows(base, emphasis, identity[:, : self.proper])
+        orthogonal, spread, log_det = orthogonalise(design)
+        if self.trend:  # an integral over flat weights, in the trend's own units
+            log_det += 2 * self.trend.log_scale - len(self.trend.values) * math.log(math.tau)
+        return _Regression(orthogonal, spread, base.log_det + log_det, emphasis)
 
     @cached_property
     def constraints(self) -> _Constraints:
         from scipy.linalg import qr
 
-        base, spread = self._whitened, self._regression.spread
+        spread, base = self._regression.spread, self._whitened
         if not len(base.determined):
             none = base.determined
             return _Constraints(none, none, base.slack, np.eye(0), spread[:0], spread)
@@ -128,31 +220,12 @@ class LowRank:
         slack = _MARGIN * base.slack + _ROUNDING * sizes
         units = np.where(slack > 0, slack, 1.0) * tie_breaks(len(slack))
         effects = spread @ base.misfit / units
-        rows = np.argsort(-np.linalg.norm(effects, axis=1))  # as in _stiff_qr
+        rows = np.argsort(-np.linalg.norm(effects, axis=1))  # as in `orthogonalise`
         basis, triangle, order = qr(effects[rows], pivoting=True, check_finite=False)
         count, spread = int((abs(triangle.diagonal()) > 1).sum()), basis.T @ spread[rows]
         kept, dropped = order[:count], order[count:]
         triangle = triangle[:count, :count] * units[kept]
         return _Constraints(kept, dropped, slack, triangle, spread[:count], spread[count:])
-
-
-def _stiff_qr(design: Array) -> tuple[Array, Array, Index]:
-    """Q', R and the column order of design' = Q R, accurate even if its rows differ hugely in size.
-
-    Householder QR has that accuracy when it pivots columns and meets the heaviest rows first.
-    """
-    from scipy.linalg import qr
-
-    sizes = np.einsum("ij,ij->j", design, design)
-    heaviest = np.argpartition(-sizes, len(design) - 1)[: len(design)]
-    heaviest = heaviest[np.argsort(-sizes[heaviest])]
-    front = np.arange(len(design))
-    sources = np.concatenate([heaviest, np.setdiff1d(front, heaviest)])
-    places = np.concatenate([front, np.setdiff1d(heaviest, front)])
-    design[:, places] = design[:, sources]
-    q, r, columns = qr(design.T, True, mode="economic", pivoting=True, check_finite=False)
-    q[sources] = q[places]
-    return np.ascontiguousarray(q.T), r, columns
 
 
 @dataclass(frozen=True)
@@ -184,7 +257,10 @@ class _Kriging:
 
     def magnitude(self) -> Array:
         # Features are subtracted before they are squared, so they leave far less behind.
-        return self.base.magnitude() + _ROUNDING**2 / EPSILON * (self.features**2).sum(axis=0)
+        proper = self.solver.proper
+        flat = self.solver.spread[:, proper:] @ self.features[proper:]
+        squares = (self.features[:proper] ** 2).sum(axis=0) + (flat**2).sum(axis=0)
+        return self.base.magnitude() + _ROUNDING**2 / EPSILON * squares
 
     @cached_property
     def _root(self) -> Array:

@@ -4,11 +4,13 @@ A solver holds a zero-mean Gaussian vector at distinct, sorted points: a correla
 independent values whose variances are `diagonal`, of shape (n,) or (1,). Paths are rows.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from covary.inputs import Array, Index
+from covary.parameters import Gradient
 
 
 class Whitened(NamedTuple):
@@ -33,6 +35,21 @@ class Whitened(NamedTuple):
     determined: Index
     misfit: Array
     slack: Array
+
+
+class Sensitivity(NamedTuple):
+    """With P the inverse of the covariance: P times each path, and the diagonal of P.
+
+    Both are 0 at determined points. The derivative of the log density in the covariance is
+    (solved' solved - P) / 2.
+    """
+
+    solved: Array
+    precision: Array
+
+
+Back = Callable[[Array | None, Gradient], Sensitivity]
+"""`back(mix, gradient)` takes that derivative, for `mix @ paths`, through the correlated part."""
 
 
 class Predictor(Protocol):
@@ -60,19 +77,27 @@ class Solver(Protocol):
     def whiten(self, paths: Array) -> Whitened:
         """May overwrite `paths`."""
 
+    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
+        """Whiten a few paths, which are left as they are. Going back may use the solver up."""
+
     def predictor(self, points: Array) -> Predictor:
         """`points` are distinct and sorted, as the solver's own are."""
 
 
 def from_innovations(innovations: Array, scale: Array, slack: Array | None = None) -> Whitened:
     """From prediction errors times `scale`, or the plain errors where that is 0. Uses both up."""
-    determined = np.flatnonzero(scale == 0)
+    determined = np.empty(0, np.intp) if scale.min() > 0 else np.flatnonzero(scale == 0)
     misfit = innovations[:, determined]
     innovations[:, determined] = 0
     scale[determined] = 1
     log_det = -2 * float(np.log(scale, out=scale).sum())
     slack = np.zeros(len(determined)) if slack is None else slack[determined]
     return Whitened(innovations, log_det, determined, misfit, slack)
+
+
+def mixed(mix: Array | None, paths: Array) -> Array:
+    """`mix @ paths` in a new array. With no `mix`, a copy."""
+    return paths.copy() if mix is None else np.einsum("ij,jn->in", mix, paths, order="C")
 
 
 def tie_breaks(count: int) -> Array:

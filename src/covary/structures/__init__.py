@@ -1,13 +1,17 @@
 """What a solver may know about a covariance, with one rule for sums and one for products."""
 
-from covary.structures.algebra import (
-    Chain,
-    Features,
-    Formula,
-    Structure,
-    add,
-    constant,
-    multiply,
-)
+from covary.structures.algebra import Chain, Structure, add, multiply
+from covary.structures.formulas import Basis, Covariance, Features, Formula, constant, inner
 
-__all__ = ["Chain", "Features", "Formula", "Structure", "add", "constant", "multiply"]
+__all__ = [
+    "Basis",
+    "Chain",
+    "Covariance",
+    "Features",
+    "Formula",
+    "Structure",
+    "add",
+    "constant",
+    "inner",
+    "multiply",
+]

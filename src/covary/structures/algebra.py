@@ -1,33 +1,13 @@
 """Every covariance, split into three parts: white + features + the rest."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from covary.inputs import Array
 from covary.structures.dynamics import Dynamics, Kronecker
-
-Formula = Callable[[Array, Array], Array]
-"""Covariances between points of shape (..., d) that broadcast against each other."""
+from covary.structures.formulas import Covariance, Features, Move, constant, side_by_side, total
 
 MAX_STATE_SIZE = 96  # the filters keep a few state-sized matrices on a thread's stack
-
-
-@dataclass(frozen=True)
-class Features:
-    """A covariance of finite rank: the sum over j of values_j(s) values_j(t).
-
-    `values` maps points (n, d) to shape (rank, n), or (rank, 1) if they are constant.
-    """
-
-    rank: int
-    values: Callable[[Array], Array]
-    formula: Formula
-
-    def at(self, points: Array) -> Array:
-        return np.ascontiguousarray(np.broadcast_to(self.values(points), (self.rank, len(points))))
 
 
 @dataclass(frozen=True)
@@ -67,9 +47,9 @@ class Structure:
         Whether the covariance is valid by construction.
     """
 
-    white: Formula | None = None
+    white: Covariance | None = None
     features: Features | None = None
-    rest: Formula | None = None
+    rest: Covariance | None = None
     chains: tuple[Chain, ...] = ()
     obstacle: str = ""
     proven: bool = True
@@ -87,58 +67,42 @@ class Structure:
         return self.chains[0].column if self.chains else 0
 
     @property
-    def correlated(self) -> Formula | None:
+    def correlated(self) -> Covariance | None:
         """Everything but the white part."""
-        return _add_formulas([self.features.formula if self.features else None, self.rest])
+        return total([self.features.formula if self.features else None, self.rest])
 
     @property
-    def total(self) -> Formula:
-        return _add_formulas([self.white, self.correlated]) or constant(0.0).formula
+    def total(self) -> Covariance:
+        return total([self.white, self.correlated]) or constant(0.0).formula
 
-    def after(self, move: Callable[[Array], Array]) -> "Structure":
+    def after(self, move: Move) -> "Structure":
         """This structure, applied to moved points. Chains keep their times."""
-
-        def formula(inner: Formula) -> Formula:
-            return lambda s, t: inner(move(s), move(t))
-
-        def features(inner: Features) -> Features:
-            return Features(inner.rank, lambda x: inner.values(move(x)), formula(inner.formula))
-
         return replace(
             self,
-            white=formula(self.white) if self.white else None,
-            features=features(self.features) if self.features else None,
-            rest=formula(self.rest) if self.rest else None,
-            chains=tuple(replace(chain, weights=features(chain.weights)) for chain in self.chains),
+            white=self.white and self.white.after(move),
+            features=self.features and self.features.after(move),
+            rest=self.rest and self.rest.after(move),
+            chains=tuple(replace(c, weights=c.weights.after(move)) for c in self.chains),
         )
 
-    def on(self, columns: Sequence[int], total: int) -> "Structure":
-        """This structure, applied to some columns of points that have `total` of them."""
+    def on(self, columns: Sequence[int], count: int) -> "Structure":
+        """This structure, applied to some columns of points that have `count` of them."""
         moved = self.after(lambda x: x[..., list(columns)])
         chains = tuple(replace(chain, column=columns[chain.column]) for chain in moved.chains)
         moved = replace(moved, chains=chains)
-        if moved.white and len(columns) < total:
+        if moved.white and len(columns) < count:
             ties = "a White term on only some columns ties distinct points together"
             return add([replace(moved, white=None), Structure(rest=moved.white, obstacle=ties)])
         return moved
-
-
-def constant(variance: float) -> Features:
-    value = np.full((1, 1), math.sqrt(variance))
-    return Features(
-        1,
-        lambda x: value,
-        lambda s, t: np.full(np.broadcast_shapes(s.shape[:-1], t.shape[:-1]), variance),
-    )
 
 
 def add(terms: Sequence[Structure]) -> Structure:
     """The rule for sums: each part adds to its like, and states lie side by side."""
     return _settle(
         Structure(
-            white=_add_formulas(term.white for term in terms),
-            features=_add_features([term.features for term in terms if term.features]),
-            rest=_add_formulas(term.rest for term in terms),
+            white=total(term.white for term in terms),
+            features=side_by_side([term.features for term in terms if term.features]),
+            rest=total(term.rest for term in terms),
             chains=tuple(chain for term in terms for chain in term.chains),
         ),
         terms,
@@ -148,7 +112,7 @@ def add(terms: Sequence[Structure]) -> Structure:
 def multiply(a: Structure, b: Structure) -> Structure:
     """The rule for products: white absorbs everything, and features and states multiply out."""
     chains = [
-        Chain(chain.dynamics, _multiply_features(chain.weights, other.features), chain.column)
+        Chain(chain.dynamics, chain.weights * other.features, chain.column)
         for own, other in ((a, b), (b, a))
         if other.features
         for chain in own.chains
@@ -156,7 +120,7 @@ def multiply(a: Structure, b: Structure) -> Structure:
     chains += [
         Chain(
             Kronecker(left.dynamics, right.dynamics),
-            _multiply_features(left.weights, right.weights),
+            left.weights * right.weights,
             left.column,
         )
         for left in a.chains
@@ -166,9 +130,9 @@ def multiply(a: Structure, b: Structure) -> Structure:
     rest = [(a.rest, b.correlated), (a.features.formula if a.features else None, b.rest)]
     return _settle(
         Structure(
-            white=_add_formulas(_multiply_formulas(f, g) for f, g in white if f and g),
-            features=a.features and b.features and _multiply_features(a.features, b.features),
-            rest=_add_formulas(_multiply_formulas(f, g) for f, g in rest if f and g),
+            white=total(f * g for f, g in white if f and g),
+            features=a.features and b.features and a.features * b.features,
+            rest=total(f * g for f, g in rest if f and g),
             chains=tuple(chains),
         ),
         [a, b],
@@ -185,29 +149,3 @@ def _settle(result: Structure, sources: Sequence[Structure]) -> Structure:
     if result.rest and obstacles:
         result = replace(result, chains=(), obstacle=obstacles[0])
     return replace(result, proven=all(source.proven for source in sources))
-
-
-def _add_formulas(formulas: Iterable[Formula | None]) -> Formula | None:
-    terms = [formula for formula in formulas if formula]
-    if len(terms) < 2:
-        return terms[0] if terms else None
-    return lambda s, t: sum((term(s, t) for term in terms[1:]), terms[0](s, t))
-
-
-def _multiply_formulas(f: Formula, g: Formula) -> Formula:
-    return lambda s, t: f(s, t) * g(s, t)
-
-
-def _add_features(terms: Sequence[Features]) -> Features | None:
-    formula = _add_formulas(term.formula for term in terms)
-    if formula is None or len(terms) == 1:
-        return terms[0] if terms else None
-    rank = sum(term.rank for term in terms)
-    return Features(rank, lambda x: np.concatenate([term.at(x) for term in terms]), formula)
-
-
-def _multiply_features(a: Features, b: Features) -> Features:
-    def values(x: Array) -> Array:
-        return (a.values(x)[:, None] * b.values(x)[None]).reshape(a.rank * b.rank, -1)
-
-    return Features(a.rank * b.rank, values, _multiply_formulas(a.formula, b.formula))

@@ -4,6 +4,7 @@ The process is the state's first entry. Arrays have shape (size, size, times).
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
@@ -12,6 +13,10 @@ import numpy as np
 
 from covary.compiled import transitions
 from covary.inputs import Array
+from covary.parameters import is_tracked
+
+Slopes = Iterator[tuple[float, Array, Array]]
+"""Each tracked coefficient, with the derivatives of A and Q with respect to its logarithm."""
 
 
 class Dynamics(Protocol):
@@ -29,6 +34,9 @@ class Dynamics(Protocol):
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         """Write the transition and the step covariance from each s to its t."""
+
+    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+        """Of the steps whose transitions are A."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,19 @@ class Cascade:
         tau = t - s
         tau *= self.rate
         transitions.cascade(tau, np.exp(-tau), _cascade_covariance(self.size), A, Q)
+
+    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+        if is_tracked(self.rate):
+            drifted, intensity = -A, 2 * _cascade_covariance(self.size)[-1, -1]
+            drifted[:-1] += A[1:]
+            yield self.rate, *_faster(A, drifted, intensity, (t - s) * self.rate)
+
+
+def _faster(A: Array, drifted: Array, intensity: float, tau: Array) -> tuple[Array, Array]:
+    """The slopes of x' = F x + noise in the length of the step. `drifted` is F A."""
+    drifted *= tau
+    response = A[:, -1]  # to the noise, which drives the last state
+    return drifted, response[:, None] * (response * (intensity * tau))
 
 
 @cache
@@ -71,9 +92,36 @@ class Oscillation:
         return np.eye(2)[:, :, None]
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
+        transitions.oscillator(self._phase(s, t), 1 / float(self.quality), A, Q)
+
+    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+        tau, friction = self._phase(s, t), 1 / float(self.quality)
+        if is_tracked(self.frequency):
+            drifted = np.array([A[1], -A[0] - friction * A[1]])
+            yield self.frequency, *_faster(A, drifted, 2 * friction, tau)
+        if is_tracked(self.quality):
+            # More friction feeds the impulse response g through the oscillator once more.
+            g, c = A[0, 1], _echo(A, tau, friction)
+            dc = 0.5 * (tau * g - friction * c)
+            dA = -friction * np.array([[c, -dc], [dc, friction * dc + c - g]])
+            half = np.einsum("ikn,jkn->ijn", dA, A)  # Q is I - A A'
+            yield self.quality, dA, -(half + half.transpose(1, 0, 2))
+
+    def _phase(self, s: Array, t: Array) -> Array:
         forgotten = 600 * max(self.quality, 1 / self.quality)
-        tau = np.minimum((t - s) * self.frequency, forgotten)
-        transitions.oscillator(tau, 1 / self.quality, A, Q)
+        return np.minimum((t - s) * self.frequency, forgotten)
+
+
+_ECHO_SERIES = [(-1) ** k * (k + 1) / math.factorial(2 * k + 3) for k in range(8, -1, -1)]
+
+
+def _echo(A: Array, tau: Array, friction: float) -> Array:
+    """The oscillator's impulse response, convolved with itself."""
+    ringing = (1 - friction / 2) * (1 + friction / 2)
+    z = ringing * tau * tau
+    series = np.polyval(_ECHO_SERIES, np.clip(z, -1, 1)) * tau**3 * np.exp(-0.5 * friction * tau)
+    closed = (A[0, 1] - 0.5 * tau * (A[0, 0] + A[1, 1])) / (2 * ringing or 1.0)
+    return np.where(abs(z) < 1, series, closed)
 
 
 @dataclass(frozen=True)
@@ -88,9 +136,7 @@ class Integrator:
         return self.size - 1
 
     def covariance(self, t: Array) -> Array:
-        A, Q = np.empty((2, self.size, self.size, len(t)))
-        self.step(np.array(self.start), t, A, Q)
-        return Q
+        return steps(self, np.array(self.start), t)[1]
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         gap = t - s
@@ -101,6 +147,9 @@ class Integrator:
             a, b = self.size - 1 - i, self.size - 1 - j
             A[i, j] = taylor[j - i] if j >= i else 0.0
             np.multiply(taylor[a] * taylor[b] / (a + b + 1), gap, out=Q[i, j])
+
+    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+        return iter(())
 
 
 @dataclass(frozen=True)
@@ -118,6 +167,9 @@ class Bridge:
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         A[0, 0] = (self.end - t) / np.where(s < self.end, self.end - s, 1.0)
         Q[0, 0] = A[0, 0] * (t - s)
+
+    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+        return iter(())
 
 
 @dataclass(frozen=True)
@@ -139,14 +191,25 @@ class Kronecker:
         return _kron(self.left.covariance(t), self.right.covariance(t))
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
-        A1, Q1 = np.empty((2, self.left.size, self.left.size, len(t)))
-        A2, Q2 = np.empty((2, self.right.size, self.right.size, len(t)))
-        self.left.step(s, t, A1, Q1)
-        self.right.step(s, t, A2, Q2)
+        (A1, Q1), (A2, Q2) = steps(self.left, s, t), steps(self.right, s, t)
         A[:] = _kron(A1, A2)
         # P1 - Q1 is A1 P1(s) A1'. Where that cancels, it is negligible beside the first term.
         carried = self.left.covariance(t) - Q1
         np.add(_kron(Q1, self.right.covariance(t)), _kron(carried, Q2), out=Q)
+
+    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+        (A1, Q1), (A2, Q2) = steps(self.left, s, t), steps(self.right, s, t)
+        for coefficient, dA, dQ in self.left.slopes(s, t, A1):
+            yield coefficient, _kron(dA, A2), _kron(dQ, self.right.covariance(t) - Q2)
+        for coefficient, dA, dQ in self.right.slopes(s, t, A2):
+            yield coefficient, _kron(A1, dA), _kron(self.left.covariance(t) - Q1, dQ)
+
+
+def steps(dynamics: Dynamics, s: Array, t: Array) -> tuple[Array, Array]:
+    """A and Q, in new arrays."""
+    A, Q = np.empty((2, dynamics.size, dynamics.size, len(t)))
+    dynamics.step(s, t, A, Q)
+    return A, Q
 
 
 def _kron(left: Array, right: Array) -> Array:

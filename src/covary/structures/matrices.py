@@ -9,7 +9,8 @@ from covary.compiled.threads import for_each, slices
 from covary.errors import KernelError
 from covary.inputs import EPSILON, Array
 from covary.memory import require_memory
-from covary.structures.algebra import Formula
+from covary.parameters import Gradient
+from covary.structures.formulas import Covariance, Formula
 
 Block = Callable[[slice, slice], Array]
 """Gives the entries of a matrix in some rows and columns."""
@@ -58,6 +59,28 @@ def upper_triangle(block: Block, size: int) -> Array:
 
     for_each(work, slices(size, _TILE // _WIDEST))
     return out
+
+
+def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient: Gradient) -> None:
+    """Add the gradient of half the sum of `weights` times the covariance matrix at the points.
+
+    The weights are symmetric. Only their upper triangle need be right, and it is overwritten.
+    """
+    bands = slices(len(points), _TILE // _WIDEST)
+    parts = [Gradient() for _ in bands]  # summed in order, so that threads change no bit
+    halved = np.triu(np.ones((bands[0].stop,) * 2)) - 0.5 * np.eye(bands[0].stop)
+
+    def work(band: int) -> None:
+        rows = bands[band]
+        for columns in slices(len(points), _WIDEST, rows.start):
+            tile = weights(rows, columns)
+            if columns.start == rows.start:
+                tile[:, : len(tile)] *= halved[: len(tile), : len(tile)]
+            covariance.pull(points[rows, None], points[None, columns], tile, parts[band])
+
+    for_each(work, range(len(bands)))
+    for part in parts:
+        gradient.merge(part)
 
 
 def as_correlations(matrix: Array) -> tuple[Array, Array]:

@@ -10,9 +10,10 @@ from covary.compiled.normals import Stream, add_normals, standard_normals
 from covary.compiled.simulation import simulate
 from covary.compiled.threads import for_each, prefetch, row_groups, slices
 from covary.inputs import Array
+from covary.solvers.markov.gradient import go_back
 from covary.solvers.markov.smoothers import smoother_for
-from covary.solvers.markov.timeline import Run, Timeline
-from covary.solvers.protocol import Predictor, Whitened, from_innovations
+from covary.solvers.markov.timeline import Run, Start, Timeline
+from covary.solvers.protocol import Back, Predictor, Whitened, from_innovations
 from covary.structures import Structure
 
 
@@ -51,15 +52,25 @@ class Markov:
             add_normals(out, self.diagonal, key, Stream.WHITE, first)
 
     def whiten(self, paths: Array) -> Whitened:
-        timeline, scale = self._timeline(), np.empty(len(self.points))
-        slack = None if self.diagonal.all() else np.empty(len(scale))
-        for run, _, _ in timeline.filter(paths, scale):
-            if slack is not None:
-                slack[run.span] = np.sqrt(timeline.floor(run))
-        return from_innovations(paths, scale, slack)
+        return self._filter(self._timeline(), paths, None)
+
+    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
+        timeline, starts = self._timeline(), list[Start]()
+        whitened = self._filter(timeline, paths.copy(), starts)
+        return whitened, partial(go_back, timeline, starts, paths)
 
     def predictor(self, points: Array) -> Predictor:
         return smoother_for(self._timeline(), points)
+
+    def _filter(self, timeline: Timeline, paths: Array, starts: list[Start] | None) -> Whitened:
+        scale = np.empty(len(self.points))
+        slack = None if self.diagonal.all() else np.empty(len(scale))
+        for run, _, start in timeline.filter(paths, scale):
+            if slack is not None:
+                slack[run.span] = np.sqrt(timeline.floor(run))
+            if starts is not None:
+                starts.append(start)
+        return from_innovations(paths, scale, slack)
 
     def _timeline(self) -> Timeline:
         return Timeline(self.structure, self.points, self.diagonal)

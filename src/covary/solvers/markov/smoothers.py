@@ -110,7 +110,7 @@ class _RootSmoother(_Smoother):
 
     def forward(self, paths: Array) -> list[Array]:
         passes = self.timeline.filter(paths, self.scale, rooted=True)
-        return [root for _, _, root in passes if root is not None]
+        return [start.state for _, _, start in passes]
 
     def backward_means(self, paths: Array, states: Array) -> None:
         for span, back in self._backwards():
@@ -143,9 +143,8 @@ class _RootSmoother(_Smoother):
         def record(start: tuple[slice, Array]) -> tuple[slice, Array]:
             span, root = start
             back = np.empty((span.stop - span.start, *back_shape(timeline.size)))
-            timeline.filter_roots(
-                timeline.factored_run(span), root.copy(), np.empty(len(back)), back
-            )
+            run, none, scale = timeline.run(span), np.empty((0, 0)), np.empty(len(back))
+            timeline.advance(run, True, root.copy(), none, none, 0, scale, back=back)
             return span, back
 
         return prefetch(record, list(zip(timeline.spans, self.kept, strict=True))[::-1])

@@ -5,7 +5,7 @@ goes through the present one.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from covary.compiled.transitions import cholesky
 from covary.inputs import EPSILON, Array
 from covary.structures import Structure
 
-_DELICATE = 1e-6  # below this ratio of noise to variance, the plain filter loses too many digits
-_NO_RECORD = np.empty((0, 0, 0))
+DELICATE = 1e-6  # below this ratio of noise to variance, the plain filter loses too many digits
+_TAKEN_ALONG = 4  # paths that go through the filter's own loop
+NO_RECORD = np.empty((0, 0, 0))
 
 
 class Run(NamedTuple):
@@ -30,6 +31,15 @@ class Run(NamedTuple):
     weights: Array
     noise: Array
     prior_variance: Array
+
+
+class Start(NamedTuple):
+    """The filter as a run begins. If it is `rooted`, `state` is a factor of the covariance."""
+
+    span: slice
+    rooted: bool
+    state: Array
+    means: Array
 
 
 class Timeline:
@@ -45,22 +55,34 @@ class Timeline:
         # Setting bit 3 rules out a power of two, whose rows would share the same cache lines.
         self.spans = slices(len(points), max(256, 2 * TILE // int(self.layout[1, -1] + 2)) | 8)
 
+    def intervals(self, span: slice) -> tuple[Array, Array]:
+        """When each step begins and ends. The very first takes no time."""
+        t = self.times[span]
+        if span.start:
+            return self.times[span.start - 1 : span.stop - 1], t
+        return np.concatenate([t[:1], t[:-1]]), t
+
+    def by_chain(self, entries: Array) -> Iterator[Array]:
+        """Each chain's part of A or Q, with shape (copies, size, size, steps)."""
+        for chain in self.structure.chains:
+            copies, size = chain.weights.rank, chain.dynamics.size
+            yield entries[: copies * size * size].reshape(copies, size, size, -1)
+            entries = entries[copies * size * size :]
+
     def run(self, span: slice) -> Run:
-        points, t = self.points[span], self.times[span]
-        s = self.times[span.start - 1 : span.stop - 1] if span.start else np.append(t[0], t[:-1])
+        points, (s, t) = self.points[span], self.intervals(span)
         A, Q = np.empty((2, self.layout[1, -1], len(t)))
         weights, variance, block = np.empty((len(self.blocks), len(t))), np.zeros(1), 0
-        for chain in self.structure.chains:
-            dynamics, copies = chain.dynamics, chain.weights.rank
-            entries = slice(self.layout[1, block], self.layout[1, block + copies])
-            a, q = (M[entries].reshape(copies, dynamics.size, dynamics.size, -1) for M in (A, Q))
-            dynamics.step(s, t, a[0], q[0])
+        for chain, a, q in zip(
+            self.structure.chains, self.by_chain(A), self.by_chain(Q), strict=True
+        ):
+            chain.dynamics.step(s, t, a[0], q[0])
             if span.start == 0:  # the state starts at zero, and its first step is to the prior
-                q[0, :, :, :1] = dynamics.covariance(t[:1])
+                q[0, :, :, :1] = chain.dynamics.covariance(t[:1])
             a[1:], q[1:] = a[0], q[0]
-            weights[block : block + copies] = values = chain.weights.values(points)
+            weights[block : block + len(a)] = values = chain.weights.values(points)
             variance = variance + chain.variance(values, t)
-            block += copies
+            block += len(a)
         return Run(span, A, Q, weights, self.noise_at(span), variance)
 
     def noise_at(self, span: slice) -> Array:
@@ -87,35 +109,47 @@ class Timeline:
 
     def filter(
         self, paths: Array, scale: Array, *, rooted: bool = False
-    ) -> Iterator[tuple[Run, Array, Array | None]]:
+    ) -> Iterator[tuple[Run, Array, Start]]:
         """Replace one or more paths by their innovations, and fill `scale`.
 
         It goes over to square roots from the first run that needs them. Yields each run, its
-        `cross`, and the root that it began with, if any.
+        `cross`, and how it began.
         """
         state, means = np.zeros((self.size, self.size)), np.zeros((len(paths), self.size))
+        few, others = slice(_TAKEN_ALONG), slice(_TAKEN_ALONG, None)
         for run, delicate in prefetch(self._run_and_caution, self.spans):
-            span, root = run.span, None
+            span = run.span
             if delicate and not rooted:
                 cholesky(state[:, :, None])
                 state, rooted = np.tril(state), True
-            if rooted:
-                root, waiting = state.copy(), slice(0, None)
-                cross = self.filter_roots(self._factor(run), state, scale[span])
-            else:
-                cross, waiting = np.empty((len(run.noise), self.size)), slice(1, None)
-                model = (self.layout, run.A, run.Q, run.weights, run.noise)
-                tuned(covariance_filter, self.blocks, len(cross))(
-                    *model, state, means[0], cross, scale[span], paths[0, span]
-                )
+            start = Start(span, rooted, state.copy(), means.copy())
+            cross = self.advance(run, rooted, state, means, paths[few], span.start, scale[span])
             gains = (run.A, run.weights, cross, scale[span])
-            self.sweep(innovate, gains, span, means[waiting], paths[waiting])
-            yield run, cross, root
+            self.sweep(innovate, gains, span, means[others], paths[others])
+            yield run, cross, start
 
-    def filter_roots(self, run: Run, root: Array, scale: Array, back: Array = _NO_RECORD) -> Array:
-        cross, noise = np.empty((len(scale), self.size)), run.noise + self.rounding(run)
-        model = (self.layout, run.A, run.Q, run.weights, noise, self.floor(run))
-        tuned(root_filter, self.blocks, len(scale))(*model, root, cross, scale, back)
+    def advance(
+        self,
+        run: Run,
+        rooted: bool,
+        state: Array,
+        means: Array,
+        paths: Array,
+        offset: int,
+        scale: Array,
+        record: Array = NO_RECORD,
+        back: Array = NO_RECORD,
+    ) -> Array:
+        """Take the state and paths[:, offset:] through a run, and give its `cross`."""
+        cross = np.empty((len(scale), self.size))
+        model = (self.layout, run.A, run.Q, run.weights)
+        outputs: tuple[Any, ...] = (state, cross, scale, offset, means, paths, record)
+        if rooted:
+            noise = run.noise + self.rounding(self._factor(run))
+            loop = tuned(root_filter, self.blocks, len(scale))
+            loop(*model, noise, self.floor(run), *outputs, back)  # type: ignore[call-arg]
+        else:
+            tuned(covariance_filter, self.blocks, len(scale))(*model, run.noise, *outputs)
         return cross
 
     def sweep(
@@ -137,7 +171,7 @@ class Timeline:
 
     def _run_and_caution(self, span: slice) -> tuple[Run, bool]:
         run = self.run(span)
-        return run, self.size > 1 and bool((run.noise < _DELICATE * run.prior_variance).any())
+        return run, self.size > 1 and bool((run.noise < DELICATE * run.prior_variance).any())
 
     def _factor(self, run: Run) -> Run:
         for size, entry in zip(self.blocks, self.layout[1], strict=False):

@@ -1,22 +1,18 @@
-"""Pictures of processes. Each function draws on Matplotlib axes, new if none, and returns them."""
+"""Pictures of processes."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.colors import CenteredNorm
-from matplotlib.dates import ConciseDateFormatter
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
-from covary.inputs import Index, Seed, as_values
-from covary.points import as_points
+from covary.inputs import Seed, as_values
+from covary.plot.axes import along, new_axes, shorten_dates
 from covary.process import GP, Marginal
-
-__all__ = ["band", "covariance", "paths"]
 
 
 def paths(
@@ -31,26 +27,26 @@ def paths(
 
     `style` goes to `Axes.plot`. A `label` is given to the first path only.
     """
-    x, order = _along(_points_of(source) if isinstance(source, Marginal | GP) else source)
+    x, order = along(_points_of(source) if isinstance(source, Marginal | GP) else source)
     if isinstance(source, Marginal) and isinstance(draws, int | np.integer):
         draws = source.sample(int(draws), rng=rng)
     values = np.atleast_2d(as_values(draws, len(x), "draws"))
-    ax, label = ax or _new_axes(), style.pop("label", None)
+    ax, label = ax or new_axes(), style.pop("label", None)
     lines = ax.plot(x, values[:, order].T, **_styled(style, alpha=0.5, linewidth=0.8))
     for line in lines[:1]:
         line.set_label(label)
-    _shorten_dates(x, ax.xaxis)
+    shorten_dates(x, ax.xaxis)
     return ax
 
 
 def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw the mean, and shade the central interval at each point. `style` is the mean's."""
-    x, order = _along(_points_of(marginal))
+    x, order = along(_points_of(marginal))
     lower, upper = marginal.interval(level)
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     (line,) = ax.plot(x, marginal.mean[order], **style)
     ax.fill_between(x, lower[order], upper[order], color=line.get_color(), alpha=0.2, linewidth=0)
-    _shorten_dates(x, ax.xaxis)
+    shorten_dates(x, ax.xaxis)
     return ax
 
 
@@ -61,9 +57,9 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     `style` goes to `Axes.pcolormesh`.
     """
     one_column = _points_of(marginal).size == len(marginal)
-    x, order = _along(marginal.x if one_column else np.arange(len(marginal)))
+    x, order = along(marginal.x if one_column else np.arange(len(marginal)))
     matrix = marginal.cov[np.ix_(order, order)]
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     if not style.keys() & {"norm", "vmin", "vmax"}:
         style["norm"] = CenteredNorm()
     defaults: dict[str, Any] = {"cmap": "RdBu_r", "shading": "nearest", "rasterized": True}
@@ -71,7 +67,7 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     ax.set_aspect("equal")
     ax.yaxis.set_inverted(True)
     ax.figure.colorbar(image, ax=ax, label="covariance")
-    _shorten_dates(x, ax.xaxis, ax.yaxis)
+    shorten_dates(x, ax.xaxis, ax.yaxis)
     return ax
 
 
@@ -83,25 +79,5 @@ def _points_of(marginal: Marginal | GP) -> NDArray[Any]:
     return marginal.x
 
 
-def _along(x: ArrayLike) -> tuple[NDArray[Any], Index]:
-    """One column of inputs in ascending order, and that order."""
-    points = as_points(x)
-    if len(points.columns) != 1:
-        raise InputError(f"This picture needs one input column, but x has {len(points.columns)}.")
-    order = np.argsort(points.values[:, 0], kind="stable")
-    return points.labels.ravel()[order], order
-
-
-def _shorten_dates(x: NDArray[Any], *axes: Axis) -> None:
-    for axis in axes if x.dtype.kind == "M" else ():
-        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
-
-
 def _styled(style: dict[str, Any], **defaults: Any) -> dict[str, Any]:
     return {"color": "C0", **defaults, **normalize_kwargs(style, Line2D)}
-
-
-def _new_axes() -> Axes:
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(layout="constrained")[1]

@@ -1,59 +1,18 @@
-"""Kernel parameters: how they are declared, checked and listed."""
+"""Checks that turn what users give for a parameter into its plain form."""
 
 import datetime
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any
 
 import numpy as np
 
-from covary.errors import InputError, KernelError
+from covary.errors import InputError
 from covary.inputs import as_count, as_floats
 from covary.points import as_points
 
 PerColumn = float | Sequence[float]
-Class = TypeVar("Class", bound=type)
 Reader = Callable[[Any, str], Any]
-
-
-class _LeftOut(float):
-    """A default value. It is a plain number that remembers that nobody chose it."""
-
-
-def parameter(read: Reader, *, default: float, kw_only: bool = True) -> Any:
-    """Declare a dataclass field whose value `read` checks and converts."""
-    return field(default=_LeftOut(default), kw_only=kw_only, metadata={"read": read})
-
-
-@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(parameter, field))
-def parametrised(cls: Class) -> Class:
-    """Make an immutable class whose fields are its parameters."""
-    dataclass(frozen=True, repr=False, kw_only=True)(cls)
-    return cls
-
-
-def read_parameters(owner: Any) -> None:
-    """Check the declared fields of a frozen dataclass, and store them in their plain form."""
-    for declared in fields(owner):
-        value = getattr(owner, declared.name)
-        if "read" in declared.metadata and not isinstance(value, _LeftOut):
-            try:
-                value = declared.metadata["read"](value, declared.name)
-            except InputError as error:
-                raise KernelError(f"{type(owner).__name__}: {error}") from None
-            object.__setattr__(owner, declared.name, value)
-
-
-def describe(owner: Any) -> str:
-    """The call that builds `owner`, with the arguments that were given."""
-    values = {declared.name: getattr(owner, declared.name) for declared in fields(owner)}
-    arguments = [
-        f"{name}={values[name]!r}"
-        for name in sorted(values, key=lambda name: (name == "name", name == "variance"))
-        if values[name] is not None and not isinstance(values[name], _LeftOut)
-    ]
-    return f"{type(owner).__name__}({', '.join(arguments)})"
 
 
 def real(value: Any, name: str) -> float:
@@ -97,7 +56,7 @@ def per_column(value: Any, name: str) -> PerColumn:
     return tuple(length(each, name) for each in value)
 
 
-class _Instant(float):
+class Instant(float):
     """A time that keeps the digits that its float lacks."""
 
     remainder = 0.0
@@ -105,10 +64,10 @@ class _Instant(float):
 
 def instant(value: Any, name: str) -> float:
     """A time: a number, or a date, which counts in days as it does in the inputs."""
-    if isinstance(value, _Instant):
+    if isinstance(value, Instant):
         return value
     points = as_points(value, name)
-    time = _Instant(real(points.values.squeeze(), name))
+    time = Instant(real(points.values.squeeze(), name))
     time.remainder = 0.0 if points.remainder is None else points.remainder.item()
     return time
 

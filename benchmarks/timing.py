@@ -1,0 +1,48 @@
+"""How a contest is timed, and the data that several share."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+SECONDS_A_ROW = 3
+NOISE = 0.1
+
+
+class Contest(NamedTuple):
+    ours: Callable
+    peers: dict[str, Callable]
+    comparable: bool = False
+
+
+def series(n, seed=0):
+    rng = np.random.default_rng(seed)
+    t = np.cumsum(rng.exponential(0.1, n))
+    return t, np.sin(t) + rng.normal(0, 0.3, n)
+
+
+def best_times(calls):
+    best, deadline, rounds = dict.fromkeys(calls, np.inf), time.monotonic() + SECONDS_A_ROW, 0
+    while rounds < 3 or time.monotonic() < deadline:
+        rounds += 1
+        for name, call in calls.items():
+            time.sleep(0.2)  # BLAS's threads spin for a while, and would slow the other side
+            begun, calls_made = time.perf_counter(), 0
+            while (spent := time.perf_counter() - begun) < 0.02 or (calls_made < 3 and spent < 2):
+                start = time.perf_counter()
+                call()
+                best[name], calls_made = (
+                    min(best[name], time.perf_counter() - start),
+                    calls_made + 1,
+                )
+    return best
+
+
+def peak_megabytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6

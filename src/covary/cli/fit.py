@@ -1,0 +1,186 @@
+"""`covary fit`."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from typer import Argument, Option
+
+import covary as cv
+from covary.cli import common, output, pictures, places
+from covary.cli.common import listed, say
+from covary.cli.expressions import parse_kernel, parse_setting
+from covary.cli.tables import Table
+from covary.fitting import Labels
+
+# All are Markov, so they serve a series of any length.
+_FOR_SERIES = (
+    "Wiener()",
+    "Matern(nu=0.5)",
+    "Matern(nu=1.5)",
+    "Matern(nu=2.5)",
+    "Matern(nu=2.5) + Matern(nu=0.5)",
+    "Matern(nu=0.5) + Oscillator()",
+    "Matern(nu=2.5) + Matern(nu=0.5) + Oscillator() + Oscillator()",
+)
+_FOR_FIELDS = ("Matern(nu=0.5)", "Matern(nu=1.5)", "Matern(nu=2.5)", "RBF()")
+_ROWS_A_TERM = 20
+
+
+def fit(
+    data: Annotated[Path, Argument(help="A CSV, TSV or Parquet file.", show_default=False)],
+    x: Annotated[
+        list[str] | None,
+        Option(help='Input columns, by name or number: --x lon,lat. "row" is the row number.'),
+    ] = None,
+    y: Annotated[str | None, Option(help="The column to model.")] = None,
+    yerr: Annotated[str | None, Option(help="A column of standard errors.")] = None,
+    covariate: Annotated[
+        list[str] | None, Option(help="Columns that enter the trend, and not the kernel.")
+    ] = None,
+    log: Annotated[bool, Option("--log", help="Model the logarithm of a positive y.")] = False,
+    kernel: Annotated[
+        list[str] | None,
+        Option(
+            help='As in Python: "Matern(nu=1.5)". Several are ranked; left out, a few usual ones.'
+        ),
+    ] = None,
+    mean: Annotated[
+        str, Option(help='"Trend(degree)", a known number, or "Param()".')
+    ] = "Trend(0)",
+    noise: Annotated[
+        str | None, Option(help='A variance to start from, or "Fixed(0.1)". 0 is no noise.')
+    ] = None,
+    method: common.Method = None,
+    starts: Annotated[int | None, Option(min=1, help="How many starts to climb from.")] = None,
+    folds: Annotated[int | None, Option(min=2, help="Also cross-validate, with refitting.")] = None,
+    blocked: Annotated[bool, Option("--blocked", help="Folds are stretches or regions.")] = False,
+    out: Annotated[Path | None, Option("--output", "-o", help="Save the model: .json.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the fit, or maps: .png, .svg or .pdf.")] = None,
+    horizon: common.Horizon = None,
+    residuals: Annotated[Path | None, Option(help="Draw the leave-one-out errors.")] = None,
+    missing: common.Missing = None,
+    date_format: common.DateFormat = None,
+    decimal: common.Decimal = None,
+) -> None:
+    """Fit a model to the columns of a table, and print its summary."""
+    with common.plain_errors():
+        wanted = [(out, (".json",)), (plot, pictures.KINDS), (residuals, pictures.KINDS)]
+        output.require_writable(wanted, inputs=[data])
+        if horizon and not plot:
+            raise cv.InputError("Here --horizon extends --plot. For numbers, use covary predict.")
+        table = common.table_at(data, missing, date_format, decimal)
+        inputs, labels = _choose_columns(table, x, y, yerr, covariate, log=log)
+        points, values, errors = _read(table, labels)
+        if horizon:
+            places.read_duration(horizon, "--horizon", dated=points[labels.x[0]].dtype.kind == "M")
+        if plot and len(labels.x) > 1 + (not horizon):
+            raise cv.InputError(
+                f"--plot takes one input column{' with --horizon' if horizon else ' or two'}, and "
+                f"there are {len(labels.x)}. Use --residuals, or covary predict --at with --plot."
+            )
+        ranking = cv.compare(
+            _kernels(kernel, inputs, len(labels.x), len(values)),
+            points,
+            values,
+            mean=_mean(mean, inputs, len(labels.x)),
+            noise=None if noise is None else parse_setting(noise, "noise"),
+            yerr=errors,
+            method=method,
+            starts=starts,
+        )
+        model = ranking.best
+        model.labels = labels
+        if len(ranking) > 1:
+            typer.echo(f"{ranking}\n\nTook {ranking.names[0]}, which has the lowest AIC.\n")
+        typer.echo(model)
+        if folds or blocked:
+            scores = model.cross_validate(folds or 10, blocked=blocked)
+            typer.echo(f"{folds or 10} {'blocked ' * blocked}folds: {scores}")
+        future = places.ahead(model, horizon, None) if horizon else None
+        output.write_all(
+            {
+                out: model.write,
+                plot: partial(pictures.of_fit, model, future, plot),
+                residuals: partial(pictures.of_residuals, model, residuals),
+            }
+        )
+
+
+def _choose_columns(
+    table: Table,
+    x: list[str] | None,
+    y: str | None,
+    yerr: str | None,
+    covariates: list[str] | None,
+    *,
+    log: bool,
+) -> tuple[int, Labels]:
+    """How many columns the kernel sees, and all the names. Two columns need no naming."""
+    inputs = [table.resolve(name, "--x") for name in listed(x, table.names)]
+    others = [table.resolve(name, "--covariate") for name in listed(covariates, table.names)]
+    y, yerr = y and table.resolve(y, "--y"), yerr and table.resolve(yerr, "--yerr")
+    unused = [name for name in table.names if name not in (*inputs, *others, y, yerr)]
+    if len(unused) == (not inputs) + (not y):
+        inputs, y = inputs or unused[:1], y or unused[-1]
+    if not inputs or not y:
+        needed = " and ".join(
+            option for option, given in (("--x", inputs), ("--y", y)) if not given
+        )
+        raise cv.InputError(
+            f"Choose {needed} among the columns {', '.join(table.names)}. --x row counts the rows."
+        )
+    used = [*inputs, *others, y, *filter(None, [yerr])]
+    if twice := [name for name in used if used.count(name) > 1]:
+        raise cv.InputError(f"The column {twice[0]} is named twice. Each can have one role.")
+    return len(inputs), Labels((*inputs, *others), y, yerr or None, log)
+
+
+def _read(table: Table, labels: Labels) -> tuple[places.Columns, Any, Any]:
+    measured = [labels.y, *filter(None, [labels.yerr])]
+    for name in (*measured, *labels.x):
+        table.refuse_undeclared_codes(name)
+    kept, reasons = table.complete([*labels.x, *measured])
+    if reasons:
+        say(f"Dropped {len(table) - kept.sum():,} of {len(table):,} rows: {'; '.join(reasons)}.")
+    if not kept.any():
+        raise cv.InputError("No row has all of the chosen columns, so there is nothing to fit.")
+
+    def numbers(name: str, wrong: Any, rule: str) -> Any:
+        column = table.column(name)
+        if column.dtype.kind == "M":
+            raise cv.InputError(f"The column {name} holds dates, which only --x can.")
+        if (rows := np.flatnonzero(kept & wrong(column))).size:
+            value = column[rows[0]]
+            raise cv.InputError(
+                f"{name} is {value:g} in row {rows[0] + 1}, but {rule}. "
+                f"If that stands for a missing value, give --missing={value:g}."
+            )
+        return column[kept]
+
+    values = numbers(labels.y, lambda v: (v <= 0) & labels.log, "--log needs positive values")
+    errors = None
+    if labels.yerr:
+        errors = numbers(labels.yerr, lambda v: v < 0, "a standard error cannot be negative")
+    if labels.log:  # to first order, the error of a logarithm is the relative error
+        values, errors = np.log(values), None if errors is None else errors / values
+    return {name: table.column(name)[kept] for name in labels.x}, values, errors
+
+
+def _kernels(texts: list[str] | None, inputs: int, columns: int, rows: int) -> dict[str, cv.Kernel]:
+    usual = _FOR_SERIES if inputs == 1 else _FOR_FIELDS
+    texts = texts or [text for text in usual if _ROWS_A_TERM * text.count("+") < rows]
+    kernels = {text: parse_kernel(text) for text in texts}
+    return {text: k.on(range(inputs)) if columns > inputs else k for text, k in kernels.items()}
+
+
+def _mean(text: str, inputs: int, columns: int) -> Any:
+    mean = parse_setting(text, "mean")
+    if columns == inputs:
+        return mean
+    if not isinstance(mean, cv.Trend):
+        raise cv.InputError(f'--covariate needs a trend, such as --mean "Trend(0)"; got {text!r}.')
+    return replace(mean, covariates=range(inputs, columns))

@@ -1,0 +1,171 @@
+"""Where to predict or draw: on a grid, some way ahead, or at a file's rows."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import covary as cv
+from covary.cli.tables import Table
+from covary.memory import require_memory
+from covary.points import Points
+
+Columns = dict[str, NDArray[Any]]
+
+_DAYS_IN = {"s": 1 / 86400, "min": 1 / 1440, "h": 1 / 24, "d": 1.0, "w": 7.0}
+_MONTHS_IN = {"mo": 1, "y": 12}
+_MONTH = 365.2425 / 12
+
+
+def on_grid(texts: Sequence[str], names: Sequence[str], dated: Sequence[bool]) -> Columns:
+    """Every combination of one `FIRST:LAST:COUNT` a column. The last column runs fastest."""
+    if len(texts) != len(names):
+        raise cv.InputError(
+            f"Give --grid once for each input column, in the order {', '.join(names)}; "
+            f"got {len(texts)}. Covariates need --at."
+        )
+    ends = [_read_axis(text, is_dated) for text, is_dated in zip(texts, dated, strict=True)]
+    _require_points(np.prod([count for _, _, count in ends]) * len(ends))
+    axes = [_evenly(first, last, int(count)) for first, last, count in ends]
+    grids = np.meshgrid(*axes, indexing="ij")
+    return {name: grid.ravel() for name, grid in zip(names, grids, strict=True)}
+
+
+def _read_axis(text: str, dated: bool) -> tuple[Any, Any, float]:
+    ends, _, last_part = text.rpartition(":")
+    try:
+        count = float(last_part)
+        if dated:
+            first, last = (_date(end) for end in re.split(r":(?=\d{4})", ends))
+        else:
+            first, last = map(float, ends.split(":"))  # type: ignore[assignment]
+        if np.isfinite(last - first) and count >= 1 + (first != last) and count.is_integer():
+            return first, last, count
+    except ValueError:
+        pass
+    what, example = ("three plain numbers", "-3:3:100")
+    if dated:
+        what, example = "two ISO dates and a number", "2020-01-01:2020-12-31:366"
+    raise cv.InputError(
+        f"--grid must be {what}, FIRST:LAST:COUNT, where COUNT is how many times there are, "
+        f"not their step, as in --grid={example}; got {text!r}."
+    )
+
+
+def _date(text: str) -> np.datetime64:
+    if not re.fullmatch(r"\d{4}(-\d\d){0,2}([T ][\d:.]+)?", text):
+        raise ValueError
+    return np.datetime64(text, "us")
+
+
+def _evenly(first: Any, last: Any, count: int) -> NDArray[Any]:
+    if not isinstance(first, np.datetime64):
+        return np.linspace(first, last, count)
+    return first + _durations(np.linspace(0, (last - first) / np.timedelta64(1, "D"), count))
+
+
+def _durations(days: NDArray[Any]) -> NDArray[Any]:
+    """To the second, unless that is too coarse for them."""
+    unit = 10**6 if len(days) < 2 or abs(days[-1] - days[-2]) > 1e-3 else 1
+    return (np.rint(days * 86400e6 / unit) * unit).astype("timedelta64[us]")
+
+
+def across(model: cv.Fit) -> Columns:
+    """A grid over the data of a model with one input column."""
+    name, times = _times_of(model, "Without --grid or --at, this")
+    return {name: _evenly(times.min(), times.max(), 201)}
+
+
+def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
+    """From the last observation on, at the data's own spacing unless a `step` is given."""
+    name, times = _times_of(model, "--horizon")
+    times, dated = np.unique(times[~np.isnan(model.y)]), times.dtype.kind == "M"
+    reach, _ = read_duration(horizon, "--horizon", dated=dated)
+    spacing, months = read_duration(step, "--step", dated=dated) if step else _spacing(times)
+    # A step that is rounded in the file, or a month that is long, must not cost the last point.
+    count = int(reach / spacing + 0.1)
+    if not count:
+        raise cv.InputError(
+            f"--horizon {horizon} is less than one step of {spacing:g}. Give --step."
+        )
+    _require_points(count)
+    steps, last = np.arange(1, count + 1), times[-1]
+    if not dated:
+        return {name: last + steps * (int(spacing) if times.dtype.kind == "i" else spacing)}
+    if not months:
+        return {name: last + _durations(steps * spacing)}
+    month = last.astype("datetime64[M]")
+    starts, day = month + months * steps, np.timedelta64(1, "D")
+    is_last_day = (last + day).astype("datetime64[M]") > month and _all_month_ends(times)
+    into_month = last - month + (31 * day if is_last_day else 0 * day)
+    latest = (starts + 1).astype("datetime64[D]") - day + (last - last.astype("datetime64[D]"))
+    return {name: np.minimum(starts + into_month, latest)}
+
+
+def _all_month_ends(times: NDArray[Any]) -> bool:
+    return bool(((times + np.timedelta64(1, "D")).astype("M8[M]") > times.astype("M8[M]")).all())
+
+
+def _spacing(times: NDArray[Any]) -> tuple[float, int]:
+    """The usual step, and how many calendar months that is, if it is some."""
+    if len(times) < 2:
+        raise cv.InputError("The data are all at one time, so --horizon needs --step.")
+    gaps = np.diff(times)
+    gaps = gaps / np.timedelta64(1, "D") if times.dtype.kind == "M" else gaps
+    usual = np.quantile(gaps, 0.5, method="lower")
+    months = round(usual / _MONTH) if times.dtype.kind == "M" else 0
+    if months and abs(usual - months * _MONTH) < 2 and (gaps % 7).any():
+        return months * _MONTH, months
+    return float(gaps[abs(gaps - usual) < 0.1 * usual].mean()), 0
+
+
+def read_duration(text: str, option: str, *, dated: bool) -> tuple[float, int]:
+    """Its length in the column's units, and in calendar months if it is a whole number of them."""
+    number, unit = re.fullmatch(r"(.*?)\s*(min|mo|[shdwy]|)", text.strip(), re.DOTALL).groups()  # type: ignore[union-attr]
+    try:
+        length = float(number)
+    except ValueError:
+        length = np.nan
+    if not 0 < length < np.inf or (unit and not dated):
+        units = "of days, or one with s, min, h, d, w, mo or y" if dated else "in the units of x"
+        raise cv.InputError(f"{option} must be a positive number {units}; got {text!r}.")
+    if unit not in _MONTHS_IN:
+        return length * _DAYS_IN.get(unit, 1.0), 0
+    months = length * _MONTHS_IN[unit]
+    return months * _MONTH, int(months) if months.is_integer() else 0
+
+
+def in_table(table: Table, model: cv.Fit, chosen: Sequence[str]) -> list[str]:
+    """The table's names for the model's input columns: those `chosen`, or else the model's own."""
+    names = model.labels.x
+    if chosen:
+        if len(chosen) != len(names):
+            raise cv.InputError(f"--x must name {len(names)} columns, for {', '.join(names)}.")
+        return [table.resolve(name, "--x") for name in chosen]
+    unnamed = all(name.isdecimal() for name in table.names) or model.points.columns.names is None
+    by_position = len(table.names) == len(names) and (unnamed or len(names) == 1)
+    by_position |= len(table.names) == len(names) and all(name.isdecimal() for name in names)
+    if by_position and set(table.names) != set(names):
+        return list(table.names)
+    try:
+        return [table.resolve(name, "--x") for name in names]
+    except cv.InputError:
+        raise cv.InputError(
+            f"The model needs the columns {', '.join(names)}, and the file has "
+            f"{', '.join(table.names)}. Say which they are with --x."
+        ) from None
+
+
+def _times_of(model: cv.Fit, what: str) -> tuple[str, NDArray[Any]]:
+    points: Points = model.points
+    if len(points.columns) > 1:
+        raise cv.InputError(
+            f"{what} needs a model with one input column, not {len(points.columns)}."
+        )
+    return model.labels.x[0], points.column(0)
+
+
+def _require_points(count: float) -> None:
+    require_memory(48 * count, f"A grid of {count:,.0f} times", "Take fewer.")

@@ -1,0 +1,125 @@
+"""`covary predict`."""
+
+import secrets
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from typer import Argument, Option
+
+import covary as cv
+from covary.cli import common, output, pictures, places
+from covary.cli.common import listed, say
+from covary.cli.tables import Table
+
+
+class Query(NamedTuple):
+    """The input columns as they are written out, and which of their rows are whole."""
+
+    columns: places.Columns
+    whole: NDArray[np.bool_]
+
+    @property
+    def points(self) -> places.Columns:
+        return {name: column[self.whole] for name, column in self.columns.items()}
+
+
+def query_for(
+    model: cv.Fit,
+    table: Table | None,
+    x: list[str] | None,
+    grid: list[str] | None,
+    horizon: str | None,
+    step: str | None,
+) -> Query:
+    if (table is not None) + bool(grid) + bool(horizon) > 1:
+        raise cv.InputError("Give only one of --at, --grid and --horizon.")
+    if (step and not horizon) or (x and table is None):
+        raise cv.InputError("--step goes with --horizon." if step else "--x goes with --at.")
+    if table is not None:
+        return _rows_of(table, model, listed(x, table.names))
+    if grid:
+        columns = places.on_grid(grid, model.labels.x, model.points.columns.dated)
+    else:
+        columns = places.ahead(model, horizon, step) if horizon else places.across(model)
+    return Query(columns, np.ones(len(columns[model.labels.x[0]]), dtype=bool))
+
+
+def _rows_of(table: Table, model: cv.Fit, chosen: list[str]) -> Query:
+    names, labels = places.in_table(table, model, chosen), model.labels
+    for name in names:
+        table.refuse_undeclared_codes(name)
+    whole, reasons = table.complete(names)
+    if not whole.any():
+        raise cv.InputError(f"No row of the file has all of {', '.join(names)}.")
+    if reasons:
+        say(
+            f"Left {len(table) - whole.sum():,} of {len(table):,} rows empty: {'; '.join(reasons)}."
+        )
+    columns = {label: table.column(name) for label, name in zip(labels.x, names, strict=True)}
+    return Query(columns, whole)
+
+
+def predict(
+    model_file: Annotated[
+        Path, Argument(metavar="MODEL", help="Saved by covary fit.", show_default=False)
+    ],
+    at: common.At = None,
+    x: Annotated[
+        list[str] | None, Option(help="The columns of --at, if their names differ.")
+    ] = None,
+    grid: common.Grid = None,
+    horizon: common.Horizon = None,
+    step: common.Step = None,
+    latent: Annotated[
+        bool, Option("--latent", help="The function itself, without the noise of observations.")
+    ] = False,
+    level: Annotated[float, Option(help="Of the central interval.")] = 0.95,
+    draws: Annotated[int, Option(min=0, help="Add this many joint draws, a column each.")] = 0,
+    seed: common.Seed = None,
+    out: Annotated[
+        Path | None, Option("--output", "-o", help="A .csv file. Left out, CSV is printed.")
+    ] = None,
+    plot: Annotated[Path | None, Option(help="Also draw them: .png, .svg or .pdf.")] = None,
+    missing: common.Missing = None,
+    date_format: common.DateFormat = None,
+    decimal: common.Decimal = None,
+) -> None:
+    """Predict from a saved model: at a file's rows, on a grid, or some way ahead."""
+    with common.plain_errors():
+        output.require_writable([(out, (".csv",)), (plot, pictures.KINDS)], inputs=[model_file, at])
+        model = cv.load(model_file)
+        if not (at or grid or horizon):
+            raise cv.InputError("Say where to predict, with --at, --grid or --horizon.")
+        table = common.table_at(at, missing, date_format, decimal) if at else None
+        query = query_for(model, table, x, grid, horizon, step)
+        marginal = (model.posterior if latent else model.predict)(query.points)
+        columns = dict(query.columns)
+        for name, values in _statistics(marginal, level, log=model.labels.log).items():
+            name = f"predicted_{name}" if name in columns else name
+            columns[name] = np.full(len(query.whole), np.nan)
+            columns[name][query.whole] = values
+        seed = secrets.randbits(32) if seed is None else seed
+        what = "the function itself" if latent else "new observations"
+        say(
+            f"Predicting {what} at {len(marginal):,} points{f', with --seed {seed}' * (draws > 0)}."
+        )
+        ensemble = output.Ensemble(
+            marginal, draws, seed, columns, query.whole, model.labels.log, "draw"
+        )
+        picture = partial(pictures.of_fit, model, query.points, plot, level=level)
+        output.write_all({out: output.table_writer(ensemble, out), plot: picture})
+        if out is None:
+            output.print_table(ensemble)
+
+
+def _statistics(marginal: cv.Marginal, level: float, *, log: bool) -> dict[str, Any]:
+    (lower, upper), mean, var = marginal.interval(level), marginal.mean, marginal.var
+    if not log:
+        return {"mean": mean, "std": np.sqrt(var), "lower": lower, "upper": upper}
+    with np.errstate(over="ignore"):
+        expected = np.exp(mean + var / 2)
+        spread, ends = expected * np.sqrt(np.expm1(var)), np.exp([lower, upper, mean])
+    return {"mean": expected, "std": spread, "lower": ends[0], "upper": ends[1], "median": ends[2]}

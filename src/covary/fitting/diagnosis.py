@@ -1,0 +1,106 @@
+"""How sure a fit is, and what its user should be told."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from covary.fitting.climb import Climber, Summit
+from covary.fitting.objective import Objective
+from covary.fitting.ranges import Ranges
+from covary.fitting.slots import Slot
+from covary.inputs import Array
+from covary.kernels import White
+from covary.process.prior import Prior
+
+_STEP = 1e-4
+_OBSTACLES = {
+    "steep": "The search has not converged: it stopped on a slope. Try other starts, or bounds.",
+    "singular": (
+        "The search has not converged: it stopped where the covariance becomes singular to "
+        "rounding. The data are nearly free of noise, and smoother than this kernel can resolve."
+    ),
+}
+
+
+def sides(ranges: Ranges, coordinates: Array) -> Array:
+    """-1 for each slot at its lower limit, 1 at its upper, and else 0."""
+    z, (low, high) = ranges.to_z(coordinates), ranges.limits
+    return (z > high - 1e-7) * 1.0 - (z < low + 1e-7)
+
+
+def standard_errors(objective: Objective, coordinates: Array) -> Array:
+    """From the curvature at the optimum. NaN on a bound, and infinite where it is flat."""
+    ranges = Ranges(objective)
+    climber, z = Climber(ranges, objective, lambda: None), ranges.to_z(coordinates)
+    inside, slope = np.flatnonzero(sides(ranges, coordinates) == 0), climber.slope(z)[1]
+    errors = np.full(len(z), np.nan)
+    if not len(inside):
+        return errors
+    steps = np.diag(climber.steps(z, slope))[:, inside]
+    values, changes = zip(*(climber.slope(z + _STEP * step) for step in steps.T), strict=True)
+    if -math.inf in values:
+        return errors
+    curvature = (slope - np.array(changes)) @ steps / _STEP
+    strengths, directions = np.linalg.eigh(0.5 * (curvature + curvature.T))
+    loadings, flat = (ranges.basis @ steps @ directions)[inside], strengths < 1e-6
+    errors[inside] = np.sqrt((loadings[:, ~flat] ** 2 / strengths[~flat]).sum(axis=1))
+    unsure = (directions[:, flat] ** 2).sum(axis=1) > 1e-4
+    errors[inside[unsure]] = np.inf
+    return errors * np.where(objective.model.logarithmic, objective.model.values(coordinates), 1)
+
+
+def remarks(ranges: Ranges, summit: Summit, log_likelihood: float) -> list[str]:
+    model, said = ranges.model, []
+    in_kernel = sum(slot.places[0].leaf is not None for slot in model.slots)
+    if in_kernel and log_likelihood - _of_the_mean_alone(ranges) < max(3, in_kernel):
+        said.append(
+            "The fit is no better than the mean with independent noise, so it will predict "
+            "little but that mean. Check x and y, or try another kernel."
+        )
+    if summit.obstacle:
+        said.append(_OBSTACLES[summit.obstacle])
+    values = model.values(summit.coordinates)
+    for slot, value, side in zip(
+        model.slots, values, sides(ranges, summit.coordinates), strict=True
+    ):
+        if side:
+            end = "upper" if side > 0 else "lower"
+            meaning = _meaning(slot, value, side > 0, model.data.labels.x)
+            said.append(f"{slot.name} ended on its {end} bound, {value:.4g}: {meaning}.")
+    return said
+
+
+def _meaning(slot: Slot, value: float, upper: bool, columns: tuple[str, ...]) -> str:
+    kind = slot.search.kind
+    if slot.param and math.isclose(slot.param.bounds[upper], value, rel_tol=1e-5):
+        return "the data would take it past the bound that you gave"
+    if slot.power and not upper:
+        what = "noise beyond the rest of the model" if slot.places[0].leaf is None else "such term"
+        return f"the data show no {what}"
+    if kind in ("length", "rate") and upper == (kind == "length"):
+        return f"this term hardly varies along {', '.join(columns[c] for c in slot.columns)}"
+    if kind in ("length", "rate"):
+        return "this term is like noise"
+    return "the data do not settle it"
+
+
+def _of_the_mean_alone(ranges: Ranges) -> float:
+    """The best log density with no kernel: the same mean and error bars, and a fitted noise."""
+    from scipy.optimize import minimize_scalar
+
+    objective, variance = ranges.objective, ranges.variogram.variance
+    old, y = objective.template, objective.y
+    y = y if ranges.model.mean_slot is None else y - y.mean()
+    empty = Prior(White(0.0), old.rows, np.zeros(1), old.noise, None, old.trend)
+
+    def logpdf(log_ratio: float) -> float:
+        noise = old.noise + variance * math.exp(log_ratio)
+        return empty.retuned(empty.kernel, empty.mean, noise).score(y[None]).logpdf.item()
+
+    if not old.noise.any():
+        return logpdf(math.log(len(y) / (len(y) - old.problem.trend)))
+    options: Any = {"xatol": 0.3 / math.sqrt(len(y))}
+    return -minimize_scalar(
+        lambda u: -logpdf(u), bounds=(-25, 2), method="bounded", options=options
+    ).fun

@@ -1,0 +1,142 @@
+"""Processes, parameters and arrays as JSON values, and back."""
+
+from dataclasses import fields
+from typing import Any, NoReturn
+
+import numpy as np
+
+from covary import kernels
+from covary.errors import InputError
+from covary.fitting.model import Noise
+from covary.inputs import Array
+from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
+from covary.means import Trend
+from covary.parameters import Fixed, LeftOut, Marked, Param, read_marked, real
+from covary.parameters.readers import Instant
+from covary.process import GP
+
+_LEAVES = {
+    name: kind
+    for name in kernels.__all__
+    if issubclass(kind := getattr(kernels, name), Leaf) and kind is not kernels.Custom
+}
+
+
+def numbers_to_json(values: Any) -> Any:
+    """JSON has no NaN or infinity, so those become null and text."""
+    if values is None:
+        return None
+    array = np.asarray(values, dtype=np.float64)
+    if np.isfinite(array).all():
+        return array.tolist()
+    spelled = array.astype(object)
+    for special, spelling in ((np.isnan, None), (np.isposinf, "inf"), (np.isneginf, "-inf")):
+        spelled[special(array)] = spelling
+    return spelled.tolist()
+
+
+def array_from_json(values: Any) -> Array:
+    return np.array(values, dtype=np.float64)
+
+
+def process_to_json(gp: GP, noise: Noise) -> dict[str, Any]:
+    """What was left out is null, or has no entry."""
+    mean: Any = gp.mean
+    if callable(mean) or callable(getattr(mean, "covariates", None)):
+        raise InputError(
+            "A model whose mean or covariates are a function cannot be saved, as a model file "
+            "holds no code. Subtract the mean from y, or give covariates as columns of x."
+        )
+    return {
+        "kernel": _kernel_to_json(gp.kernel),
+        "mean": {"trend": vars(mean)} if isinstance(mean, Trend) else _value_to_json(mean),
+        "noise": _value_to_json(noise) if isinstance(noise, float) else numbers_to_json(noise),
+    }
+
+
+def process_from_json(saved: dict[str, Any]) -> tuple[GP, Noise]:
+    kernel, mean, noise = _kernel_from_json(saved["kernel"]), saved["mean"], saved["noise"]
+    if isinstance(mean, dict) and "trend" in mean:
+        gp = GP(kernel, Trend(**mean["trend"]))
+    else:
+        gp = GP(kernel) if mean is None else GP(kernel, _value_from_json(mean))
+    if isinstance(noise, list):
+        return gp, array_from_json(noise)
+    return gp, LeftOut(1.0) if noise is None else read_marked(
+        real, _value_from_json(noise), "noise", 1.0
+    )
+
+
+def _kernel_to_json(kernel: Kernel) -> dict[str, Any]:
+    kind = type(kernel).__name__
+    if isinstance(kernel, Sum | Product):
+        return {"kind": kind, "parts": [_kernel_to_json(part) for part in kernel.parts]}
+    if isinstance(kernel, Restricted):
+        return {"kind": "On", "columns": kernel.columns, "kernel": _kernel_to_json(kernel.kernel)}
+    if not isinstance(kernel, Leaf) or _LEAVES.get(kind) is not type(kernel):
+        raise InputError(
+            f"A model with a {kind} kernel cannot be saved, as a model file holds no code."
+        )
+    values = {field.name: _value_to_json(getattr(kernel, field.name)) for field in fields(kernel)}
+    return {"kind": kind} | {name: value for name, value in values.items() if value is not None}
+
+
+def _kernel_from_json(saved: dict[str, Any]) -> Kernel:
+    kind = saved["kind"]
+    if kind in ("Sum", "Product"):
+        return (Sum if kind == "Sum" else Product).of(*map(_kernel_from_json, saved["parts"]))
+    if kind == "On":
+        return _kernel_from_json(saved["kernel"]).on(saved["columns"])
+    if kind not in _LEAVES:
+        raise ValueError(f"it has the unknown kernel {kind!r}")
+    values = {k: v if k == "name" else _value_from_json(v) for k, v in saved.items() if k != "kind"}
+    return _LEAVES[kind](**values)
+
+
+def _value_to_json(value: Any) -> Any:
+    if isinstance(value, tuple):
+        if all(getattr(each, "listed", False) for each in value):
+            return _mark_to_json(value[0].mark, [float(each) for each in value])
+        return [float(v) if isinstance(v, LeftOut) else _value_to_json(v) for v in value]
+    if isinstance(value, Marked):
+        return _mark_to_json(value.mark, value.mark.value)
+    if isinstance(value, Instant) and value.remainder:
+        return {"time": [float(value), value.remainder]}
+    if isinstance(value, LeftOut):
+        return None
+    return numbers_to_json(value) if isinstance(value, float) else value
+
+
+def _mark_to_json(mark: Fixed | Param, value: Any) -> dict[str, Any]:
+    if isinstance(mark, Fixed):
+        return {"fixed": numbers_to_json(value)}
+    said = {
+        "bounds": numbers_to_json(mark.bounds),
+        "name": mark.name,
+        "prior": mark.prior is not None,
+    }
+    return {"param": numbers_to_json(value), **said}
+
+
+def _value_from_json(saved: Any) -> Any:
+    match saved:
+        case list():
+            return [_value_from_json(each) for each in saved]
+        case {"fixed": value}:
+            return Fixed(_value_from_json(value))
+        case {"param": value, "bounds": bounds, "name": name, "prior": had_prior}:
+            prior = _lost_prior if had_prior else None
+            return Param(
+                _value_from_json(value), bounds=_value_from_json(bounds), name=name, prior=prior
+            )
+        case {"time": [rounded, remainder]}:
+            time = Instant(rounded)
+            time.remainder = float(remainder)
+            return time
+    return float(saved) if isinstance(saved, str) else saved
+
+
+def _lost_prior(value: float) -> NoReturn:
+    raise InputError(
+        "A model file holds no priors, so this model cannot be fitted again. Use refit=False."
+    )

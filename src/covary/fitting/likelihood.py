@@ -1,0 +1,170 @@
+"""The log density of fixed data as a function of unconstrained parameters."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covary.errors import InputError
+from covary.fitting.model import Model, as_noise, as_process
+from covary.fitting.objective import Objective
+from covary.fitting.observations import as_observations
+from covary.fitting.search import Search
+from covary.inputs import Array, as_floats
+from covary.kernels import Kernel
+from covary.planner import Plan
+from covary.points import Inputs
+from covary.process import GP
+
+_INSIDE = 1e-6  # a start that lies on a bound is moved this far in
+
+
+class Likelihood:
+    """Prepared once, for optimisers and MCMC. It takes the arguments of `fit`.
+
+    `theta` has one unconstrained number for each of `names`: the logarithm of a positive
+    parameter, and a logit or softplus of that where it has bounds. A parameter with a prior adds
+    the log of its prior density over `theta`, so a sampler needs nothing more.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> ll = cv.Likelihood(cv.GP(cv.Wiener(2.0), mean=0), [1, 2], [1, 3], noise=cv.Fixed(0))
+    >>> ll.names, ll.params(ll.start)
+    (['wiener.variance'], {'wiener.variance': 2.0})
+    >>> value, gradient = ll.value_and_grad(ll.start)
+    >>> round(value, 4), gradient
+    (-3.781, array([0.25]))
+    """
+
+    def __init__(
+        self,
+        gp: GP | Kernel,
+        x: Inputs,
+        y: ArrayLike,
+        *,
+        noise: Any = None,
+        yerr: ArrayLike | None = None,
+        method: str | None = None,
+    ) -> None:
+        data = as_observations(x, y, yerr)
+        self._model = model = Model(as_process(gp), data, as_noise(noise, data), method)
+        self._objective, self._shape = Objective(model, model.data), (len(model.slots),)
+        self._bounded = [
+            (number, *slot.bounds)
+            for number, slot in enumerate(model.slots)
+            if any(map(math.isfinite, slot.bounds))
+        ]
+        self._with_priors = [number for number, _ in self._objective.priors]
+
+    def __repr__(self) -> str:
+        return f"<Likelihood of {len(self._model.data):,} observations in {self.names}>"
+
+    @property
+    def names(self) -> list[str]:
+        """Of the entries of `theta`."""
+        return [slot.name for slot in self._model.slots]
+
+    @property
+    def start(self) -> Array:
+        """`theta` for the values that were given, and for good guesses at the others."""
+        return self._start.copy()
+
+    def plan(self) -> Plan:
+        """How each value is found, and why."""
+        return self._objective.template.plan("logpdf")
+
+    def __call__(self, theta: ArrayLike) -> float:
+        """The log density. It is -inf where the covariance is singular to rounding."""
+        coordinates = self._read(theta)
+        if not (self._bounded or self._with_priors):
+            return self._objective.log_likelihood(coordinates, True)[0]
+        coordinates, slopes, _ = self._constrained(coordinates)
+        logpdf = self._objective.log_likelihood(coordinates, True)[0]
+        if logpdf == -math.inf or not self._with_priors:
+            return logpdf
+        return logpdf + self._objective.log_prior(coordinates) + self._jacobian(coordinates, slopes)
+
+    def value_and_grad(self, theta: ArrayLike) -> tuple[float, Array]:
+        """The log density, and its gradient in `theta`."""
+        coordinates, slopes, bends = self._constrained(self._read(theta))
+        value, gradient = self._objective.value_and_grad(coordinates)
+        if value == -math.inf:
+            return value, gradient
+        chosen = self._with_priors
+        gradient[chosen] += self._model.logarithmic[chosen]
+        gradient *= slopes
+        gradient[chosen] += bends[chosen]
+        return value + self._jacobian(coordinates, slopes), gradient
+
+    def params(self, theta: ArrayLike) -> dict[str, Any]:
+        """The parameters in their own units. For a `theta` a row, each has one value a row."""
+        table = as_floats(theta, "theta")
+        rows = [self._values(row) for row in np.atleast_2d(table)]
+        return self._model.by_key(rows[0] if table.ndim < 2 else np.array(rows))
+
+    def gp(self, theta: ArrayLike) -> GP:
+        """The process with these parameters."""
+        values = self._values(theta).tolist()
+        return GP(self._model.kernel_at(values), self._model.mean_at(values))
+
+    def _values(self, theta: ArrayLike) -> Array:
+        return self._model.values(self._constrained(self._read(theta))[0])
+
+    def _read(self, theta: ArrayLike) -> Array:
+        values = as_floats(theta, "theta")
+        if values.shape != self._shape:
+            raise InputError(
+                f"theta has shape {values.shape}. Give one number each for {self.names}."
+            )
+        return values
+
+    def _constrained(self, theta: Array) -> tuple[Array, Array, Array]:
+        """The coordinates, their slopes in `theta`, and the slopes of the logarithms of those."""
+        coordinates, slopes, bends = theta.copy(), np.ones(len(theta)), np.zeros(len(theta))
+        for number, low, high in self._bounded:
+            free = float(theta[number])
+            rising, falling = math.exp(-_softplus(-free)), math.exp(-_softplus(free))
+            if high == math.inf:
+                result = low + _softplus(free), rising, falling
+            elif low == -math.inf:
+                result = high - _softplus(-free), falling, -rising
+            else:
+                result = (
+                    low + (high - low) * rising,
+                    (high - low) * rising * falling,
+                    falling - rising,
+                )
+            coordinates[number], slopes[number], bends[number] = result
+        return coordinates, slopes, bends
+
+    def _jacobian(self, coordinates: Array, slopes: Array) -> float:
+        return sum(
+            (math.log(slopes[number]) if slopes[number] else -math.inf)
+            + float(coordinates[number] * self._model.logarithmic[number])
+            for number in self._with_priors
+        )
+
+    @cached_property
+    def _start(self) -> Array:
+        slots = self._model.slots
+        theta = np.array([np.nan if s.start is None else s.coordinate(s.start) for s in slots])
+        if np.isnan(theta).any():
+            theta = np.where(np.isnan(theta), Search(self._objective).best_guess(), theta)
+        for number, low, high in self._bounded:
+            above, below = (
+                max(gap, _INSIDE) for gap in (theta[number] - low, high - theta[number])
+            )
+            if high == math.inf:
+                theta[number] = above + math.log(-math.expm1(-above))
+            elif low == -math.inf:
+                theta[number] = -below - math.log(-math.expm1(-below))
+            else:
+                theta[number] = math.log(above / below)
+        return theta
+
+
+def _softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))

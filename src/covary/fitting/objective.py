@@ -1,0 +1,181 @@
+"""The log density of the data and its gradient, as functions of the slots' coordinates."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from covary.errors import CovaryError, InputError
+from covary.fitting.model import Model
+from covary.fitting.observations import Observations
+from covary.fitting.terms import detrended
+from covary.inputs import Array
+from covary.means import Regressors, Trend, mean_at
+from covary.parameters import Gradient, Tracked
+from covary.planner import make_shortcut
+from covary.process.data import observe
+from covary.process.law import Score
+from covary.process.prior import Prior
+from covary.solvers.markov.prepared import Prepared
+from covary.structures.matrices import variances
+
+_WILDEST = 300.0  # a logarithm past this would overflow when its value is squared
+_PRIOR_STEP = 1e-5
+
+
+class Objective:
+    """For a model's data, or some of their rows.
+
+    It is -inf where a covariance that should be regular is singular to rounding: a density on
+    fewer points cannot be compared with the rest.
+    """
+
+    def __init__(self, model: Model, data: Observations) -> None:
+        self.model, self.data = model, data
+        points = data.points.near_origin()
+        self._origin = points.columns.origin
+        trend = Regressors(model.mean, points) if isinstance(model.mean, Trend) else None
+        known = mean_at(0.0 if model.mean_slot is not None else model.mean, points)
+        self.y: Array = data.y - known
+        """Less the known mean, and less a first guess at the trend, which changes nothing."""
+        kernel = self._kernel([1.0 if slot.logarithmic else 0.5 for slot in model.slots], True)
+        self.template = Prior(kernel, points.from_origin, known, data.errors, model.method, trend)
+        if basis := self.template.basis:
+            if len(data) <= len(basis.values) and model.slots:
+                raise InputError(
+                    f"{model.mean!r} uses up all {len(data)} of the observations, and leaves "
+                    "nothing to fit. Give more data, or a known mean."
+                )
+            self.y = detrended(self.y, self.template.sites.spread(basis.values))
+        self.priors = [
+            (number, getattr(slot.param.prior, "logpdf", slot.param.prior))
+            for number, slot in enumerate(model.slots)
+            if slot.param and slot.param.prior is not None
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Objective, (self.model, self.data)
+
+    def prior_at(self, coordinates: Array, *, tracked: bool = False) -> Prior:
+        """The law of `y`."""
+        model, values = self.model, self.model.values(coordinates).tolist()
+        mean = np.array([0.0 if model.mean_slot is None else values[model.mean_slot]])
+        noise = self.data.errors + model.noise_at(values)
+        return self.template.retuned(self._kernel(values, tracked), mean, noise)
+
+    def value(self, coordinates: Array) -> float:
+        logpdf = self.log_likelihood(coordinates)[0]
+        return logpdf + self.log_prior(coordinates) if self.priors else logpdf
+
+    def log_likelihood(self, coordinates: Array, often: bool = False) -> tuple[float, float]:
+        """Also the Mahalanobis distance. `often` says that very many calls are to come."""
+        if self.shortcut and (result := self.shortcut.score(coordinates, often)):
+            return result
+        if self._is_wild(coordinates):
+            return -math.inf, math.inf
+        try:
+            with np.errstate(all="ignore"):
+                prior = self.prior_at(coordinates)
+                score = prior.score(self.y[None])
+                return self._comparable(prior, score), score.squares.item()
+        except _OUT_OF_RANGE as error:
+            return _impossible(error), math.inf
+
+    def value_and_grad(self, coordinates: Array) -> tuple[float, Array]:
+        found = self.shortcut and self.shortcut.gradient(coordinates)
+        value, slope = found or self._linearised(coordinates)
+        if not (math.isfinite(value) and np.isfinite(slope).all()):
+            return -math.inf, np.zeros(len(slope))
+        for number, _ in self.priors:
+            step = np.eye(len(slope))[number] * _PRIOR_STEP * self._prior_scale(number, coordinates)
+            ahead, behind = self.log_prior(coordinates + step), self.log_prior(coordinates - step)
+            if math.isfinite(ahead - behind):
+                slope[number] += (ahead - behind) / (2 * step[number])
+        return value + self.log_prior(coordinates), slope
+
+    def log_prior(self, coordinates: Array) -> float:
+        values = self.model.values(coordinates) if self.priors else coordinates
+        total = sum(float(density(values[number])) for number, density in self.priors)
+        return -math.inf if math.isnan(total) else total
+
+    def refusal(self, coordinates: Array) -> CovaryError:
+        """Why the data have no density here. A conflict among them is raised at once."""
+        prior = self.prior_at(coordinates)
+        known = prior.mean + self.data.y - self.y
+        observe(prior.retuned(prior.kernel, known, prior.noise), self.data.y)
+        return InputError(
+            "The covariance of the data is singular to rounding at every start. "
+            "Leave the noise to be fitted, or take a kernel that allows rougher paths."
+        )
+
+    @cached_property
+    def shortcut(self) -> Prepared | None:
+        model, prior = self.model, self.template
+        if prior.sites.repeats or model.mean_slot is not None or not model.logarithmic.all():
+            return None
+        noise = model.noise if model.noise_slot is None else Tracked.of(1.0, {model.noise_slot: 1})
+        y = prior.sites.merge(self.y)
+        return make_shortcut(
+            prior.problem,
+            prior.sites.points,
+            prior.sites.noise,
+            y,
+            noise,
+            prior.basis,
+            len(model.slots),
+        )
+
+    def _linearised(self, coordinates: Array) -> tuple[float, Array]:
+        model, gradient, slope = self.model, Gradient(), np.zeros(len(coordinates))
+        if self._is_wild(coordinates):
+            return -math.inf, slope
+        try:
+            with np.errstate(all="ignore"):
+                prior = self.prior_at(coordinates, tracked=True)
+                score, back = prior.linearise(self.y)
+                if (value := self._comparable(prior, score)) == -math.inf:
+                    return value, slope
+                solved, precision = back(gradient)
+        except _OUT_OF_RANGE as error:
+            return _impossible(error), slope
+        values = model.values(coordinates)
+        for number, derivative in gradient.items():
+            slope[number] = derivative if model.logarithmic[number] else derivative / values[number]
+        if model.noise_slot is not None:
+            change = np.einsum("i,i", solved, solved) - precision.sum()
+            slope[model.noise_slot] += 0.5 * values[model.noise_slot] * change
+        if model.mean_slot is not None:
+            slope[model.mean_slot] += solved.sum()
+        return value, slope
+
+    def _kernel(self, values: Sequence[float], tracked: bool) -> Any:
+        if tracked:
+            values = [Tracked.of(value, {number: 1}) for number, value in enumerate(values)]
+        kernel = self.model.kernel_at(values)
+        return kernel if self._origin is None else kernel.measured_from(self._origin)
+
+    def _is_wild(self, coordinates: Array) -> bool:
+        return not abs(coordinates[self.model.logarithmic]).max(initial=0) < _WILDEST
+
+    def _prior_scale(self, number: int, coordinates: Array) -> float:
+        return 1.0 if self.model.logarithmic[number] else abs(coordinates[number]) or 1.0
+
+    @staticmethod
+    def _comparable(prior: Prior, score: Score) -> float:
+        logpdf, rest = score.logpdf.item(), prior.structure.rest
+        determined = prior.sites.points[score.determined]
+        if len(determined) and rest and variances(rest, determined).any():
+            return -math.inf
+        return logpdf if math.isfinite(logpdf) else -math.inf
+
+
+_OUT_OF_RANGE = (ArithmeticError, ValueError)
+
+
+def _impossible(error: Exception) -> float:
+    """Parameters that overflow have no density. Errors about the job itself still stand."""
+    if isinstance(error, CovaryError) and not isinstance(error, OverflowError):
+        raise error
+    return -math.inf

@@ -1,0 +1,63 @@
+"""The data of a fit, read once."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from covary import inputs
+from covary.errors import InputError
+from covary.inputs import Array
+from covary.points import Inputs, Points, as_points
+
+
+class Labels(NamedTuple):
+    """What the data are called. If `log` is set, the values are the logarithms of `y`."""
+
+    x: tuple[str, ...]
+    y: str = "y"
+    yerr: str | None = None
+    log: bool = False
+
+    @property
+    def values(self) -> str:
+        return f"log({self.y})" if self.log else self.y
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """`y` is NaN where it is unobserved. `errors` are the variances of its error bars."""
+
+    points: Points
+    y: Array
+    errors: Array
+    labels: Labels
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def seen(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.y)
+
+    def take(self, rows: NDArray[Any]) -> "Observations":
+        errors = self.errors[rows] if len(self.errors) > 1 else self.errors
+        return replace(self, points=self.points.take(rows), y=self.y[rows], errors=errors)
+
+
+def as_observations(x: Inputs, y: ArrayLike, yerr: ArrayLike | None) -> Observations:
+    points = as_points(x)
+    values = inputs.as_values(y, len(points))
+    if values.ndim > 1:
+        raise InputError(f"y has shape {values.shape}. Fit one series, ({len(points)},).")
+    errors = inputs.as_noise(None, yerr, len(points), inputs.unobserved(values))
+    count = len(points.columns)
+    names = points.columns.names or ([_name(x, "x")] if count == 1 else range(count))
+    columns = tuple(name if isinstance(name, str) else f"x{name}" for name in names)
+    return Observations(points, values.copy(), errors, Labels(columns, _name(y, "y")))
+
+
+def _name(series: Any, default: str) -> str:
+    name = getattr(series, "name", None)
+    return name if isinstance(name, str) else default

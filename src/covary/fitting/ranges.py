@@ -1,0 +1,154 @@
+"""Where the data say that each parameter can lie. Everything here follows a change of units."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from covary.fitting.objective import Objective
+from covary.fitting.periodogram import likely_periods
+from covary.fitting.slots import Slot
+from covary.fitting.variogram import Variogram
+from covary.inputs import Array
+
+_LONGEST = 1e4  # times the span of the data
+_AMPLITUDES = (1e-12, 1e8)  # times the variance of the data
+_PERIODS = 6
+
+
+class Ranges:
+    """Coordinates `u` are the slots' logarithms or values. The search moves `z`.
+
+    Attributes
+    ----------
+    usual
+        Shape (2, slots): the range of `u` that starts are taken from.
+    limits
+        Shape (2, slots): how far `z` may go.
+    basis
+        u = basis @ z. It takes units out of the mean, and out of a Hurst exponent, which changes
+        the units of its variance.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.model = objective, objective.model
+        self.variogram, slots = Variogram(objective), objective.model.slots
+        self._periods: dict[int, Array] = {}
+        self.amplitudes = np.flatnonzero([slot.power for slot in slots])
+        ranges = np.array([self._range(slot) for slot in slots]).reshape(-1, 4).T
+        self.usual, limits = ranges[:2], ranges[2:]
+        self.bounds = np.array([slot.bounds for slot in slots]).reshape(-1, 2).T
+        self.given = np.array([np.nan if s.start is None else s.coordinate(s.start) for s in slots])
+
+        middle = self.usual.mean(axis=0)
+        reference = self._amplitudes_of_unit_size(middle)
+        self.usual += reference
+        limits += reference
+        self.basis = np.eye(len(slots))
+        for number, slot in enumerate(slots):
+            if slot.search.kind == "mean":
+                self.basis[number, number] = math.sqrt(self.variogram.variance)
+            elif slot.search.kind == "fraction":
+                moved = self._amplitudes_of_unit_size(middle + 0.25 * self.basis[:, number])
+                self.basis[:, number] += 4 * (moved - reference) * np.isinf(self.bounds).all(axis=0)
+
+        # Limits are those at the middle of the usual range, and move with the basis from there.
+        middle = self.usual.mean(axis=0)
+        limits = (
+            np.array(
+                [self._limits(slot, *ends) for slot, ends in zip(slots, limits.T, strict=True)]
+            )
+            .reshape(-1, 2)
+            .T
+        )
+        self.limits = self.to_z(middle) + (limits - middle) / self.basis.diagonal()
+        # If bounds shut out the usual range, starts are taken from all that they allow.
+        usual = np.clip(self.usual, *limits)
+        self.usual = np.where(
+            (usual[0] == usual[1]) & np.isfinite(self.bounds).all(axis=0), limits, usual
+        )
+
+    def to_z(self, u: Array) -> Array:
+        return np.linalg.solve(self.basis, u)
+
+    def within(self, u: Array) -> Array:
+        return self.basis @ np.clip(self.to_z(u), *self.limits)
+
+    def periods(self, slot: Slot) -> Array:
+        """Coordinates for a period, the likeliest first. None may be left, after its bounds."""
+        column = max(slot.columns, key=lambda column: self._spans[column])
+        if column not in self._periods:
+            t, closest = self._rows[:, column], self._closest[column]
+            peaks = likely_periods(t, self.objective.y, closest, 4 * _PERIODS)
+            self._periods[column] = np.log(peaks)
+        peaks, (low, high) = self._periods[column], slot.bounds
+        # The strongest tone may be an overtone.
+        peaks = np.concatenate([peaks[:2], peaks[:1] + math.log(2), peaks[2:]])
+        return peaks[(low <= peaks) & (peaks <= high)][:_PERIODS]
+
+    def _range(self, slot: Slot) -> tuple[float, ...]:
+        """The usual ends and the limits. For an amplitude, relative to one that fits the data."""
+        kind, variogram = slot.search.kind, self.variogram
+        if kind == "mean":
+            mean, deviation = self.objective.y.mean(), math.sqrt(variogram.variance)
+            return mean, mean, mean - 1e4 * deviation, mean + 1e4 * deviation
+        if slot.power:
+            low, high = _AMPLITUDES
+            if slot.places[0].leaf is None:  # the noise, which keeps smooth kernels regular
+                low = min(1e-8, 1e-4 * variogram.roughness / variogram.variance)
+            return 0, 0, math.log(low) / slot.power, math.log(high) / slot.power
+        if kind in ("shape", "fraction"):
+            return tuple(map(slot.coordinate, slot.search.usual + slot.search.limits))
+        columns = [column for column in slot.columns if self._spans[column]]
+        span, closest = math.hypot(*self._spans[columns]), self._closest[columns].min()
+        # In several columns, neighbours are further apart than they are along any one.
+        seen = max(len(self.model.leaves[p.leaf or 0][1]) for p in slot.places)
+        spread = 3.5 * math.hypot(*self._rows[:, columns].std(axis=0))
+        usual = 2 * closest, span
+        if seen > 1:
+            widest = spread * math.sqrt(seen / len(columns))
+            usual = 0.5 * widest * len(self._rows) ** (-1 / seen), widest
+        ends = np.log([*sorted(usual), closest / 10, _LONGEST * span])
+        return tuple(-ends[[1, 0, 3, 2]] if kind == "rate" else ends)
+
+    @staticmethod
+    def _limits(slot: Slot, low: float, high: float) -> tuple[float, float]:
+        """Bounds that were given stand instead of ours, and a given start is within reach."""
+        if slot.start is not None:
+            start, room = slot.coordinate(slot.start), 2.0 * slot.logarithmic
+            low, high = min(low, start - room), max(high, start + room)
+        least, most = slot.bounds
+        is_set = [
+            math.isfinite(b) and (slot.search.kind != "fraction" or 0 < b < 1)
+            for b in (least, most)
+        ]
+        room = min(high - low, 10.0) if slot.logarithmic else 0.0
+        return least if is_set[0] else min(low, most - room), most if is_set[1] else max(
+            high, least + room
+        )
+
+    def _amplitudes_of_unit_size(self, coordinates: Array) -> Array:
+        """How far each amplitude must move for its terms to vary as much as the data."""
+        model, move = self.model, np.zeros(len(coordinates))
+        sizes = self.variogram.sizes(coordinates).mean(axis=1)
+        if (shown := sizes > 0).any():
+            powers = model.powers[shown][:, self.amplitudes]
+            move[self.amplitudes] = np.linalg.lstsq(powers, -np.log(sizes[shown]))[0]
+        if model.noise_slot is not None:
+            move[model.noise_slot] = math.log(self.variogram.variance)
+        return move
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self.objective.template.rows
+
+    @cached_property
+    def _spans(self) -> Array:
+        return np.ptp(self._rows, axis=0)
+
+    @cached_property
+    def _closest(self) -> Array:
+        """A small spacing in each column, which a few near repeats do not set."""
+        gaps = np.diff(np.sort(self._rows, axis=0), axis=0).T
+        apart = [each[each > 1e-12 * span] for each, span in zip(gaps, self._spans, strict=True)]
+        return np.array([np.quantile(each, 0.1) if len(each) else 0.0 for each in apart])

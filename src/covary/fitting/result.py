@@ -1,0 +1,256 @@
+"""`fit`, and the fitted model that it gives."""
+
+import copy
+import os
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from covary.errors import FitWarning
+from covary.files import atomic
+from covary.fitting import storage, summary
+from covary.fitting.estimate import Estimate, Request, estimate, standard_errors
+from covary.fitting.model import as_noise, as_process
+from covary.fitting.observations import Labels, Observations, as_observations
+from covary.fitting.progress import Progress
+from covary.fitting.validation import Validation, folds_of, leave_one_out
+from covary.inputs import Array, as_count
+from covary.kernels import Kernel
+from covary.planner import Plan
+from covary.points import Inputs, Points
+from covary.process import GP, Marginal, Posterior
+
+
+class Fit:
+    """A process with fitted parameters, and its data. Made by `fit` or `load`. Print it.
+
+    Attributes
+    ----------
+    gp
+        The process before the data, with the fitted parameters.
+    noise
+        The noise variance, beside any error bars.
+    params
+        What was fitted, by name. A parameter with a value for each column is an array.
+    logpdf
+        The objective reached: the log density of the data, plus that of any priors.
+    warnings
+        What `fit` warned of.
+    labels
+        What the data are called, in summaries and pictures.
+    """
+
+    def __init__(self, request: Request, found: Estimate) -> None:
+        self._request, self._found = request, found
+        self.gp, self.noise, self.params = found.gp, found.noise, copy.deepcopy(found.params)
+        self.logpdf, self.warnings = found.logpdf, found.warnings
+        self.labels: Labels = request.data.labels
+
+    def __repr__(self) -> str:
+        return summary.of_fit(self)
+
+    def summary(self) -> str:
+        """The parameters with their standard errors, the scores, and any warnings."""
+        return summary.of_fit(self)
+
+    @property
+    def points(self) -> Points:
+        """The points of the data, with what is known of their columns."""
+        return self._request.data.points
+
+    @property
+    def x(self) -> NDArray[Any]:
+        """The points of the data, as floats or dates."""
+        return self._request.data.points.labels
+
+    @property
+    def y(self) -> Array:
+        return self._request.data.y.copy()
+
+    @property
+    def yerr(self) -> Array:
+        """Each row's error bar, or 0."""
+        return np.sqrt(np.zeros(len(self._request.data)) + self._request.data.errors)
+
+    @cached_property
+    def stderr(self) -> dict[str, Any]:
+        """Of `params`, from the curvature at the optimum. NaN on a bound; inf where it is flat."""
+        return standard_errors(self._request, self._found)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion; lower is better. It compares fits of one mean to the same data."""
+        count = sum(np.size(value) for value in self._found.params.values())
+        return 2 * (count + len(self.coefficients)) - 2 * self._found.log_likelihood
+
+    @property
+    def coefficients(self) -> dict[str, tuple[float, float]]:
+        """Each term of the trend, with its estimate and its standard error."""
+        return self.posterior.coefficients(self.labels.x)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The latent function given the data: ``fit.posterior(x_new).mean``."""
+        return _conditioned(self._request, self._found)
+
+    def plan(self) -> Plan:
+        """How the data were scored, and why."""
+        return self.posterior.data.prior.plan("logpdf")
+
+    def predict(self, x: Inputs, *, yerr: ArrayLike | None = None) -> Marginal:
+        """The law of new observations at `x`: the latent function, plus the noise and `yerr`.
+
+        If the data had error bars and `yerr` is left out, it is their root mean square.
+        """
+        data = self._request.data
+        errors = data.errors + (0.0 if isinstance(self.noise, float) else self.noise)
+        typical = errors[data.seen].mean() if len(errors) > 1 else errors.item()
+        noise = self.noise if isinstance(self.noise, float) else 0.0
+        return self.posterior(x, noise=noise + (typical if yerr is None else 0.0), yerr=yerr)
+
+    def loo(self) -> Validation:
+        """Predict each observation from all the others, with the parameters as they are."""
+        return self._loo
+
+    def cross_validate(
+        self,
+        folds: int | ArrayLike = 10,
+        *,
+        blocked: bool = False,
+        refit: bool = True,
+        rng: int = 0,
+        progress: bool | None = None,
+    ) -> Validation:
+        """Predict each fold from the others.
+
+        Parameters
+        ----------
+        folds
+            How many, or a label for each row.
+        blocked
+            Whether folds are stretches of time or regions of space. Otherwise `rng` draws them.
+        refit
+            Whether the parameters are fitted anew, so that they too have not seen the fold.
+        """
+        request, y = self._request, self._request.data.y
+        labels = folds_of(folds, request.data, blocked=blocked, seed=rng)
+        mean, var = np.full((2, len(y)), np.nan)
+        with Progress("Cross-validating", progress, parts=labels.max() + 1) as bar:
+            for fold in range(labels.max() + 1):
+                rest, held = request.hiding(labels == fold), request.on(labels == fold)
+                found = estimate(rest, bar, diagnose=False) if refit else self._found
+                noise = found.noise if isinstance(held.noise, float) else held.noise
+                law = _marginal(_conditioned(rest, found), held.data, noise, request.method)
+                mean[labels == fold], var[labels == fold] = law.mean, law.var
+                bar.next_part()
+        return Validation(y.copy(), mean, var)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model and its data as JSON. The file appears only once it is whole."""
+        with atomic(Path(path)) as file:
+            self.write(file)
+
+    def write(self, file: BinaryIO) -> None:
+        """The same, to a file that is open for bytes."""
+        storage.write(file, self._request, self._found, self.stderr, self.labels)
+
+    @cached_property
+    def _loo(self) -> Validation:
+        data, seen = self.posterior.data, self._request.data.seen
+        error, var = np.full((2, len(seen)), np.nan)
+        error[seen], var[seen] = leave_one_out(data.prior, data.values)
+        return Validation(self.y, self.y - error, var)
+
+
+def _marginal(gp: GP, data: Observations, noise: float | Array, method: str | None) -> Marginal:
+    return Marginal(gp, data.points, data.errors + noise, None, method)
+
+
+def _conditioned(request: Request, found: Estimate) -> Posterior:
+    posterior = _marginal(found.gp, request.data, found.noise, request.method).condition(
+        request.data.y
+    )
+    assert isinstance(posterior, Posterior)
+    return posterior
+
+
+def fit(
+    gp: GP | Kernel,
+    x: Inputs,
+    y: ArrayLike,
+    *,
+    noise: Any = None,
+    yerr: ArrayLike | None = None,
+    method: str | None = None,
+    starts: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Find the parameters under which the data are likeliest. The same call gives the same fit.
+
+    Parameters
+    ----------
+    gp
+        Parameters that are left out get starts from the data. A number is a start, `Fixed` holds
+        a value, and `Param` bounds or ties one. A mean that is left out is `Trend(0)`.
+    x, y
+        As for a marginal. NaN in `y` means unobserved.
+    noise
+        A variance, which is learned unless it is `Fixed`, 0 or an array.
+    yerr
+        Known standard errors, beside the noise.
+    method
+        Left out, the fastest that is exact.
+    starts
+        How many starts to climb from. Left out, 2 to 8, by the kernel. With 1, the search stays
+        at the optimum nearest to the given values.
+    progress
+        Whether to show a bar. Left out, it appears on a terminal if the fit is long.
+
+    Warns
+    -----
+    FitWarning
+        If the fit is no better than the mean, ends on a bound, or has not converged.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> result = cv.fit(cv.GP(cv.Wiener()), range(40), [t * t for t in range(40)], noise=0)
+    >>> round(result.params["wiener.variance"], 1)
+    2027.7
+    """
+    result = fit_quietly(request_for(gp, x, y, noise, yerr, method, starts), progress)
+    warn_of(result)
+    return result
+
+
+def request_for(
+    gp: GP | Kernel,
+    x: Inputs,
+    y: ArrayLike,
+    noise: Any,
+    yerr: ArrayLike | None,
+    method: str | None,
+    starts: int | None,
+) -> Request:
+    data = as_observations(x, y, yerr)
+    starts = None if starts is None else as_count(starts, "starts", least=1)
+    return Request(as_process(gp), data, as_noise(noise, data), method, starts)
+
+
+def fit_quietly(request: Request, progress: bool | None) -> Fit:
+    with Progress("Fitting", progress) as bar:
+        return Fit(request, estimate(request, bar))
+
+
+def warn_of(result: Fit) -> None:
+    for message in result.warnings:
+        warnings.warn(message, FitWarning, stacklevel=3)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` wrote. It predicts exactly as the saved one did."""
+    return Fit(*storage.load(path))

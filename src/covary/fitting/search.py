@@ -1,0 +1,143 @@
+"""The search for the best parameters: screen many starts, climb from a few, and polish the best."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from covary.errors import InputError
+from covary.fitting.climb import Climber, Summit
+from covary.fitting.objective import Objective
+from covary.fitting.progress import Progress
+from covary.fitting.ranges import Ranges
+from covary.fitting.starts import Point, Starts
+from covary.inputs import Array, Index
+
+_ROUGH = 3e-3  # the gain in log density at which a climb that is only a trial stops
+_NO_BETTER = 0.02  # a summit that gains less than this is the same one
+_OVERRULE = 2.0  # what the data's own starts must gain over the given one
+_TRIAL_ROWS = {"dense": (600, 400)}
+_MANY_ROWS = (20_000, 10_000)
+"""Past the first number of rows, trials are made on the second."""
+
+
+class Search:
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.ranges = objective, Ranges(objective)
+        rows = _trial_rows(objective)
+        try:
+            self.trial = (
+                objective if rows is None else Objective(objective.model, objective.data.take(rows))
+            )
+        except InputError:  # those rows miss a rare covariate
+            self.trial = objective
+        self.starts = Starts(self.ranges, self.trial)
+        self._candidates = 8 * len(self.starts.keys) + 16 * len(self.starts.periods) or 1
+
+    @cached_property
+    def first(self) -> list[Point]:
+        """Candidates that keep every value that was given."""
+        return self.starts.screened(self._candidates, as_given=True)
+
+    def best_guess(self) -> Array:
+        best = self.first[0]
+        return (
+            best if best.value > -math.inf else self._possible_start(self.trial, best.coordinates)
+        ).coordinates
+
+    def run(self, count: int | None, progress: Progress) -> Summit:
+        """Climb from `count` starts."""
+        count = count or min(8, 2 * len(self.starts.keys) + 2 * len(self.starts.periods)) or 1
+        given = np.isfinite(np.delete(self.ranges.given, self.starts.periods)).any()
+        points = [(point, 0.0) for point in self.first[: (count + 1) // 2 if given else count]]
+        if given and count > 1:
+            own = self.starts.screened(self._candidates, as_given=False)
+            points += [(point, _OVERRULE) for point in own[: count - len(points)]]
+        points = [(point, cost) for point, cost in points if point.value > -math.inf]
+        points = points or [(self._possible_start(self.trial, self.first[0].coordinates), 0.0)]
+
+        climber, best, best_worth = Climber(self.ranges, self.trial, progress.tick), None, -math.inf
+        for done, (point, cost) in enumerate(points):
+            progress.reach(0.5 * done / len(points))
+            summit = climber.climb(point.coordinates, _ROUGH, 100)
+            if best is None or summit.value - cost > best_worth + _NO_BETTER:
+                best, best_worth = summit, summit.value - cost
+        assert best is not None
+        progress.reach(0.5)
+        if count > 1:
+            best = self._revive(climber, best, _OVERRULE if given else _NO_BETTER)
+        progress.reach(0.7)
+        return self._polish(best.coordinates, Climber(self.ranges, self.objective, progress.tick))
+
+    def _revive(self, climber: Climber, best: Summit, margin: float) -> Summit:
+        """Start each term of a sum afresh, beside the others as they are."""
+        model = self.ranges.model
+        for term in model.terms if 1 < len(model.terms) <= 8 else ():
+            free = np.array([any(p.leaf in term for p in slot.places) for slot in model.slots])
+            free[self.starts.periods] &= np.isnan(self.ranges.given[self.starts.periods])
+            if not free[self.starts.shapes].any():
+                continue
+            point = self.starts.around(best.coordinates, free, 12)[0]
+            summit = climber.climb(point.coordinates, _ROUGH, 100)
+            if summit.value > best.value + margin:
+                best = summit
+        return best
+
+    def _polish(self, start: Array, climber: Climber) -> Summit:
+        tolerance = 1e-8 + 1e-12 * len(self.objective.y)
+        summit = climber.climb(start, tolerance, 500)
+        if summit.value == -math.inf:
+            start = self._possible_start(self.objective, start).coordinates
+            summit = climber.climb(start, tolerance, 500)
+        for _ in range(3):  # a stall is often cured by forgetting the curvature
+            if not summit.obstacle:
+                break
+            again = climber.climb(summit.coordinates, tolerance, 500)
+            summit, gain = again, again.value - summit.value
+            if gain < 1e-4:
+                break
+        return self._snap(summit)
+
+    def _snap(self, summit: Summit) -> Summit:
+        """Take to its limit what has drifted onto a plateau, where no gradient would."""
+        ranges, usual = self.ranges, self.ranges.usual
+        for number, slot in enumerate(ranges.model.slots):
+            u, z = summit.coordinates[number], ranges.to_z(summit.coordinates)
+            margin = 4.0 if slot.power else 1.5
+            side = (
+                0 if u < usual[0, number] - margin else 1 if u > usual[1, number] + margin else None
+            )
+            if side is None or not slot.logarithmic or z[number] == ranges.limits[side, number]:
+                continue
+            z[number] = ranges.limits[side, number]
+            if (value := self.objective.value(ranges.basis @ z)) > summit.value - 1e-6:
+                summit = summit._replace(value=value, coordinates=ranges.basis @ z)
+        return summit
+
+    def _possible_start(self, objective: Objective, start: Array) -> Point:
+        """Shorter scales and more noise make a singular covariance regular."""
+        signs = {"length": -1.0, "rate": 1.0}
+        move = np.array([signs.get(slot.search.kind, 0.0) for slot in objective.model.slots])
+        if objective.model.noise_slot is not None:
+            move[objective.model.noise_slot] = 4.0
+        for halvings in range(30):
+            coordinates = self.ranges.within(start + halvings * math.log(2) * move)
+            if (value := objective.value(coordinates)) > -math.inf:
+                return Point(value, coordinates)
+        if objective.log_prior(start) == -math.inf:
+            raise InputError("A prior is zero at every start. Give its Param a value, or bounds.")
+        raise objective.refusal(start)
+
+
+def _trial_rows(objective: Objective) -> Index | None:
+    """Fewer rows that show the same scales: stretches for the short, a scatter for the long."""
+    sites, count = objective.template.sites, len(objective.y)
+    most, size = _TRIAL_ROWS.get(objective.template.plan("logpdf").method, _MANY_ROWS)
+    if count <= most:
+        return None
+    order = np.arange(count) if sites.index is None else np.argsort(sites.index, kind="stable")
+    scatter = np.random.default_rng(0).choice(count, size, replace=False)
+    if objective.model.columns > 1:
+        return order[np.sort(scatter)]
+    stretches = np.linspace(0, count - size // 8, 4).astype(int)[:, None] + np.arange(size // 8)
+    return order[np.union1d(stretches, scatter[: size // 2])]

@@ -1,0 +1,129 @@
+"""Model files: versioned JSON with the data inside. Nothing in one is ever run."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from covary.errors import ModelFileError
+from covary.fitting.encoding import (
+    array_from_json,
+    numbers_to_json,
+    process_from_json,
+    process_to_json,
+)
+from covary.fitting.estimate import Estimate, Request
+from covary.fitting.observations import Labels, Observations
+from covary.inputs import Array
+from covary.points import Columns, Points
+
+FORMAT, VERSION = "covary model", 1
+
+
+def write(
+    file: BinaryIO,
+    request: Request,
+    found: Estimate,
+    stderr: dict[str, Any],
+    labels: Labels,
+) -> None:
+    points = request.data.points
+    model = {
+        "fitted": process_to_json(found.gp, found.noise),
+        "params": {key: numbers_to_json(value) for key, value in found.params.items()},
+        "stderr": {key: numbers_to_json(value) for key, value in stderr.items()},
+        "logpdf": found.logpdf,
+        "log_likelihood": found.log_likelihood,
+        "warnings": list(found.warnings),
+        "given": process_to_json(request.gp, request.noise),
+        "method": request.method,
+        "starts": request.starts,
+        "labels": labels._asdict(),
+        "columns": {
+            "dated": points.columns.dated,
+            "names": labels.x if points.columns.names == labels.x else None,
+            "origin": numbers_to_json(points.columns.origin),
+            "flat": points.flat,
+        },
+        "x": numbers_to_json(points.values.T),
+        "x_remainder": numbers_to_json(None if points.remainder is None else points.remainder.T),
+        "y": numbers_to_json(request.data.y),
+        "error_variances": numbers_to_json(request.data.errors),
+    }
+    texts = {key: _text(value) for key, value in model.items()}
+    head = {"format": FORMAT, "version": VERSION, "sha256": _digest(texts)}
+    entries = {key: _text(value) for key, value in head.items()} | texts
+    lines = ",\n".join(f'"{key}": {text}' for key, text in entries.items())
+    file.write(f"{{\n{lines}\n}}\n".encode())
+
+
+def load(path: str | os.PathLike[str]) -> tuple[Request, Estimate]:
+    try:
+        model = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ModelFileError(
+            f"{path} is damaged, or is no model file: it is not JSON ({error})."
+        ) from None
+    if not isinstance(model, dict) or model.pop("format", None) != FORMAT:
+        raise ModelFileError(f"{path} is JSON, but not a covary model file.")
+    version, digest = model.pop("version", None), model.pop("sha256", None)
+    if isinstance(version, int) and version > VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version}, and this covary reads up to {VERSION}. "
+            "It was saved by a newer covary: upgrade to open it."
+        )
+    try:
+        if version != VERSION or digest != _digest({k: _text(v) for k, v in model.items()}):
+            raise ValueError("its contents have changed since it was saved")
+        return _from_json(model)
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ModelFileError(f"{path} is damaged: {error}. Restore it, or fit again.") from None
+
+
+def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
+    def table(key: str) -> Array:
+        return np.ascontiguousarray(array_from_json(model[key]).T)
+
+    def by_key(key: str) -> dict[str, Any]:
+        return {
+            k: array_from_json(v) if isinstance(v, list) else array_from_json(v).item()
+            for k, v in model[key].items()
+        }
+
+    own = model["columns"]
+    origin = None if own["origin"] is None else array_from_json(own["origin"])
+    columns = Columns(tuple(own["dated"]), own["names"] and tuple(own["names"]), origin)
+    remainder = None if model["x_remainder"] is None else table("x_remainder")
+    points = Points(table("x"), remainder, columns, own["flat"])
+    labels = Labels(**model["labels"] | {"x": tuple(model["labels"]["x"])})
+    data = Observations(
+        points, array_from_json(model["y"]), array_from_json(model["error_variances"]), labels
+    )
+    if points.values.shape != (len(data), len(columns)) or len(data.errors) not in (1, len(data)):
+        raise ValueError("its data have different lengths")
+    (given, given_noise), (gp, noise) = (
+        process_from_json(model[key]) for key in ("given", "fitted")
+    )
+    scores = model["logpdf"], model["log_likelihood"]
+    found = Estimate(
+        gp, noise, by_key("params"), *scores, tuple(model["warnings"]), by_key("stderr")
+    )
+    return Request(given, data, given_noise, model["method"], model["starts"]), found
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, allow_nan=False)
+
+
+def _digest(texts: dict[str, str]) -> str:
+    return hashlib.sha256("".join(key + texts[key] for key in sorted(texts)).encode()).hexdigest()

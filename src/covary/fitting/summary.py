@@ -1,0 +1,92 @@
+"""Fits as text."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from covary.kernels.base import Leaf
+from covary.parameters import searches, with_values
+
+if TYPE_CHECKING:
+    from covary.fitting.result import Fit
+
+_WIDTH = 100
+
+
+def of_fit(fit: "Fit") -> str:
+    labels, count, plan = fit.labels, int(np.isfinite(fit.y).sum()), fit.plan()
+    rows = []
+    for key, value in fit.params.items():
+        for index in np.ndindex(np.shape(value)):
+            name = key + "".join(f"[{i}]" for i in index)
+            rows.append(
+                [name, *_estimate(np.asarray(value)[index], np.asarray(fit.stderr[key])[index])]
+            )
+    rows += [[f"trend: {term}", *_estimate(*pair)] for term, pair in fit.coefficients.items()]
+    mean = getattr(fit.gp.mean, "__name__", fit.gp.mean)
+    lines = [
+        f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, "
+        f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})",
+        _wrapped(f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"),
+        f"mean: {mean}" + ("" if "noise" in fit.params else _held_noise(fit)),
+        "",
+        *([_table(["parameter", "estimate", "std. error"], rows), ""] if rows else []),
+        f"logpdf {fit.logpdf:.4f}, AIC {fit.aic:.2f}",
+        f"leave-one-out: {fit.loo()}",
+        *(_wrapped(f"Warning: {message}") for message in fit.warnings),
+    ]
+    return "\n".join(lines)
+
+
+def of_ranking(names: Sequence[str], fits: Sequence["Fit"]) -> str:
+    rows = [
+        [
+            name,
+            *(f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.aic - fits[0].aic)),
+            *(f"{number:.4g}" for number in (fit.loo().rmse, fit.loo().crps)),
+            f"{fit.loo().coverage:.1%}",
+            str(len(fit.warnings) or ""),
+        ]
+        for name, fit in zip(names, fits, strict=True)
+    ]
+    header = ["kernel", "logpdf", "AIC", "behind", "LOO RMSE", "CRPS", "coverage", "warnings"]
+    return _table(header, rows)
+
+
+def _held_noise(fit: "Fit") -> str:
+    return f"\nnoise: {fit.noise:.6g}" if isinstance(fit.noise, float) else ""
+
+
+def _outline(leaf: Leaf) -> Leaf:
+    """Rounded, as the table has the digits."""
+
+    def rounded(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(rounded, value))
+        return float(f"{value:.4g}") if type(value) is float else value
+
+    values = {name: getattr(leaf, name) for name in searches(type(leaf))}
+    return with_values(leaf, {name: rounded(value) for name, value in values.items()})
+
+
+def _estimate(value: Any, error: Any) -> tuple[str, str]:
+    """With more digits where the error is small enough for them to count."""
+    if math.isnan(error) or math.isinf(error):
+        return f"{value:.5g}", "on a bound" if math.isnan(error) else "undetermined"
+    digits = math.log10(abs(value) / error) if value and error else 0
+    return f"{value:.{min(15, max(5, round(digits) + 3))}g}", f"{error:.3g}"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in (header, *rows)
+    )
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, subsequent_indent="    ", break_on_hyphens=False)

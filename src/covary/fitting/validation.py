@@ -1,0 +1,123 @@
+"""Predictions of observations that were left out, and their scores."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from covary.errors import InputError
+from covary.fitting.observations import Observations
+from covary.inputs import Array, Index, as_count
+from covary.parameters import Gradient
+from covary.process.conditional import Conditional
+from covary.process.data import Data
+from covary.process.prior import Prior
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation:
+    """Each observation `y`, and its predicted `mean` and `var` when it was left out.
+
+    The variance includes the noise. All three are NaN where `y` was unobserved.
+    """
+
+    y: Array
+    mean: Array
+    var: Array
+
+    def __repr__(self) -> str:
+        return f"RMSE {self.rmse:.6g}, CRPS {self.crps:.6g}, 95% coverage {self.coverage:.1%}"
+
+    @property
+    def residuals(self) -> Array:
+        """The errors in standard deviations: standard normal, if the model is right."""
+        error = self.y - self.mean
+        with np.errstate(divide="ignore"):
+            return np.divide(error, np.sqrt(self.var), out=error, where=error != 0)
+
+    @property
+    def rmse(self) -> float:
+        """The root mean squared error."""
+        return math.sqrt(np.nanmean((self.y - self.mean) ** 2))
+
+    @property
+    def crps(self) -> float:
+        """The mean continuous ranked probability score, in the units of y. Lower is better."""
+        from scipy.special import erf
+
+        z = self.residuals
+        spread = (math.sqrt(2) * np.exp(-0.5 * z * z) - 1) * np.sqrt(self.var / math.pi)
+        return float(np.nanmean((self.y - self.mean) * erf(z / math.sqrt(2)) + spread))
+
+    @property
+    def nll(self) -> float:
+        """The mean negative log predictive density, over the rows that are not determined."""
+        free = self.var > 0
+        return 0.5 * float(np.mean(self.residuals[free] ** 2 + np.log(math.tau * self.var[free])))
+
+    @property
+    def coverage(self) -> float:
+        """The fraction of observations within their central 95% intervals."""
+        z = self.residuals
+        return float(np.mean(abs(z[~np.isnan(z)]) <= NormalDist().inv_cdf(0.975)))
+
+
+def leave_one_out(prior: Prior, y: Array) -> tuple[Array, Array]:
+    """Each row's error and variance given all the others, for the cost of one gradient."""
+    score, back = prior.linearise(y)
+    solved, precision = back(Gradient())
+    determined = prior.sites.rows_at(score.determined) & (prior.noise == 0)
+    # These rows alone fix some of the weights, or so nearly that the precision has no digits.
+    own = 1 / np.maximum(prior.noise + prior.latent_variance(), 1e-300)
+    direct = np.flatnonzero(~determined & ~(precision > 1e-9 * own))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = np.where(determined, 0.0, 1 / precision)
+        error = np.where(variance == 0, 0.0, solved * variance)
+    for row in direct[: prior.problem.rank]:
+        held = np.arange(len(y)) == row
+        try:
+            law = Conditional(Data(prior.subset(~held), y[~held]), prior.subset(held))
+            error[row] = y[row] - law.mean.item()
+            variance[row] = (law.latent_variance() + law.noise).item()
+        except InputError:  # without it, the trend cannot be found
+            error[row] = variance[row] = np.nan
+    return error, variance
+
+
+def folds_of(folds: Any, data: Observations, *, blocked: bool, seed: int) -> Index:
+    """A fold for each row, counted from 0. Unobserved rows get -1."""
+    seen, labels = data.seen, np.full(len(data), -1)
+    if np.ndim(folds) > 0:
+        if np.shape(folds) != (len(data),):
+            raise InputError(
+                f"folds has shape {np.shape(folds)}. Give {len(data)} labels, one a row."
+            )
+        labels[seen] = np.unique(np.asarray(folds)[seen], return_inverse=True)[1]
+        if labels.max() < 1:
+            raise InputError("folds must have at least two different labels.")
+        return labels
+    count, rows = as_count(folds, "folds", least=2), np.flatnonzero(seen)
+    if count > len(rows):
+        raise InputError(f"There are {count} folds, but only {len(rows)} observations.")
+    if blocked:
+        parts = _blocks(data.points.from_origin, rows, count)
+    else:
+        parts = np.array_split(np.random.default_rng(seed).permutation(rows), count)
+    for number, part in enumerate(parts):
+        labels[part] = number
+    return labels
+
+
+def _blocks(points: Array, rows: Index, count: int) -> list[Index]:
+    """Boxes with equally many rows, by cutting each across its relatively longest side."""
+    if count == 1:
+        return [rows]
+    spans = np.ptp(points, axis=0)
+    side = np.argmax(np.round(np.ptp(points[rows], axis=0) / np.where(spans, spans, 1), 9))
+    rows, cut = (
+        rows[np.argsort(points[rows, side], kind="stable")],
+        len(rows) * (count // 2) // count,
+    )
+    return _blocks(points, rows[:cut], count // 2) + _blocks(points, rows[cut:], count - count // 2)

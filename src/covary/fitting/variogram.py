@@ -1,0 +1,107 @@
+"""Amplitudes to start from, fitted to the squared differences of a few pairs of observations."""
+
+import numpy as np
+
+from covary.fitting.model import Model
+from covary.fitting.objective import Objective
+from covary.inputs import Array, Index
+
+_ANCHORS = 96
+_RANKS = 14
+_MOST_COMPARED = 3000
+_UPDATES = 8
+_LEAST_SHARE = 0.03
+
+
+class Variogram:
+    """Pairs at all distances, from neighbours to opposite ends.
+
+    Attributes
+    ----------
+    variance
+        Of the values, around the mean or the trend.
+    roughness
+        Half the mean squared difference between neighbours.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self.model: Model = objective.model
+        model, data = objective.model, objective.data
+        y = objective.y if model.mean_slot is None else objective.y - objective.y.mean()
+        self.variance = float(y @ y) / len(y)
+        if self.variance <= (1e-14 * abs(data.y).max()) ** 2:  # constant, so any scale will do
+            self.variance = (1e-6 * float(abs(data.y).max())) ** 2 or 1.0
+        left, right, are_neighbours = _pairs(objective)
+        squares = 0.5 * (y[left] - y[right]) ** 2
+        self.roughness = float(squares[are_neighbours].mean()) or self.variance
+        errors = np.broadcast_to(data.errors, len(y))
+        self._errors = 0.5 * (errors[left] + errors[right])
+        # With a known mean, distances from it tell of terms that differences cannot see.
+        self._alone = left[are_neighbours][: 0 if objective.template.trend else None]
+        self._squares = np.append(squares, y[self._alone] ** 2) / self.variance
+        self._errors = np.append(self._errors, errors[self._alone]) / self.variance
+        self._count = len(left)
+        rows = data.points.values
+        self._s = rows[np.concatenate([left, left, right, self._alone])]
+        self._t = rows[np.concatenate([right, left, right, self._alone])]
+
+    def sizes(self, coordinates: Array) -> Array:
+        """What each term adds to each squared difference, relative to the variance."""
+        model, count = self.model, self._count
+        leaves = model.leaves_at(model.values(coordinates).tolist())
+        values = [
+            leaf.formula(self._s[:, seen], self._t[:, seen])
+            for leaf, (_, seen) in zip(leaves, model.leaves, strict=True)
+        ]
+        products = np.empty((len(model.terms), len(self._s)))
+        for row, term in enumerate(model.terms):
+            products[row] = np.prod([values[number] for number in term], axis=0)
+        between, left, right, alone = np.split(products, [count, 2 * count, 3 * count], axis=1)
+        differences = np.maximum(0.5 * (left + right) - between, 1e-12 * left)
+        return np.hstack([differences, alone]) / self.variance
+
+    def with_amplitudes(self, coordinates: Array, free: Index) -> Array:
+        """These coordinates, with the `free` amplitudes set to suit the rest."""
+        model, noise = self.model, self.model.noise_at(self.model.values(coordinates).tolist())
+        sizes = np.vstack(
+            [self.sizes(coordinates), np.full(len(self._squares), noise / self.variance)]
+        )
+        is_noise = np.arange(len(model.slots)) == model.noise_slot
+        powers = np.vstack([model.powers, is_noise])[:, free]
+        movable = powers.any(axis=1) & (sizes.mean(axis=1) > 0)
+        held, sizes = self._errors + sizes[~movable].sum(axis=0), sizes[movable]
+        if not len(sizes):
+            return coordinates
+        # Squares are gamma distributed, and these updates raise their likelihood.
+        factors, floor = 1 / sizes.mean(axis=1) / len(sizes), 1e-3 * self.roughness / self.variance
+        for _ in range(_UPDATES):
+            inverse = 1 / (held + factors @ sizes + floor)
+            factors *= (sizes @ ((self._squares + floor) * inverse**2)) / (sizes @ inverse)
+        # Each term keeps a say at some distance, or the search could never bring it back.
+        shares = (factors[:, None] * sizes * inverse).max(axis=1)
+        factors *= np.maximum(1, _LEAST_SHARE / shares)
+        moved = coordinates.copy()
+        moved[free] += np.linalg.lstsq(powers[movable], np.log(factors))[0]
+        return moved
+
+
+def _pairs(objective: Objective) -> tuple[Index, Index, Index]:
+    """The two rows of each pair, and which pairs are of nearest neighbours."""
+    sites, count = objective.template.sites, len(objective.y)
+    order = np.arange(count) if sites.index is None else np.argsort(sites.index, kind="stable")
+    rows = objective.data.points.from_origin
+    if rows.shape[1] > 1 and count > _MOST_COMPARED:
+        order, count = order[np.linspace(0, count - 1, _MOST_COMPARED).astype(int)], _MOST_COMPARED
+    anchors = np.unique(np.linspace(0, count - 1, _ANCHORS).astype(int))
+    ranks = np.unique(np.geomspace(1, max(1, 0.6 * count), _RANKS).astype(int))
+    if rows.shape[1] == 1:
+        ahead = anchors[:, None] + ranks
+        others = np.where(ahead < count, ahead, abs(anchors[:, None] - ranks) % count)
+    else:
+        scaled = rows[order] - rows.min(axis=0)
+        scaled /= np.where(scaled.any(axis=0), scaled.std(axis=0), 1.0)
+        distances = sum((column[anchors, None] - column) ** 2 for column in scaled.T)
+        nearest = np.argsort(np.round(distances, 7), axis=1, kind="stable")
+        others = nearest[:, np.minimum(ranks, count - 1)]
+    left = np.repeat(anchors, len(ranks))
+    return order[left], order[others.ravel()], np.arange(0, len(left), len(ranks))

@@ -1,0 +1,112 @@
+"""What a user may say of a parameter, beside its value."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from covary.errors import InputError
+from covary.parameters.readers import instant
+
+
+@dataclass(frozen=True, repr=False)
+class Fixed:
+    """A value that `fit` holds, as in ``Periodic(period=Fixed(1))`` or ``noise=Fixed(0)``."""
+
+    value: Any
+
+    def __repr__(self) -> str:
+        return f"Fixed({self.value!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class Param:
+    """A value that `fit` learns, even where it otherwise would not, as with a Matern's nu.
+
+    Parameters
+    ----------
+    value
+        The start. Left out, `fit` finds one.
+    bounds
+        (lowest, highest). Either may be None.
+    name
+        Parameters of the same name are one, and `fit.params` has it under that name.
+    prior
+        The log density of the value, as a function or a frozen `scipy.stats` distribution.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Matern(nu=cv.Param(1.0, bounds=(0.2, 5)))
+    Matern(nu=Param(1.0, bounds=(0.2, 5.0)))
+    """
+
+    value: Any = None
+    _: KW_ONLY
+    bounds: tuple[Any, Any] = (-math.inf, math.inf)
+    name: str | None = None
+    prior: Any = None
+
+    def __post_init__(self) -> None:
+        try:
+            low, high = (None, None) if self.bounds is None else self.bounds
+        except (TypeError, ValueError):
+            raise InputError(f"bounds must be (lowest, highest); got {self.bounds!r}.") from None
+        low, high = _bound(low, -math.inf), _bound(high, math.inf)
+        if low >= high:
+            raise InputError(
+                f"bounds must be (lowest, highest); got {self.bounds}. To hold a value, use Fixed."
+            )
+        object.__setattr__(self, "bounds", (low, high))
+        if not isinstance(self.name, str | None):
+            raise InputError(f"A Param's name must be text; got {self.name!r}.")
+        if not (self.prior is None or callable(getattr(self.prior, "logpdf", self.prior))):
+            raise InputError(
+                "prior must be a function that gives the log density of a value, or a frozen "
+                f"scipy.stats distribution; got {self.prior!r}."
+            )
+
+    def __repr__(self) -> str:
+        arguments = [] if self.value is None else [repr(self.value)]
+        if any(map(math.isfinite, self.bounds)):
+            arguments.append(f"bounds={self.bounds}")
+        if self.name is not None:
+            arguments.append(f"name={self.name!r}")
+        return f"Param({', '.join(arguments + ['prior=...'] * (self.prior is not None))})"
+
+
+def _bound(given: Any, none: float) -> float:
+    if given is None or (isinstance(given, float) and given == none):
+        return none
+    return float(instant(given, "each of the bounds"))
+
+
+class Checked(float):
+    """A parameter's value that needs no checking, and says more than a plain number."""
+
+
+class LeftOut(Checked):
+    """A default, which remembers that nobody chose it."""
+
+
+class Marked(Checked):
+    """A value that was given as a `Fixed` or a `Param`."""
+
+    mark: Fixed | Param
+    listed = False
+    """Whether it is one of a list that was marked as a whole."""
+
+    def __repr__(self) -> str:
+        return repr(self.mark)
+
+
+def mark_of(number: float) -> Fixed | Param | None:
+    return number.mark if isinstance(number, Marked) else None
+
+
+def is_left_out(number: Any) -> bool:
+    return isinstance(number, LeftOut) or (isinstance(number, Marked) and number.mark.value is None)
+
+
+def numbers_in(value: Any) -> tuple[float, ...]:
+    """A parameter's one number, or its number for each column."""
+    return value if isinstance(value, tuple) else (value,)

@@ -1,0 +1,39 @@
+"""What all pictures share."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.dates import ConciseDateFormatter
+from numpy.typing import NDArray
+
+from covary.errors import InputError
+from covary.inputs import Index
+from covary.points import Inputs, as_points
+
+
+def along(x: Inputs) -> tuple[NDArray[Any], Index]:
+    """One column of inputs in ascending order, and that order."""
+    points = as_points(x)
+    if len(points.columns) != 1:
+        raise InputError(f"This picture needs one input column, but x has {len(points.columns)}.")
+    order = np.argsort(points.values[:, 0], kind="stable")
+    return points.column(0)[order], order
+
+
+def shorten_dates(x: NDArray[Any], *axes: Axis) -> None:
+    for axis in axes if x.dtype.kind == "M" else ():
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
+
+
+def name_axes(ax: Axes, x: str, y: str) -> None:
+    """Column names are text, even with dollar signs in them."""
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+
+
+def new_axes(rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None) -> Any:
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(rows, columns, figsize=size, layout="constrained")[1]

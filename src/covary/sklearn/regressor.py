@@ -1,0 +1,192 @@
+"""`covary.fit` behind scikit-learn's interface."""
+
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.gaussian_process.kernels import Kernel as TheirKernel
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import covary as cv
+from covary.fitting.slots import leaf_names
+from covary.inputs import Array
+from covary.kernels.base import Leaf
+from covary.parameters import numbers_in, searches
+from covary.sklearn.kernels import translate
+
+
+class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Gaussian process regression that needs no starting values and no scaling of the data.
+
+    It takes the arguments of scikit-learn's `GaussianProcessRegressor`, and those of `covary.fit`.
+
+    Parameters
+    ----------
+    kernel
+        covary's or scikit-learn's. Left out, `Matern(nu=2.5)` with a length scale a column.
+    mean
+        As for `GP`. Left out it is `Trend(0)`, or 0 for a model that is used as written.
+    noise
+        As for `fit`: a variance that is learned, unless `alpha` is given in its place.
+    alpha
+        A known noise variance of the training rows, which predictions leave out.
+    method, starts
+        As for `fit`.
+    optimizer
+        None uses the model as written. So does a scikit-learn kernel with every value fixed.
+    normalize_y
+        Whether the kernel, the noise and `alpha` are in units of y's standard deviation.
+    n_restarts_optimizer, copy_X_train, random_state
+        Accepted, and not needed: the search has its own starts, and is deterministic.
+
+    Attributes
+    ----------
+    fits_
+        A `covary.Fit` for each target. `fit_` is the first.
+    kernel_, noise_, log_marginal_likelihood_value_
+        What was found. The first two are of the first target.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        mean: Any = None,
+        noise: Any = None,
+        alpha: ArrayLike | None = None,
+        method: str | None = None,
+        starts: int | None = None,
+        optimizer: str | None = "fmin_l_bfgs_b",
+        normalize_y: bool = False,
+        n_restarts_optimizer: int = 0,
+        copy_X_train: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel, self.mean, self.noise, self.alpha = kernel, mean, noise, alpha
+        self.method, self.starts, self.optimizer = method, starts, optimizer
+        self.normalize_y, self.n_restarts_optimizer = normalize_y, n_restarts_optimizer
+        self.copy_X_train, self.random_state = copy_X_train, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the parameters, and condition on the data. Each target is fitted on its own."""
+        if self.optimizer not in (None, "fmin_l_bfgs_b"):
+            raise cv.InputError(
+                f"optimizer must be 'fmin_l_bfgs_b' or None; got {self.optimizer!r}."
+            )
+        points, values = validate_data(
+            self,
+            X,
+            y,
+            multi_output=True,
+            y_numeric=True,
+            ensure_min_samples=1 + bool(self.optimizer),
+        )
+        targets = values.reshape(len(values), -1).T.astype(np.float64)
+        self._shift, self._scale = np.zeros(len(targets)), np.ones(len(targets))
+        if self.normalize_y:
+            self._shift, self._scale = targets.mean(axis=1), targets.std(axis=1)
+            self._scale[self._scale == 0] = 1
+        gp, noise = self._model(points.shape[1])
+        if self.alpha is not None and not np.all(np.asarray(self.alpha) >= 0):
+            raise cv.InputError(f"alpha must be a variance, at least 0; got {self.alpha}.")
+        yerr = None if self.alpha is None else np.sqrt(self.alpha)
+        self.fits_ = [
+            cv.fit(
+                gp, points, target, noise=noise, yerr=yerr, method=self.method, starts=self.starts
+            )
+            for target in (targets - self._shift[:, None]) / self._scale[:, None]
+        ]
+        self.fit_, self.kernel_ = self.fits_[0], self.fits_[0].gp.kernel
+        self.noise_ = self.fit_.noise
+        self.log_marginal_likelihood_value_ = sum(fit.logpdf for fit in self.fits_)
+        return self
+
+    def log_marginal_likelihood(self) -> float:
+        check_is_fitted(self)
+        return self.log_marginal_likelihood_value_
+
+    def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
+        """The mean, and on request the deviation or the covariance, with the fitted noise in it."""
+        if return_std and return_cov:
+            raise cv.InputError("Ask for one of return_std and return_cov, not both.")
+        laws = self._laws(X)
+        mean = _by_target([law.mean for law in laws], self._scale, self._shift)
+        if return_std:
+            return mean, _by_target([law.std for law in laws], self._scale)
+        if return_cov:
+            return mean, _by_target([law.cov for law in laws], self._scale**2)
+        return mean
+
+    def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Any = 0) -> Array:
+        """Joint draws of the law that `predict` describes, with one draw along the last axis."""
+        if not isinstance(random_state, np.random.Generator):
+            random_state = np.random.default_rng(check_random_state(random_state).randint(2**31))
+        draws = [law.sample(n_samples, rng=random_state) for law in self._laws(X)]
+        return np.moveaxis(_by_target(draws, self._scale, self._shift), 0, -1)
+
+    def set_params(self, **params: Any) -> Self:
+        """Also a covary kernel's, as `kernel__nu` or, among several, `kernel__matern__nu`."""
+        kernel = params.get("kernel", self.kernel)
+        if isinstance(kernel, cv.Kernel):
+            for key in [key for key in params if key.startswith("kernel__")]:
+                kernel = params["kernel"] = _with_parameter(kernel, key, params.pop(key))
+        super().set_params(**params)
+        return self
+
+    def _model(self, columns: int) -> tuple[cv.GP, Any]:
+        kernel = cv.Matern(nu=2.5) if self.kernel is None else self.kernel
+        noise, as_written = self.noise, self.optimizer is None
+        if isinstance(kernel, TheirKernel):
+            as_written |= not kernel.n_dims
+            kernel, white = translate(kernel, columns)
+            if white is not None and noise is not None:
+                raise cv.InputError("Give a WhiteKernel or noise=, not both.")
+            noise = noise if white is None else white
+        if noise is None and (as_written or self.alpha is not None):
+            noise = cv.Fixed(0.0)
+        if self.optimizer is None:
+            kernel = cv.GP(kernel).kernel.rebuilt(_held)
+            noise = cv.Fixed(getattr(noise, "value", noise))
+        if self.mean is None:
+            return (cv.GP(kernel, 0.0) if as_written else cv.GP(kernel)), noise
+        return cv.GP(kernel, self.mean), noise
+
+    def _laws(self, X: ArrayLike) -> list[cv.Marginal]:
+        check_is_fitted(self)
+        points = validate_data(self, X, reset=False)
+        return [fit.predict(points, yerr=None if self.alpha is None else 0.0) for fit in self.fits_]
+
+
+def _by_target(results: list[Array], scale: Array, shift: Array | float = 0.0) -> Array:
+    stacked = np.stack(results, axis=-1) * scale + shift
+    return stacked[..., 0] if len(results) == 1 else stacked
+
+
+def _held(leaf: Leaf) -> Leaf:
+    def fixed(value: Any) -> Any:
+        numbers = [float(number) for number in numbers_in(value)]
+        return cv.Fixed(numbers if isinstance(value, tuple) else numbers[0])
+
+    held: dict[str, Any] = {name: fixed(getattr(leaf, name)) for name in searches(type(leaf))}
+    return replace(leaf, **held)
+
+
+def _with_parameter(kernel: cv.Kernel, key: str, value: Any) -> cv.Kernel:
+    leaves: list[Leaf] = []
+    kernel.rebuilt(lambda leaf: leaves.append(leaf) or leaf)  # type: ignore[func-returns-value]
+    known = {
+        f"kernel__{name}__{field.name}": (number, field.name)
+        for number, name in enumerate(leaf_names(leaves))
+        for field in fields(leaves[number])
+    }
+    wanted = key.removeprefix("kernel").replace(".", "__")
+    matches = [place for full, place in known.items() if full.endswith(wanted)]
+    if len(matches) != 1:
+        raise cv.InputError(f"{key} must name one of {', '.join(known)}.")
+    ((number, field),) = matches
+    leaves[number] = replace(leaves[number], **{field: value})
+    changed = iter(leaves)
+    return kernel.rebuilt(lambda _: next(changed))

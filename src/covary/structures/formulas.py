@@ -1,0 +1,160 @@
+"""Covariance formulas and features, each with the rule that takes a derivative back through it."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.inputs import Array
+from covary.parameters import Gradient
+
+Formula = Callable[[Array, Array], Array]
+"""Covariances between points of shape (..., d) that broadcast against each other."""
+
+Move = Callable[[Array], Array]
+
+
+def inner(a: Array, b: Array) -> float:
+    """The sum of a * b. Unlike a dot product, it leaves BLAS's threads asleep."""
+    if a.shape != b.shape:
+        a, b = np.broadcast_arrays(a, b)
+    axes = "ijklmn"[: a.ndim]
+    return float(np.einsum(f"{axes},{axes}", a, b))
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """A formula. `pull(s, t, weights, gradient)` adds the gradient of sum(weights * formula)."""
+
+    formula: Formula
+    pull: Callable[[Array, Array, Array, Gradient], None]
+
+    def __call__(self, s: Array, t: Array) -> Array:
+        return self.formula(s, t)
+
+    def __add__(self, other: "Covariance") -> "Covariance":
+        def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+            self.pull(s, t, weights, gradient)
+            other.pull(s, t, weights, gradient)
+
+        return Covariance(lambda s, t: self(s, t) + other(s, t), pull)
+
+    def __mul__(self, other: "Covariance") -> "Covariance":
+        def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+            self.pull(s, t, weights * other(s, t), gradient)
+            other.pull(s, t, weights * self(s, t), gradient)
+
+        return Covariance(lambda s, t: self(s, t) * other(s, t), pull)
+
+    def after(self, move: Move) -> "Covariance":
+        return Covariance(
+            lambda s, t: self(move(s), move(t)),
+            lambda s, t, weights, gradient: self.pull(move(s), move(t), weights, gradient),
+        )
+
+
+def total(terms: Iterable[Covariance | None]) -> Covariance | None:
+    present = [term for term in terms if term]
+    return reduce(Covariance.__add__, present) if present else None
+
+
+@dataclass(frozen=True)
+class Features:
+    """A covariance of finite rank: the sum over j of values_j(s) values_j(t).
+
+    Attributes
+    ----------
+    values
+        Maps points (n, d) to shape (rank, n), or (rank, 1) if they are constant.
+    pull
+        `pull(points, weights, gradient)` adds the gradient of sum(weights * values).
+    levels
+        Each feature's square, if they are constant.
+    """
+
+    rank: int
+    values: Callable[[Array], Array]
+    pull: Callable[[Array, Array, Gradient], None]
+    formula: Covariance
+    levels: tuple[float, ...] | None = None
+
+    def at(self, points: Array) -> Array:
+        return np.ascontiguousarray(np.broadcast_to(self.values(points), (self.rank, len(points))))
+
+    def after(self, move: Move) -> "Features":
+        return Features(
+            self.rank,
+            lambda x: self.values(move(x)),
+            lambda x, weights, gradient: self.pull(move(x), weights, gradient),
+            self.formula.after(move),
+            self.levels,
+        )
+
+    def __mul__(self, other: "Features") -> "Features":
+        rank = self.rank * other.rank
+
+        def values(x: Array) -> Array:
+            return (self.values(x)[:, None] * other.values(x)[None]).reshape(rank, -1)
+
+        def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+            table = weights.reshape(self.rank, other.rank, -1)
+            self.pull(x, (table * other.values(x)[None]).sum(axis=1), gradient)
+            other.pull(x, (table * self.values(x)[:, None]).sum(axis=0), gradient)
+
+        levels = self.levels and other.levels and [a * b for a in self.levels for b in other.levels]
+        formula = self.formula * other.formula
+        return Features(rank, values, pull, formula, tuple(levels) if levels else None)
+
+
+def side_by_side(terms: Sequence[Features]) -> Features | None:
+    """The features of a sum."""
+    formula = total(term.formula for term in terms)
+    if formula is None or len(terms) == 1:
+        return terms[0] if terms else None
+
+    def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+        for term in terms:
+            term.pull(x, weights[: term.rank], gradient)
+            weights = weights[term.rank :]
+
+    rank = sum(term.rank for term in terms)
+    levels = tuple(level for term in terms for level in term.levels or ())
+    return Features(
+        rank,
+        lambda x: np.concatenate([term.at(x) for term in terms]),
+        pull,
+        formula,
+        levels if len(levels) == rank else None,
+    )
+
+
+def constant(variance: float) -> Features:
+    value = np.array([[math.sqrt(variance)]])
+    formula = Covariance(
+        lambda s, t: np.full(np.broadcast_shapes(s.shape[:-1], t.shape[:-1]), variance),
+        lambda s, t, weights, gradient: gradient.add(variance, weights.sum() * float(variance)),
+    )
+
+    def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+        gradient.add(variance, 0.5 * value.item() * weights.sum())
+
+    return Features(1, lambda x: value, pull, formula, (variance,))
+
+
+class Basis(NamedTuple):
+    """Features whose weights have a flat prior, scaled to about 1 at some data.
+
+    Attributes
+    ----------
+    values, at
+        With shape (rank, n): at the data, and as a function of other points.
+    log_scale
+        The sum of the logarithms of what they were divided by.
+    """
+
+    values: Array
+    at: Callable[[Array], Array]
+    log_scale: float

@@ -156,9 +156,17 @@ def series_fit(n):
     logpdf = celerite_logpdf(celerite2, np.exp, t, y)
 
     def by_celerite():
-        return -minimize(
-            lambda theta: -logpdf(theta), THETA, method="L-BFGS-B", bounds=[(-4, 4)] * 3
-        ).fun
+        options = {"ftol": 1e-12, "gtol": 1e-6}
+        return (
+            -n
+            * minimize(
+                lambda theta: -logpdf(theta) / n,
+                THETA,
+                method="L-BFGS-B",
+                bounds=[(-4, 4)] * 3,
+                options=options,
+            ).fun
+        )
 
     return Contest(
         lambda: cv.fit(cv.GP(cv.Matern(), 0), t, y).logpdf, {"celerite2": by_celerite}, True

@@ -1,4 +1,4 @@
-"""Condition a process on the Mauna Loa CO2 record, and draw its possible futures."""
+"""Fit the Mauna Loa CO2 record up to 1997, and judge the forecast by the years that followed."""
 
 from pathlib import Path
 
@@ -9,26 +9,19 @@ import covary as cv
 
 data = Path(__file__).parent / "data" / "co2_monthly.csv"
 t, co2 = np.loadtxt(data, delimiter=",", skiprows=1, usecols=(1, 2), unpack=True)
-
-# Every term is Markov, so the cost grows only linearly with the length of the record.
-trend = cv.IntegratedWiener(start=1958, variance=0.01) + cv.Constant(1e7) + cv.Linear(1.0)
-season = cv.Matern(nu=1.5, lengthscale=290) * (
-    cv.Cosine(period=1, variance=4) + cv.Cosine(period=0.5, variance=0.3)
-)
-weather = cv.Matern(nu=0.5, lengthscale=1.7, variance=0.28)
-f = cv.GP(trend + season + weather)
-
-# Keep the last five years back, to judge the forecast by.
 seen = t < 1997
-observed = f(t[seen], noise=0.04)
-print(observed.plan("condition"))
-posterior = observed.condition(co2[seen])
 
-lower, upper = posterior(t[~seen], noise=0.04).interval(0.95)
+# No value is given, not even the length of a year. Every term is Markov, so the cost is linear.
+trend, weather = cv.IntegratedWiener(name="trend"), cv.Matern(nu=0.5, name="weather")
+season = cv.Oscillator() + cv.Oscillator()
+fit = cv.fit(cv.GP(trend + weather + season, mean=cv.Trend(1)), t[seen], co2[seen])
+print(fit)
+
+lower, upper = fit.predict(t[~seen]).interval(0.95)
 inside = (lower < co2[~seen]) & (co2[~seen] < upper)
 print(f"The 95% band holds {inside.sum()} of the {inside.size} months that were kept back.")
 
-future = posterior(np.linspace(1988, 2012, 1500))
+future = fit.posterior(np.linspace(1988, 2012, 1500))
 _, ax = plt.subplots(figsize=(8, 3.8), layout="constrained")
 cv.plot.paths(future, 8, rng=0, ax=ax, color="C1", linewidth=0.6, label="posterior paths")
 cv.plot.band(future, ax=ax, linewidth=1, label="mean and 95% band")

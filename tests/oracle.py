@@ -69,7 +69,7 @@ def bridge(k, s, t):
 
 
 def fractional_brownian(k, s, t):
-    zero, power = (0,) * len(s), 2 * k.hurst
+    zero, power = (k.start,) * len(s), 2 * k.hurst
     return (radius(s, zero) ** power + radius(t, zero) ** power - radius(s, t) ** power) / 2
 
 
@@ -140,6 +140,21 @@ def posterior(kernel, x, y, noise, x_new):
     for i, variance in enumerate(np.broadcast_to(noise, len(x)).tolist()):
         joint[i, i] += variance
     logpdf, mean, cov = eliminate(joint, np.asarray(y).tolist())
+    return logpdf, mean.astype(float), cov.astype(float)
+
+
+def kriging(kernel, terms, x, y, noise, x_new):
+    """The same under a trend with these terms, as the limit of a vague prior on its coefficients.
+
+    The log density is that of the integral over the coefficients.
+    """
+    points, vague = np.concatenate([x, x_new]), mp.mpf(10) ** 28
+    table = np.array([terms(*map(mp.mpf, np.atleast_1d(point).tolist())) for point in points])
+    joint = exact_matrix(kernel, points) + table @ table.T * vague
+    for i, variance in enumerate(np.broadcast_to(noise, len(x)).tolist()):
+        joint[i, i] += variance
+    logpdf, mean, cov = eliminate(joint, np.asarray(y).tolist())
+    logpdf += table.shape[1] * float(mp.log(2 * mp.pi * vague)) / 2
     return logpdf, mean.astype(float), cov.astype(float)
 
 

@@ -3,6 +3,7 @@
 import doctest
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -17,12 +18,15 @@ PAGES = {
     page: page.read_text(encoding="utf-8")
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 }
-COMMANDS = re.findall(r"^covary ((?:sample|check) .*)$", "\n".join(PAGES.values()), re.MULTILINE)
+COMMAND = re.compile(
+    r"^(?:covary|python3 .*/covary) ((?:fit|predict|sample|check) .*)$", re.MULTILINE
+)
 
 
 @pytest.fixture(autouse=True)
 def _empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples" / "data", tmp_path / "examples" / "data")
     yield
     plt.close("all")
 
@@ -34,10 +38,13 @@ def test_python_examples(page):
     assert doctest.DocTestRunner(verbose=False).run(examples).failed == 0
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_commands(command):
-    result = CliRunner().invoke(app, shlex.split(command))
-    assert result.exit_code == 0, result.output
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if COMMAND.search(PAGES[p])], ids=lambda p: p.name
+)
+def test_commands(page):
+    for command in COMMAND.findall(PAGES[page]):
+        result = CliRunner().invoke(app, shlex.split(command))
+        assert result.exit_code == 0, result.output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

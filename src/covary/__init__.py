@@ -42,7 +42,7 @@ from covary.planner import Plan
 from covary.process import GP, Marginal, Posterior
 from covary.wiener import RandomWalk, wiener_increments, wiener_logpdf
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "GP",

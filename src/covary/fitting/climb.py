@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covary.fitting.objective import Objective
 from covary.fitting.ranges import Ranges
-from covary.inputs import Array
+from covary.inputs import Array, Index
 
-_PROBE = 1e-7
+_PROBE, _STEP = 1e-7, 1e-4
 
 
 class Summit(NamedTuple):
@@ -19,6 +19,18 @@ class Summit(NamedTuple):
     value: float
     coordinates: Array
     obstacle: str = ""
+
+
+class Curvature(NamedTuple):
+    """Of the slots that are `inside` their limits: its `strengths` along the columns of `axes`.
+
+    `mixing` is those axes as an orthogonal matrix, before each slot's own step is put in.
+    """
+
+    inside: Index
+    strengths: Array
+    axes: Array
+    mixing: Array
 
 
 class Climber:
@@ -40,64 +52,98 @@ class Climber:
                 steps[number] = 1 / math.sqrt(max(1.0, 10 * curvature / len(self.objective.y)))
         return steps
 
-    def climb(self, start: Array, tolerance: float, iterations: int) -> Summit:
-        """Until an iteration gains less than `tolerance` in the log density."""
+    def curvature(self, coordinates: Array) -> Curvature | None:
+        """By differences of the gradient. None if all is on a bound, or beside a singularity."""
+        z, inside = (
+            self.ranges.to_z(coordinates),
+            np.flatnonzero(self.ranges.sides(coordinates) == 0),
+        )
+        if not len(inside):
+            return None
+        value, slope = self.slope(z)
+        steps = np.diag(self.steps(z, slope))[:, inside]
+        values, changes = zip(*(self.slope(z + _STEP * step) for step in steps.T), strict=True)
+        if -math.inf in (value, *values):
+            return None
+        matrix = (slope - np.array(changes)) @ steps / _STEP
+        strengths, mixing = np.linalg.eigh(0.5 * (matrix + matrix.T))
+        return Curvature(inside, strengths, steps @ mixing, mixing)
+
+    def climb(
+        self, start: Array, tolerance: float, iterations: int, guide: Curvature | None = None
+    ) -> Summit:
+        """Until an iteration gains less than `tolerance`. A `guide` is the likely curvature."""
         from scipy.optimize import minimize
 
         low, high = self.ranges.limits
         origin = np.clip(self.ranges.to_z(start), low, high)
-        first, first_slope = self.slope(origin)
-        if first == -math.inf:
-            return Summit(first, start)
-        steps = self.steps(origin, first_slope)
-        # In a box, the optimiser's first step is the gradient itself, so that must be short.
-        # Measured from the start, the function is also the same in any units.
-        scale = max(1.0, float(np.linalg.norm(first_slope * steps)))
-        best: tuple[Array, float, Array] = np.zeros(len(origin)), 0.0, -first_slope * steps / scale
-        blocked = 0
-
-        def descent(move: Array) -> tuple[float, Array]:
-            nonlocal best, blocked
-            if not move.any():
-                return 0.0, -first_slope * steps / scale
-            value, slope = self.slope(origin + steps * move)
-            if value == -math.inf:  # a parabola that sends the line search back
-                blocked = 3
-                return best[1] + abs(float(best[2] @ (move - best[0]))), -3 * best[2]
-            result = (first - value) / scale, -slope * steps / scale
-            if result[0] < best[1]:
-                best, blocked = (move.copy(), *result), max(0, blocked - 1)
-            return result
-
-        gains = [0.0]
-
-        def stop_when_flat(move: Array) -> None:
-            gains.append(-best[1] * scale)
-            if len(gains) > 2 and gains[-1] - gains[-3] < 2 * tolerance:
-                raise StopIteration
-
+        first = self.slope(origin)
+        if first[0] == -math.inf:
+            return Summit(first[0], start)
+        steps = np.ones(len(origin)) if guide else self.steps(origin, first[1])
+        axes, box = np.diag(steps), np.column_stack([low - origin, high - origin]) / steps[:, None]
+        if guide:
+            axes[:, guide.inside] = guide.axes / np.sqrt(np.maximum(abs(guide.strengths), 1.0))
+            box[guide.inside] = -np.inf, np.inf
+        descent = _Descent(self, origin, axes, first, tolerance)
+        options: Any = {"maxiter": iterations, "maxcor": 30, "maxls": 12, "ftol": 0}
+        options["gtol"] = 0.1 * math.sqrt(tolerance) / descent.scale
         result = minimize(  # type: ignore[call-overload]
             descent,
-            best[0],
+            descent.move,
             jac=True,
             method="L-BFGS-B",
-            bounds=np.column_stack([low - origin, high - origin]) / steps[:, None],
-            callback=stop_when_flat,
-            options={
-                "maxiter": iterations,
-                "maxcor": 30,
-                "ftol": 0,
-                "gtol": 0.1 * math.sqrt(tolerance) / scale,
-                "maxls": 12,
-            },
+            bounds=box.tolist(),
+            callback=descent.stop_when_flat,
+            options=options,
         )
-        z, uphill = np.clip(origin + steps * best[0], low, high), -best[2] * scale
+        z, uphill = descent.place(descent.move), descent.slope.copy()
         uphill[np.where(uphill > 0, high - z, z - low) < 1e-9] = 0
-        obstacle = ""
-        if abs(uphill).max() > 0.01 * math.sqrt(len(self.objective.y)) and blocked:
-            obstacle = "singular"
-        elif result.nit >= iterations or abs(uphill).max() > 0.01 * math.sqrt(
-            len(self.objective.y)
-        ):
-            obstacle = "steep"
-        return Summit(first - best[1] * scale, self.ranges.basis @ z, obstacle)
+        steep = abs(uphill @ axes).max() > 0.01 * (1 if guide else math.sqrt(len(self.objective.y)))
+        obstacle = "singular" if steep and descent.blocked else ""
+        if steep or result.nit >= iterations:
+            obstacle = obstacle or "steep"
+        return Summit(descent.value, self.ranges.basis @ z, obstacle)
+
+
+class _Descent:
+    """What the optimiser minimises, at origin + axes @ move. It remembers the best move.
+
+    In a box, the optimiser's first step is the gradient itself, so `scale` makes that short.
+    Measured from the start, the function is also the same in any units.
+    """
+
+    def __init__(
+        self,
+        climber: Climber,
+        origin: Array,
+        axes: Array,
+        first: tuple[float, Array],
+        tolerance: float,
+    ) -> None:
+        self._climber, self._origin, self._axes, self._first = climber, origin, axes, first
+        self.move: Array = np.zeros(len(origin))
+        (self.value, self.slope), self.blocked = first, 0
+        self.scale = max(1.0, float(np.linalg.norm(self.slope @ axes)))
+        self._tolerance, self._history = tolerance, [self.value]
+
+    def place(self, move: Array) -> Array:
+        return np.clip(self._origin + self._axes @ move, *self._climber.ranges.limits)
+
+    def __call__(self, move: Array) -> tuple[float, Array]:
+        z = self.place(move)
+        value, slope = self._climber.slope(z) if move.any() else self._first
+        if value == -math.inf:  # a parabola that sends the line search back
+            self.blocked = 3
+            value = self.value - abs(float(self.slope @ self._axes @ (move - self.move)))
+            slope = -3 * self.slope
+        elif value > self.value:
+            self.move, self.value, self.slope = move.copy(), value, slope
+            self.blocked = max(0, self.blocked - 1)
+        slope = slope * (abs(self._origin + self._axes @ move - z) < 1e-9)  # flat past a limit
+        return (self._first[0] - value) / self.scale, -(slope @ self._axes) / self.scale
+
+    def stop_when_flat(self, move: Array) -> None:
+        self._history.append(self.value)
+        if len(self._history) > 2 and self.value - self._history[-3] < 2 * self._tolerance:
+            raise StopIteration

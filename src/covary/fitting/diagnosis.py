@@ -13,60 +13,46 @@ from covary.inputs import Array
 from covary.kernels import White
 from covary.process.prior import Prior
 
-_STEP = 1e-4
 _OBSTACLES = {
     "steep": "The search has not converged: it stopped on a slope. Try other starts, or bounds.",
     "singular": (
         "The search has not converged: it stopped where the covariance becomes singular to "
-        "rounding. The data are nearly free of noise, and smoother than this kernel can resolve."
+        "rounding. Leave the noise to be fitted, or take a kernel with rougher paths."
     ),
 }
 
 
-def sides(ranges: Ranges, coordinates: Array) -> Array:
-    """-1 for each slot at its lower limit, 1 at its upper, and else 0."""
-    z, (low, high) = ranges.to_z(coordinates), ranges.limits
-    return (z > high - 1e-7) * 1.0 - (z < low + 1e-7)
-
-
 def standard_errors(objective: Objective, coordinates: Array) -> Array:
     """From the curvature at the optimum. NaN on a bound, and infinite where it is flat."""
-    ranges = Ranges(objective)
-    climber, z = Climber(ranges, objective, lambda: None), ranges.to_z(coordinates)
-    inside, slope = np.flatnonzero(sides(ranges, coordinates) == 0), climber.slope(z)[1]
-    errors = np.full(len(z), np.nan)
-    if not len(inside):
-        return errors
-    steps = np.diag(climber.steps(z, slope))[:, inside]
-    values, changes = zip(*(climber.slope(z + _STEP * step) for step in steps.T), strict=True)
-    if -math.inf in values:
-        return errors
-    curvature = (slope - np.array(changes)) @ steps / _STEP
-    strengths, directions = np.linalg.eigh(0.5 * (curvature + curvature.T))
-    loadings, flat = (ranges.basis @ steps @ directions)[inside], strengths < 1e-6
-    errors[inside] = np.sqrt((loadings[:, ~flat] ** 2 / strengths[~flat]).sum(axis=1))
-    unsure = (directions[:, flat] ** 2).sum(axis=1) > 1e-4
-    errors[inside[unsure]] = np.inf
+    ranges, errors = Ranges(objective), np.full(len(coordinates), np.nan)
+    errors[ranges.sides(coordinates) == 0] = np.inf
+    if curvature := Climber(ranges, objective, lambda: None).curvature(coordinates):
+        inside, strengths, axes, mixing = curvature
+        flat, loadings = strengths < 1e-6, (ranges.basis @ axes)[inside]
+        errors[inside] = np.sqrt((loadings[:, ~flat] ** 2 / strengths[~flat]).sum(axis=1))
+        errors[inside[(mixing[:, flat] ** 2).sum(axis=1) > 1e-4]] = np.inf
     return errors * np.where(objective.model.logarithmic, objective.model.values(coordinates), 1)
 
 
 def remarks(ranges: Ranges, summit: Summit, log_likelihood: float) -> list[str]:
     model, said = ranges.model, []
+    if ranges.variogram.is_flat:
+        return ["y never differs from its mean, so it says nothing of the kernel or the noise."]
     in_kernel = sum(slot.places[0].leaf is not None for slot in model.slots)
     if in_kernel and log_likelihood - _of_the_mean_alone(ranges) < max(3, in_kernel):
-        said.append(
+        return [
             "The fit is no better than the mean with independent noise, so it will predict "
             "little but that mean. Check x and y, or try another kernel."
-        )
+        ]
     if summit.obstacle:
         said.append(_OBSTACLES[summit.obstacle])
     values = model.values(summit.coordinates)
     for slot, value, side in zip(
-        model.slots, values, sides(ranges, summit.coordinates), strict=True
+        model.slots, values, ranges.sides(summit.coordinates), strict=True
     ):
         if side:
             end = "upper" if side > 0 else "lower"
-            meaning = _meaning(slot, value, side > 0, model.data.labels.x)
+            meaning = _meaning(slot, value, bool(side > 0), model.data.labels.x)
             said.append(f"{slot.name} ended on its {end} bound, {value:.4g}: {meaning}.")
     return said
 

@@ -90,7 +90,9 @@ class Model:
         if isinstance(self.mean, float):
             search = Search("mean", optional=True)
             slots += filter(None, [slot_for(self.mean, "mean", search, Place(None, "mean"))])
-        self.slots = self._distinguishable(tied(slots))
+        slots = tied(slots)
+        self.slots = self._distinguishable(slots)
+        self._drop_absorbed([slot for slot in slots if slot not in self.slots])
         self.powers = self._powers(self.slots)
         self.logarithmic = np.array([slot.logarithmic for slot in self.slots], dtype=bool)
         self.noise_slot, self.mean_slot = self._slot_of("noise"), self._slot_of("mean")
@@ -175,6 +177,13 @@ class Model:
                     continue
             kept.append(term)
         return kept, noise_like
+
+    def _drop_absorbed(self, held: list[Slot]) -> None:
+        """Terms that the trend has already get no variance, or they would blur its coefficients."""
+        for slot, powers in zip(held, self._powers(held).T, strict=True):
+            for number, field, _ in () if powers.any() else slot.places:
+                leaf, seen = self.leaves[number or 0]
+                self.leaves[number or 0] = with_values(leaf, {field: 0.0}), seen
 
     def _powers(self, slots: list[Slot]) -> Array:
         powers = np.zeros((len(self.terms), len(slots)))

@@ -100,6 +100,10 @@ class Objective:
         total = sum(float(density(values[number])) for number, density in self.priors)
         return -math.inf if math.isnan(total) else total
 
+    def unexplained(self, coordinates: Array) -> Array:
+        """The inverse covariance times `y`. Any pattern in it is one that the model lacks."""
+        return self.prior_at(coordinates).linearise(self.y)[1](Gradient()).solved
+
     def refusal(self, coordinates: Array) -> CovaryError:
         """Why the data have no density here. A conflict among them is raised at once."""
         prior = self.prior_at(coordinates)

@@ -1,6 +1,7 @@
 """Likely periods in a series, at regular or irregular times: O(n log n)."""
 
 import math
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -9,40 +10,58 @@ from covary.inputs import Array
 
 _CELLS_A_CYCLE = 8  # at the highest frequency
 _OVERSAMPLING = 8
+_PEAKS = 60
 _MOST_CELLS = 2**20
 
 
 def likely_periods(t: Array, y: Array, closest: float, count: int) -> Array:
     """Up to `count`, the best first, from twice the `closest` spacing up to the whole span.
 
-    The tallest peaks take turns with those that stand highest above their surroundings, as slow
-    drifts make the tallest all lie at long periods.
+    Slow drifts put all the tallest peaks at long periods, and leak into the rest. So peaks are
+    ranked in four ways, which take turns: by how they stand out, by height without the slowest
+    drift, by height without more of it, and by that with their overtones added.
     """
     span = float(np.ptp(t))
     times = (t - t.min()) / span
-    cubic = np.vander(2 * times - 1, min(4, len(y) // 4 + 1))
-    frequencies, power = _periodogram(times, detrended(y, cubic.T), span / closest / 2)
-    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-    if not len(peaks):
+
+    def spectrum(degree: int) -> tuple[Array, Array]:
+        drift = np.polynomial.chebyshev.chebvander(2 * times - 1, min(degree, len(y) // 6))
+        return _periodogram(times, detrended(y, drift.T), span / closest / 2)
+
+    (frequencies, power), (_, sharp) = spectrum(3), spectrum(14)
+    if not sharp.any():
         return np.empty(0)
-    octaves = np.log2(frequencies)
-    bands = np.array_split(np.arange(len(power)), _band_edges(len(power)))
-    background = np.interp(
-        octaves[peaks],
-        [octaves[band].mean() for band in bands],
-        [np.log(np.median(power[band]) + 1e-30 * power.max()) for band in bands],
-    )
-    height = np.log(power[peaks])
-    rankings = [peaks[np.argsort(-key)[: 50 * count]] for key in (height - background, height)]
-    chosen: list[int] = []
-    for peak in np.column_stack(rankings).ravel().tolist():
-        if all(abs(octaves[peak] - octaves[other]) > 0.03 for other in chosen):
-            chosen.append(peak)
-        if len(chosen) == count:
-            break
-    before, top, after = (power[np.array(chosen) + shift] for shift in (-1, 0, 1))
+    tones = [np.interp(k * frequencies, frequencies, sharp, right=0) for k in range(1, 5)]
+    chord = np.sqrt(tones).sum(axis=0) ** 2
+    rankings = [
+        _peaks(frequencies, power, 1 / _background(frequencies, power)),
+        _peaks(frequencies, sharp),
+        _peaks(frequencies, chord),
+        _peaks(frequencies, power),
+    ]
+    chosen: list[float] = []
+    for frequency in filter(None, chain.from_iterable(zip_longest(*rankings))):
+        if all(abs(frequency - other) > max(0.3, 0.01 * other) for other in chosen[:count]):
+            chosen.append(frequency)
+    return span / np.array(chosen[:count])
+
+
+def _peaks(frequencies: Array, power: Array, weights: Array | float = 1.0) -> list[float]:
+    """The frequencies of the tallest, each from a parabola through its top."""
+    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+    peaks = peaks[np.argsort(-(power * weights)[peaks])[:_PEAKS]]
+    before, top, after = power[peaks - 1], power[peaks], power[peaks + 1]
     vertex = 0.5 * (before - after) / (before - 2 * top + after)
-    return span / (frequencies[chosen] + vertex * (frequencies[1] - frequencies[0]))
+    return (frequencies[peaks] + vertex * (frequencies[1] - frequencies[0])).tolist()
+
+
+def _background(frequencies: Array, power: Array) -> Array:
+    """The median power in octaves, none so narrow that one peak would fill it."""
+    edges = [edge for k in range(30) if (edge := 8 * _OVERSAMPLING * 2**k) < 0.75 * len(power)]
+    octaves = np.log2(frequencies)
+    centres = [band.mean() for band in np.split(octaves, edges)]
+    levels = [np.log(np.median(band) + 1e-30 * power.max()) for band in np.split(power, edges)]
+    return np.exp(np.interp(octaves, centres, levels))
 
 
 def _periodogram(times: Array, y: Array, highest: float) -> tuple[Array, Array]:
@@ -57,8 +76,3 @@ def _periodogram(times: Array, y: Array, highest: float) -> tuple[Array, Array]:
     power = abs(np.fft.rfft(grid, padding * cells)) ** 2
     wanted = slice(padding, int(min(max(highest, 2) * 1.0001, cells / 3) * padding) + 2)
     return np.arange(len(power))[wanted] / padding, power[wanted]
-
-
-def _band_edges(size: int) -> list[int]:
-    """Octaves, but none so narrow that one peak would fill it."""
-    return [edge for k in range(30) if (edge := 8 * _OVERSAMPLING * 2**k) < 0.75 * size]

@@ -13,7 +13,7 @@ from covary.inputs import Array
 
 _LONGEST = 1e4  # times the span of the data
 _AMPLITUDES = (1e-12, 1e8)  # times the variance of the data
-_PERIODS = 6
+_PERIODS = 12
 
 
 class Ranges:
@@ -33,7 +33,6 @@ class Ranges:
     def __init__(self, objective: Objective) -> None:
         self.objective, self.model = objective, objective.model
         self.variogram, slots = Variogram(objective), objective.model.slots
-        self._periods: dict[int, Array] = {}
         self.amplitudes = np.flatnonzero([slot.power for slot in slots])
         ranges = np.array([self._range(slot) for slot in slots]).reshape(-1, 4).T
         self.usual, limits = ranges[:2], ranges[2:]
@@ -69,21 +68,23 @@ class Ranges:
         )
 
     def to_z(self, u: Array) -> Array:
-        return np.linalg.solve(self.basis, u)
+        return self._inverse @ u
 
     def within(self, u: Array) -> Array:
         return self.basis @ np.clip(self.to_z(u), *self.limits)
 
-    def periods(self, slot: Slot) -> Array:
-        """Coordinates for a period, the likeliest first. None may be left, after its bounds."""
+    def sides(self, u: Array) -> Array:
+        """-1 for each slot at its lower limit, 1 at its upper, and else 0."""
+        z, (low, high) = self.to_z(u), self.limits
+        return (z > high - 1e-7) * 1.0 - (z < low + 1e-7)
+
+    def periods(self, slot: Slot, rows: Array, y: Array) -> Array:
+        """Coordinates for a period in `y`, the likeliest first. Its bounds may leave none."""
         column = max(slot.columns, key=lambda column: self._spans[column])
-        if column not in self._periods:
-            t, closest = self._rows[:, column], self._closest[column]
-            peaks = likely_periods(t, self.objective.y, closest, 4 * _PERIODS)
-            self._periods[column] = np.log(peaks)
-        peaks, (low, high) = self._periods[column], slot.bounds
-        # The strongest tone may be an overtone.
-        peaks = np.concatenate([peaks[:2], peaks[:1] + math.log(2), peaks[2:]])
+        if not np.ptp(rows[:, column]):
+            return np.empty(0)
+        peaks = np.log(likely_periods(rows[:, column], y, self._closest[column], 4 * _PERIODS))
+        low, high = slot.bounds
         return peaks[(low <= peaks) & (peaks <= high)][:_PERIODS]
 
     def _range(self, slot: Slot) -> tuple[float, ...]:
@@ -137,6 +138,12 @@ class Ranges:
         if model.noise_slot is not None:
             move[model.noise_slot] = math.log(self.variogram.variance)
         return move
+
+    @cached_property
+    def _inverse(self) -> Array:
+        # The basis is a scaling and a shear, and this inverse is exact in any units.
+        shear = self.basis / self.basis.diagonal() - np.eye(len(self.basis))
+        return (np.eye(len(shear)) - shear) / self.basis.diagonal()[:, None]
 
     @cached_property
     def _rows(self) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from covary.errors import InputError
-from covary.fitting.climb import Climber, Summit
+from covary.fitting.climb import Climber, Curvature, Summit
 from covary.fitting.objective import Objective
 from covary.fitting.progress import Progress
 from covary.fitting.ranges import Ranges
@@ -32,7 +32,7 @@ class Search:
         except InputError:  # those rows miss a rare covariate
             self.trial = objective
         self.starts = Starts(self.ranges, self.trial)
-        self._candidates = 8 * len(self.starts.keys) + 16 * len(self.starts.periods) or 1
+        self._candidates = 8 * len(self.starts.keys) + 24 * len(self.starts.periods) or 1
 
     @cached_property
     def first(self) -> list[Point]:
@@ -66,8 +66,16 @@ class Search:
         progress.reach(0.5)
         if count > 1:
             best = self._revive(climber, best, _OVERRULE if given else _NO_BETTER)
+            best = self._try_overtones(climber, best)
         progress.reach(0.7)
-        return self._polish(best.coordinates, Climber(self.ranges, self.objective, progress.tick))
+        guide = None if self.trial is self.objective else climber.curvature(best.coordinates)
+        if guide:
+            guide = guide._replace(
+                strengths=guide.strengths * len(self.objective.y) / len(self.trial.y)
+            )
+        return self._polish(
+            best.coordinates, Climber(self.ranges, self.objective, progress.tick), guide
+        )
 
     def _revive(self, climber: Climber, best: Summit, margin: float) -> Summit:
         """Start each term of a sum afresh, beside the others as they are."""
@@ -77,15 +85,37 @@ class Search:
             free[self.starts.periods] &= np.isnan(self.ranges.given[self.starts.periods])
             if not free[self.starts.shapes].any():
                 continue
-            point = self.starts.around(best.coordinates, free, 12)[0]
+            point = self.starts.renewed(best.coordinates, free)[0]
             summit = climber.climb(point.coordinates, _ROUGH, 100)
             if summit.value > best.value + margin:
                 best = summit
         return best
 
-    def _polish(self, start: Array, climber: Climber) -> Summit:
-        tolerance = 1e-8 + 1e-12 * len(self.objective.y)
-        summit = climber.climb(start, tolerance, 500)
+    def _try_overtones(self, climber: Climber, best: Summit) -> Summit:
+        """A repeating shape may have been caught by one of its overtones, or by two repeats."""
+        model = self.ranges.model
+        for number in self.starts.periods:
+            slot = model.slots[number]
+            leaf = slot.places[0].leaf
+            shape = np.array(
+                [s.search.kind == "shape" and s.places[0].leaf == leaf for s in model.slots]
+            )
+            if slot.start is not None or not slot.search.overtones:
+                continue
+            free = shape | np.isin(range(len(shape)), self.ranges.amplitudes)
+            moves = np.outer(np.log([2, 3, 4, 1 / 2]), np.eye(len(free))[number])
+            points = [self.starts.around(best.coordinates + move, free, 4)[0] for move in moves]
+            for point in sorted(points, key=lambda point: -point.value)[:2]:
+                summit = climber.climb(point.coordinates, _ROUGH, 30)
+                if summit.value > best.value + _NO_BETTER:
+                    best = summit
+        return best
+
+    def _polish(self, start: Array, climber: Climber, guide: Curvature | None) -> Summit:
+        tolerance = (1e-10 if self.trial is self.objective else 1e-8) + 1e-12 * len(
+            self.objective.y
+        )
+        summit = climber.climb(start, tolerance, 500, guide)
         if summit.value == -math.inf:
             start = self._possible_start(self.objective, start).coordinates
             summit = climber.climb(start, tolerance, 500)

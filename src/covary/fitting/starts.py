@@ -17,6 +17,16 @@ class Point(NamedTuple):
     coordinates: Array
 
 
+Peaks = dict[int, Array]
+"""Likely coordinates for each slot that is an unknown period."""
+
+
+def _best_first(points: list[Point]) -> list[Point]:
+    # Rounding keeps the order of equals the same in any units.
+    best = max(-1e300, *(point.value for point in points))
+    return sorted(points, key=lambda point: round(min(best - point.value, 1e300), 5))
+
+
 class Starts:
     """`objective` may be for fewer rows than the ranges are."""
 
@@ -37,13 +47,23 @@ class Starts:
         if held[self.shapes].all():
             count = 1
         base = np.where(held, self.ranges.given, self.ranges.usual.mean(axis=0))
-        return self.around(base, ~held, count)
+        return self.around(base, ~held, count, self._peaks)
 
-    def around(self, base: Array, free: Mask, count: int) -> list[Point]:
+    def renewed(self, base: Array, free: Mask) -> list[Point]:
+        """With some slots afresh. Their periods come from the data, or from what `base` misses."""
+        if not free[self.periods].any():
+            return self.around(base, free, 12)
+        missed = self._peaks_in(self.objective.template.rows, self.objective.unexplained(base))
+        points = self.around(base, free, 16, self._peaks) + self.around(base, free, 12, missed)
+        return _best_first(points)
+
+    def around(
+        self, base: Array, free: Mask, count: int, peaks: Peaks | None = None
+    ) -> list[Point]:
         """Candidates that differ from `base` in the `free` slots alone, the best first."""
         ranges, points = self.ranges, []
         amplitudes = np.array([n for n in ranges.amplitudes if free[n]], dtype=np.intp)
-        for candidate in self._shapes(count):
+        for candidate in self._shapes(count, peaks or {}):
             coordinates = ranges.within(np.where(free, candidate, base))
             with np.errstate(all="ignore"):
                 suited = ranges.variogram.with_amplitudes(coordinates, amplitudes)
@@ -51,11 +71,17 @@ class Starts:
             points.append(
                 self._scored(coordinates, rescale=len(amplitudes) == len(ranges.amplitudes))
             )
-        # Rounding keeps the order of equals the same in any units.
-        best = max(point.value for point in points)
-        return sorted(points, key=lambda point: round(min(best - point.value, 1e300), 5))
+        return _best_first(points)
 
-    def _shapes(self, count: int) -> Array:
+    @cached_property
+    def _peaks(self) -> Peaks:
+        return self._peaks_in(self.ranges.objective.template.rows, self.ranges.objective.y)
+
+    def _peaks_in(self, rows: Array, y: Array) -> Peaks:
+        unknown = [number for number in self.periods if self.slots[number].start is None]
+        return {number: self.ranges.periods(self.slots[number], rows, y) for number in unknown}
+
+    def _shapes(self, count: int, likely: Peaks) -> Array:
         """A Latin hypercube over the usual ranges. The columns of one parameter move together."""
         ranges, rng = self.ranges, self._rng
         strata = {key: (rng.permutation(count) + 0.5) / count for key in self.keys}
@@ -65,10 +91,10 @@ class Starts:
             if self.slots[number].index is not None:
                 fractions[1::2, number] += rng.uniform(-0.3, 0.3, count // 2)
         candidates = ranges.usual[0] + fractions * (ranges.usual[1] - ranges.usual[0])
-        for turn, number in enumerate(self.periods):
-            if np.isnan(ranges.given[number]) and len(peaks := ranges.periods(self.slots[number])):
+        for turn, (number, peaks) in enumerate(likely.items()):
+            if len(peaks):
                 # The likeliest peaks come up most, and several periods take different ones.
-                rank = rng.geometric(0.4, count) - 1 + turn
+                rank = rng.geometric(0.3, count) - 1 + turn
                 rank[: len(peaks)] = np.arange(len(peaks))[:count] + turn
                 chosen = (np.arange(count) % 8 < 7) | (np.arange(count) < len(peaks))
                 candidates[chosen, number] = peaks[rank % len(peaks)][chosen]

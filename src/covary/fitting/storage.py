@@ -33,8 +33,10 @@ def write(
     points = request.data.points
     model = {
         "fitted": process_to_json(found.gp, found.noise),
-        "params": {key: numbers_to_json(value) for key, value in found.params.items()},
-        "stderr": {key: numbers_to_json(value) for key, value in stderr.items()},
+        "params": [
+            {"name": key, "value": numbers_to_json(value), "stderr": numbers_to_json(stderr[key])}
+            for key, value in found.params.items()
+        ],
         "logpdf": found.logpdf,
         "log_likelihood": found.log_likelihood,
         "warnings": list(found.warnings),
@@ -94,11 +96,9 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     def table(key: str) -> Array:
         return np.ascontiguousarray(array_from_json(model[key]).T)
 
-    def by_key(key: str) -> dict[str, Any]:
-        return {
-            k: array_from_json(v) if isinstance(v, list) else array_from_json(v).item()
-            for k, v in model[key].items()
-        }
+    def by_key(entry: str) -> dict[str, Any]:
+        arrays = {each["name"]: array_from_json(each[entry]) for each in model["params"]}
+        return {key: array if array.ndim else array.item() for key, array in arrays.items()}
 
     own = model["columns"]
     origin = None if own["origin"] is None else array_from_json(own["origin"])
@@ -116,13 +116,13 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     )
     scores = model["logpdf"], model["log_likelihood"]
     found = Estimate(
-        gp, noise, by_key("params"), *scores, tuple(model["warnings"]), by_key("stderr")
+        gp, noise, by_key("value"), *scores, tuple(model["warnings"]), by_key("stderr")
     )
     return Request(given, data, given_noise, model["method"], model["starts"]), found
 
 
 def _text(value: Any) -> str:
-    return json.dumps(value, allow_nan=False)
+    return json.dumps(value, allow_nan=False, sort_keys=True)
 
 
 def _digest(texts: dict[str, str]) -> str:

@@ -29,7 +29,8 @@ class Variogram:
         model, data = objective.model, objective.data
         y = objective.y if model.mean_slot is None else objective.y - objective.y.mean()
         self.variance = float(y @ y) / len(y)
-        if self.variance <= (1e-14 * abs(data.y).max()) ** 2:  # constant, so any scale will do
+        self.is_flat = self.variance <= (1e-15 * abs(data.y).max()) ** 2
+        if self.is_flat:  # any scale will do
             self.variance = (1e-6 * float(abs(data.y).max())) ** 2 or 1.0
         left, right, are_neighbours = _pairs(objective)
         squares = 0.5 * (y[left] - y[right]) ** 2

@@ -31,28 +31,38 @@ class Periodic(Scaled):
     The sum runs over the columns. The same formula on the Euclidean distance is not a covariance.
     """
 
-    period: PerColumn = parameter(per_column, PERIOD, default=1.0)
-    lengthscale: PerColumn = parameter(per_column, Search("shape", limits=(0.01, 1e3)), default=1.0)
+    period: PerColumn = parameter(per_column, Search("period", overtones=True), default=1.0)
+    lengthscale: PerColumn = parameter(
+        per_column, Search("shape", usual=(0.4, 2.0), limits=(0.01, 1e3)), default=1.0
+    )
 
     stationary = True
     why_valid = "it is an RBF kernel on points wrapped round a circle, one circle a column"
 
     def formula(self, s: Array, t: Array) -> Array:
-        total = sum((np.sin(angle) / scale) ** 2 for _, angle, scale in self._columns(s, t))
+        total = sum(_squared_sine(tangent) / c**2 for _, tangent, c in self._columns(s, t))
         return self.variance * np.exp(-2 * total)
 
     def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
-        columns = self._columns(s, t)
-        if name == "lengthscale":
-            return (4 / scale**2 * np.sin(angle) ** 2 * value for _, angle, scale in columns)
-        if name == "period":
-            return (math.tau / c**2 * turns * np.sin(2 * a) * value for turns, a, c in columns)
-        return super().slopes(name, s, t, value)
+        if name == "variance":
+            yield value
+            return
+        for turns, tangent, scale in self._columns(s, t):
+            if name == "lengthscale":
+                yield 4 / scale**2 * _squared_sine(tangent) * value
+            else:
+                yield 2 * math.tau / scale**2 * turns * tangent / (1 + tangent * tangent) * value
 
     def _columns(self, s: Array, t: Array) -> Iterator[tuple[Array, Array, float]]:
+        """NumPy finds tangents several times sooner than sines."""
         scales = np.broadcast_to(self.lengthscale, s.shape[-1])
         for turns, scale in zip(differences(s, t, self.period), scales, strict=True):
-            yield turns, math.pi * _part_turn(turns), scale
+            yield turns, np.tan(math.pi * _part_turn(turns)), scale
+
+
+def _squared_sine(tangent: Array) -> Array:
+    square = tangent * tangent
+    return square / (1 + square)
 
 
 @parametrised

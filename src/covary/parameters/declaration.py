@@ -24,12 +24,15 @@ class Search(NamedTuple):
         For those two: where starts lie, and how far the search may go.
     optional
         Whether it is held unless it is given as a `Param`.
+    overtones
+        Whether a period's kernel also has its halves, thirds and so on.
     """
 
     kind: Literal["variance", "volatility", "length", "rate", "period", "shape", "fraction", "mean"]
     usual: tuple[float, float] = (0.5, 2.0)
     limits: tuple[float, float] = (1e-3, 1e4)
     optional: bool = False
+    overtones: bool = False
 
 
 VARIANCE, VOLATILITY = Search("variance"), Search("volatility")

@@ -30,12 +30,12 @@ class Tracked(Checked):
         return Tracked.of(value, powers)
 
     def __mul__(self, other: float) -> float:
-        return self._with(super().__mul__(other), 1, other, 1)
+        return self._with(float.__mul__(self, other), 1, other, 1)
 
     __rmul__ = __mul__
 
     def __truediv__(self, other: float) -> float:
-        return self._with(super().__truediv__(other), 1, other, -1)
+        return self._with(float.__truediv__(self, other), 1, other, -1)
 
     def __rtruediv__(self, other: float) -> float:
         return self._with(super().__rtruediv__(other), -1, other, 1)

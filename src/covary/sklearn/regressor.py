@@ -148,7 +148,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         if noise is None and (as_written or self.alpha is not None):
             noise = cv.Fixed(0.0)
         if self.optimizer is None:
-            kernel = cv.GP(kernel).kernel.rebuilt(_held)
+            kernel = cv.GP(kernel).kernel.rebuilt(held)
             noise = cv.Fixed(getattr(noise, "value", noise))
         if self.mean is None:
             return (cv.GP(kernel, 0.0) if as_written else cv.GP(kernel)), noise
@@ -165,7 +165,9 @@ def _by_target(results: list[Array], scale: Array, shift: Array | float = 0.0) -
     return stacked[..., 0] if len(results) == 1 else stacked
 
 
-def _held(leaf: Leaf) -> Leaf:
+def held(leaf: Leaf) -> Leaf:
+    """With every parameter `Fixed`."""
+
     def fixed(value: Any) -> Any:
         numbers = [float(number) for number in numbers_in(value)]
         return cv.Fixed(numbers if isinstance(value, tuple) else numbers[0])

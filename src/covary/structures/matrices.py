@@ -57,8 +57,12 @@ def upper_triangle(block: Block, size: int) -> Array:
             out[rows, columns] = block(rows, columns)
         out[rows, rows] = np.triu(out[rows, rows])
 
-    for_each(work, slices(size, _TILE // _WIDEST))
+    for_each(work, _bands(size))
     return out
+
+
+def _bands(size: int) -> list[slice]:
+    return slices(size, size if 2 * size * size <= _TILE else _TILE // _WIDEST)
 
 
 def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient: Gradient) -> None:
@@ -66,7 +70,7 @@ def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient:
 
     The weights are symmetric. Only their upper triangle need be right, and it is overwritten.
     """
-    bands = slices(len(points), _TILE // _WIDEST)
+    bands = _bands(len(points))
     parts = [Gradient() for _ in bands]  # summed in order, so that threads change no bit
     halved = np.triu(np.ones((bands[0].stop,) * 2)) - 0.5 * np.eye(bands[0].stop)
 

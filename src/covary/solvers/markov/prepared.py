@@ -113,9 +113,9 @@ class Prepared:
         return logpdf, np.dot([gradient.get(row, 0.0) for row in range(len(numbers))], self._powers)
 
     def _forward(self, logarithms: Array) -> tuple[float, float, list[float], Any] | None:
-        exponents = self._powers.dot(logarithms).tolist()
-        if not sum(map(abs, exponents)) < 300:
+        if not sum(map(abs, logarithms.tolist())) < 150:  # so that no product overflows
             return None
+        exponents = self._powers.dot(logarithms).tolist()
         numbers = [*map(float.__mul__, self._factors, map(math.exp, exponents))]
         if self._least_error + numbers[0] < sum(map(float.__mul__, self._peaks, numbers[1:])):
             return None

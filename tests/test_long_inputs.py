@@ -42,7 +42,7 @@ def test_several_runs_and_chunks(method, exact_from):
 @pytest.mark.parametrize("noise", [0.1, 0.0])
 def test_unrolled_loops_give_the_same_bits(monkeypatch, noise):
     def results(threshold):
-        monkeypatch.setattr(layouts, "_WORTH_UNROLLING", threshold)
+        monkeypatch.setattr(layouts, "WORTH_UNROLLING", threshold)
         marginal = cv.GP(cv.Matern() + cv.Wiener())(np.linspace(1, 90, 300), noise=noise)
         paths = marginal.sample(3, rng=0)
         posterior = marginal.condition(paths[0])([0.5, 7.7, 95])

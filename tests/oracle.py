@@ -85,7 +85,7 @@ def spherical(k, s, t):
 
 FORMULAS = {
     "Constant": lambda k, s, t: mp.mpf(1),
-    "Linear": lambda k, s, t: mp.fdot(s, t),
+    "Linear": lambda k, s, t: mp.fdot([a - k.start for a in s], [b - k.start for b in t]),
     "White": lambda k, s, t: mp.mpf(s == t),
     "RBF": lambda k, s, t: mp.exp(-(radius(s, t, k.lengthscale) ** 2) / 2),
     "Matern": lambda k, s, t: matern(k.nu, radius(s, t, k.lengthscale)),

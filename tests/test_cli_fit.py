@@ -70,6 +70,8 @@ def test_error_bars_a_covariate_and_a_logarithm():
         ("MS", "--horizon 3mo", "2024-01-01 2024-02-01 2024-03-01"),
         ("ME", "--horizon 90", "2024-01-31 2024-02-29 2024-03-31"),
         ("MS", "--horizon 2y --step 1y", "2024-12-01 2025-12-01"),
+        ("B", "--horizon 6", "2020-03-09 2020-03-10 2020-03-11 2020-03-12"),
+        ("MS", "--grid 2021-01:2021-03:3", "2021-01-01 2021-02-01 2021-03-01"),
         ("7D", "--horizon 2w", "2020-12-02 2020-12-09"),
         ("h", "--horizon 2h", "2020-01-03T00:00:00 2020-01-03T01:00:00"),
         ("D", "--grid 2020-02-27:2020-03-02:3", "2020-02-27 2020-02-29 2020-03-02"),
@@ -90,6 +92,39 @@ def test_dates_in_and_dates_out(dates, where, expected):
     assert_allclose(found["mean"], fit.predict(pd.to_datetime(found["day"])).mean, rtol=1e-9)
 
 
+def test_times_with_a_zone_come_out_in_utc():
+    times = pd.date_range("2024-04-01", periods=48, freq="h", tz="Europe/Berlin")
+    pd.DataFrame({"y": Y, "time": times}).to_csv("zoned.csv", index=False)
+    covary("fit zoned.csv --kernel 'RBF()' -o m.json")
+    for where in ("--horizon 1h", "--grid 2024-04-03T00:00+02:00:2024-04-02T22:00Z:1"):
+        assert table(covary(f"predict m.json {where}"))["time"].tolist() == ["2024-04-02T22:00:00Z"]
+    Path("naive.csv").write_text("time\n2024-04-03 00:00\n")
+    assert "have none" in covary("predict m.json --at naive.csv", 2).stderr
+
+
+def test_a_table_with_spaces_and_no_header_and_what_is_predicted_from_it():
+    np.savetxt("curve.dat", np.c_[Y, T, T / 1000])
+    assert (
+        "column_1 against column_2"
+        in covary("fit curve.dat --x 2 --y 1 --kernel 'RBF()' -o m.json").stdout
+    )
+    covary("predict m.json --horizon 2 -o p.csv")
+    assert covary("predict m.json --at p.csv").stdout == Path("p.csv").read_text()
+    assert "Say which" in covary("predict m.json --at data.csv", 2).stderr
+    found = table(covary("predict m.json --at data.csv --x t --yerr u"))
+    assert_allclose(found["std"], cv.load("m.json").predict(T, yerr=T * 7 % 11).std)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_walk_is_given_no_cycles(seed):
+    np.savetxt(
+        "walk.csv",
+        np.c_[range(500), np.random.default_rng(seed).normal(size=500).cumsum()],
+        delimiter=",",
+    )
+    assert "Took Wiener()" in covary("fit walk.csv").stdout
+
+
 def test_a_grid_of_two_columns_and_all_the_pictures():
     covary("fit data.csv --x t,u --y y --kernel 'RBF()' -o m.json --plot a.png --residuals b.png")
     covary("predict m.json --grid 0:40:3 --grid 0:10:2 -o p.csv --plot c.png")
@@ -102,7 +137,9 @@ def test_a_grid_of_two_columns_and_all_the_pictures():
     )
     assert "3 folds: RMSE" in printed.stdout
     covary("sample m.json --paths 3 -o e.png")
-    assert all(imread(f"{name}.png").std() > 0.05 for name in "abcde")
+    covary("fit data.csv --x t --y y --covariate u --kernel 'RBF()' -o m.json --plot f.png")
+    covary("predict m.json --at data.csv --draws 2 --plot g.png")
+    assert all(imread(f"{name}.png").std() > 0.05 for name in "abcdefg")
 
 
 def test_marks_in_expressions():

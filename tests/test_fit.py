@@ -164,6 +164,56 @@ def test_trials_on_fewer_rows_end_at_the_optimum_of_all(kernel, rows):
     assert_allclose(list(fit.params.values()), [1, 2, 0.1], rtol=0.3)
 
 
+def test_clusters_or_a_far_row_do_not_hide_a_short_scale():
+    rng = np.random.default_rng(0)
+    clusters = (rng.uniform(0, 1000, (6, 1, 2)) + rng.random((6, 25, 2))).reshape(-1, 2)
+    for x in (clusters, np.vstack([rng.random((149, 2)), [-999, 0]])):
+        y = np.sin(5 * x[:, 0]) + np.cos(5 * x[:, 1]) + 0.1 * rng.normal(size=150)
+        told = cv.fit(cv.Matern(nu=2.5, lengthscale=[1, 1]), x, y, starts=1)
+        assert cv.fit(cv.Matern(nu=2.5), x, y).logpdf == pytest.approx(told.logpdf, abs=1e-3)
+
+
+def test_an_event_that_the_trial_rows_miss():
+    t, y = np.arange(800.0), 0.01 * np.random.default_rng(0).normal(size=800)
+    y[300:303] += 1, 2, 1
+    told = cv.GP(cv.RBF(lengthscale=1, variance=0.01), cv.Trend())(t, noise=1e-4).logpdf(y)
+    assert cv.fit(cv.RBF(), t, y).logpdf > told
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options"),
+    [(cv.White(), {"noise": 50}), (cv.White(0), {}), (cv.White(Fixed(1e-9)), {})],
+)
+def test_white_and_noise_share_one_freedom(kernel, options):
+    plain = cv.fit(cv.Matern(), T, Y).logpdf
+    assert cv.fit(cv.Matern() + kernel, T, Y, **options).logpdf == pytest.approx(plain, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::covary.FitWarning")
+@pytest.mark.parametrize(
+    "kernel",
+    [cv.Linear(), cv.FractionalBrownian(), cv.IntegratedWiener(), cv.Oscillator()],
+    ids=repr,
+)
+def test_nanosecond_stamps(kernel):
+    steps = np.arange(120)
+    plain, stamped = cv.fit(kernel, steps, Y), cv.fit(kernel, 1_577_836_800 * 10**9 + steps, Y)
+    assert stamped.logpdf == pytest.approx(plain.logpdf, abs=1e-5)
+    assert stamped.stderr == pytest.approx(plain.stderr, rel=1e-2, nan_ok=True)
+
+
+def test_a_tiny_noise_and_a_huge_error_bar():
+    scatter = 1e-5 * np.random.default_rng(0).normal(size=120)
+    assert cv.fit(cv.Linear(), T, T + scatter).noise == pytest.approx(1e-10, rel=0.3)
+    fit = cv.fit(cv.RBF(), [*T, 60], [*Y, 1e6], yerr=[0.1] * 120 + [1e7])
+    assert fit.params == pytest.approx(cv.fit(cv.RBF(), T, Y, yerr=0.1).params, rel=1e-3)
+
+
+def test_a_priors_range_bounds_its_parameter():
+    with pytest.warns(cv.FitWarning, match="lower bound, 20"):
+        cv.fit(cv.Matern(lengthscale=Param(prior=stats.uniform(20, 10))), T, Y)
+
+
 def test_a_prior_gives_the_posterior_mode():
     variance = Param(prior=stats.invgamma(50, scale=20))
     fit = cv.fit(cv.Wiener(variance), T, Y, noise=0)
@@ -179,6 +229,11 @@ def test_error_bars_and_missing_rows():
     latent = fit.posterior([60]).var
     assert fit.predict([60], yerr=2).var == pytest.approx(latent + fit.noise + 4)
     assert fit.predict([60]).var == pytest.approx(latent + fit.noise + np.nanmean(yerr**2))
+
+
+def test_a_noise_for_each_row_stays_in_predictions():
+    fit = cv.fit(cv.Matern(), T, Y, noise=np.full(120, 0.1))
+    assert fit.predict([60], yerr=2).var == pytest.approx(fit.posterior([60]).var + 4.1)
 
 
 def test_dates_before_1970_and_names_from_pandas():
@@ -219,7 +274,7 @@ def test_ranking():
     ranking = cv.compare([cv.Wiener(), cv.Matern(), cv.RBF()], T, Y)
     assert ranking.names[0] == "Matern()"
     assert ranking.best.params == cv.fit(cv.Matern(), T, Y).params
-    assert [fit.aic for fit in ranking] == sorted(fit.aic for fit in ranking)
+    assert [fit.bic for fit in ranking] == sorted(fit.bic for fit in ranking)
     assert len(str(ranking).splitlines()) == 4
 
 

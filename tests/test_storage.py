@@ -56,6 +56,7 @@ FRAME = pd.DataFrame(
         (cv.RBF(lengthscale=[Fixed(2), Param(name="l", bounds=(None, 9))]), FRAME, {"noise": 0.1}),
         (cv.RBF(lengthscale=Param([2, 3], name="l")), np.c_[T, T % 3], {"noise": Param(0.1)}),
         (cv.RBF(), np.c_[T, 0 * T], {}),
+        (cv.IntegratedWiener(), STAMPS, {}),
     ],
 )
 def test_all_that_a_fit_can_be_given(gp, x, options, tmp_path):
@@ -106,6 +107,11 @@ def test_code_is_not_saved_and_the_old_file_stays(gp, tmp_path):
     with pytest.raises(cv.InputError, match="holds no code"):
         cv.fit(gp, T, Y).save(tmp_path / "model.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_numbered_columns_are_still_matched_by_name(tmp_path):
+    frame = pd.DataFrame(np.c_[T, np.cos(T)])
+    assert_round_trip(cv.fit(cv.RBF(), frame, Y), frame.iloc[:3, ::-1], tmp_path / "model.json")
 
 
 def test_a_model_is_not_fitted_again_without_its_priors(tmp_path):

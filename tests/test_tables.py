@@ -94,7 +94,7 @@ def test_layouts(read, content):
 )
 def test_without_a_header_the_first_row_is_data(read, content, last):
     table = read(content)
-    assert table.names == ("1", "2")[: len(table.names)]
+    assert table.names == ("column_1", "column_2")[: len(table.names)]
     assert_array_equal(table.column(table.names[-1]), last)
 
 
@@ -123,7 +123,7 @@ def test_one_column(read):
         ("t,400,500\n1,2,3\n4,5,6\n", "may be a header or data"),
         ("x,y\n1,2\n3,4\nTotal,6\n", "row of totals"),
         ("t\n0,5\n2,5\n", "--decimal"),
-        ("x y\n1 200\n3 400\n", "only spaces"),
+        ("x y\n1 200\n3 400\n", "spaces between columns, or thousands"),
         ("x,y\noops,oops\n1,2\n3,4\n", "data row 1: 'oops'.*--missing=oops"),
         ("x,y\n1,oops\nand,more\n1,2\n3,4\n", "data row 1: 'oops'"),
     ],

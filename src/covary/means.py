@@ -194,7 +194,7 @@ class Regressors:
             row /= reach[factors].prod()
         powers = [Counter(factors).items() for factors in self._products]
         terms = [" ".join(labels[j] + f"^{p}" * (p > 1) for j, p in each) for each in powers]
-        return [term or "constant" for term in terms], convert
+        return [term or "constant" + "_term" * ("constant" in terms) for term in terms], convert
 
     def _variables(self, rows: Array) -> Array:
         chosen = rows[:, self._polynomial + self._linear].T

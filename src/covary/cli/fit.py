@@ -77,10 +77,14 @@ def fit(
         points, values, errors = _read(table, labels)
         if horizon:
             places.read_duration(horizon, "--horizon", dated=points[labels.x[0]].dtype.kind == "M")
-        if plot and len(labels.x) > 1 + (not horizon):
+        if horizon:
+            places.require_series(labels.x, inputs, "--horizon")
+        if plot and inputs > 1 and len(labels.x) > 2:
+            cause = f"takes one or two input columns, and there are {inputs}"
+            if inputs == 2:
+                cause = "cannot draw a map without the covariates all over it"
             raise cv.InputError(
-                f"--plot takes one input column{' with --horizon' if horizon else ' or two'}, and "
-                f"there are {len(labels.x)}. Use --residuals, or covary predict --at with --plot."
+                f"--plot {cause}. Use --residuals, or covary predict --at with --plot."
             )
         ranking = cv.compare(
             _kernels(kernel, inputs, len(labels.x), len(values)),
@@ -95,7 +99,7 @@ def fit(
         model = ranking.best
         model.labels = labels
         if len(ranking) > 1:
-            typer.echo(f"{ranking}\n\nTook {ranking.names[0]}, which has the lowest AIC.\n")
+            typer.echo(f"{ranking}\n\nTook {ranking.names[0]}, which has the lowest BIC.\n")
         typer.echo(model)
         if folds or blocked:
             scores = model.cross_validate(folds or 10, blocked=blocked)
@@ -125,6 +129,7 @@ def _choose_columns(
     y, yerr = y and table.resolve(y, "--y"), yerr and table.resolve(yerr, "--yerr")
     unused = [name for name in table.names if name not in (*inputs, *others, y, yerr)]
     if len(unused) == (not inputs) + (not y):
+        unused.sort(key=lambda name: table.column(name).dtype.kind != "M")  # dates are inputs
         inputs, y = inputs or unused[:1], y or unused[-1]
     if not inputs or not y:
         needed = " and ".join(
@@ -136,7 +141,9 @@ def _choose_columns(
     used = [*inputs, *others, y, *filter(None, [yerr])]
     if twice := [name for name in used if used.count(name) > 1]:
         raise cv.InputError(f"The column {twice[0]} is named twice. Each can have one role.")
-    return len(inputs), Labels((*inputs, *others), y, yerr or None, log)
+    return len(inputs), Labels(
+        (*inputs, *others), y, yerr or None, log, any(map(table.is_zoned, inputs))
+    )
 
 
 def _read(table: Table, labels: Labels) -> tuple[places.Columns, Any, Any]:
@@ -161,7 +168,9 @@ def _read(table: Table, labels: Labels) -> tuple[places.Columns, Any, Any]:
             )
         return column[kept]
 
-    values = numbers(labels.y, lambda v: (v <= 0) & labels.log, "--log needs positive values")
+    values = numbers(
+        labels.y, lambda v: (v <= 0) & labels.log, "--log needs positive values. Leave --log out"
+    )
     errors = None
     if labels.yerr:
         errors = numbers(labels.yerr, lambda v: v < 0, "a standard error cannot be negative")

@@ -17,11 +17,13 @@ from numpy.typing import NDArray
 import covary as cv
 from covary.compiled.threads import slices
 from covary.files import atomic
+from covary.fitting import Labels
 from covary.inputs import Array
 from covary.memory import format_bytes
 
 _BATCH = 2**21  # values in memory at once, unless one path is longer
 _TEXT_BATCH = 2**18  # text takes more room, and far more time
+_PLAIN = Labels(())
 
 Writer = Callable[[BinaryIO], None]
 
@@ -35,7 +37,7 @@ class Ensemble:
     seed: int
     columns: Mapping[str, NDArray[Any]]
     whole: NDArray[np.bool_] | None = None
-    log: bool = False
+    labels: Labels = _PLAIN
     noun: str = "path"
 
     @property
@@ -56,7 +58,7 @@ class Ensemble:
 
     def draw_whole(self, batch: slice) -> Array:
         paths = self.marginal.sample(batch.stop - batch.start, rng=self.seed, first=batch.start)
-        return np.exp(paths, out=paths) if self.log else paths
+        return np.exp(paths, out=paths) if self.labels.log else paths
 
     def draw(self, batch: slice) -> Array:
         if self.rows == len(self.marginal):
@@ -139,7 +141,7 @@ def _write_npy(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
 def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
     """A row a time and a column a path. Paths come one by one, so they are turned round on disk."""
     columns, batches = list(ensemble.columns.values()), ensemble.batches
-    formats = [_format_of(column) for column in columns]
+    formats = [_format_of(column, utc=ensemble.labels.utc) for column in columns]
     with tempfile.TemporaryFile(dir=spool) as turned:
         for batch in _progress(batches, "Drawing", wanted=ensemble.is_slow):
             turned.write(np.ascontiguousarray(ensemble.draw(batch).T).data)
@@ -184,14 +186,14 @@ def _header(names: Iterable[str]) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def _format_of(column: NDArray[Any]) -> Callable[[NDArray[Any]], Iterable[str]]:
+def _format_of(column: NDArray[Any], *, utc: bool) -> Callable[[NDArray[Any]], Iterable[str]]:
     """Numbers with every digit, and dates with as many as any of them needs."""
     if column.dtype.kind != "M":
         return lambda values: map(repr, values.tolist())
     known = column[~np.isnat(column)]
-    units: tuple[Any, ...] = ("D", "s", "ms", "us", "ns")
+    units: tuple[Any, ...] = ("D", "s", "ms", "us", "ns")[utc:]
     unit = next(unit for unit in units if (known.astype(f"M8[{unit}]") == known).all())
-    return lambda values: np.datetime_as_string(values, unit).tolist()
+    return lambda values: np.datetime_as_string(values, unit, "UTC" if utc else "naive").tolist()
 
 
 TABLES = {".csv": (_write_csv, 28), ".npy": (_write_npy, 8)}

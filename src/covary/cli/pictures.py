@@ -13,22 +13,39 @@ KINDS = (".png", ".svg", ".pdf")
 _MOST_PLOTTED = 100
 
 
-def of_paths(ensemble: Ensemble, title: str, path: Path | None, file: BinaryIO) -> None:
+def of_paths(
+    ensemble: Ensemble, title: str, model: cv.Fit | None, path: Path | None, file: BinaryIO
+) -> None:
     shown = min(ensemble.size, ensemble.batch_size, _MOST_PLOTTED)
     if shown < ensemble.size:
         title += f"  (the first {shown} of {ensemble.size:,} paths)"
     ax = _axes(1, 1, (8, 4.5))
-    cv.plot.paths(ensemble.marginal, ensemble.draw_whole(slice(0, shown)), ax=ax)
+    if model:
+        cv.plot.fit(model, ensemble.marginal.x, ax=ax)
+    cv.plot.paths(
+        ensemble.marginal,
+        ensemble.draw_whole(slice(0, shown)),
+        ax=ax,
+        color="C1" if model else "C0",
+    )
     ax.set_xlabel(next(iter(ensemble.columns)), parse_math=False)
     ax.set_title(textwrap.fill(title, 80), fontsize="medium", parse_math=False)
     _save(ax, path, file)
 
 
 def of_fit(
-    model: cv.Fit, at: Columns | None, path: Path | None, file: BinaryIO, level: float = 0.95
+    model: cv.Fit,
+    at: Columns | None,
+    path: Path | None,
+    file: BinaryIO,
+    level: float = 0.95,
+    draws: Ensemble | None = None,
 ) -> None:
-    if len(model.labels.x) == 1:
+    if len(model.input_columns) == 1:
         ax = cv.plot.fit(model, at, level=level, ax=_axes(1, 1, (8, 4)))
+        if at and draws and draws.size:
+            paths = draws.draw_whole(slice(0, min(draws.size, 20)))
+            cv.plot.paths(list(at.values())[model.input_columns[0]], paths, ax=ax, color="C1")
     else:
         ax = cv.plot.maps(model, at, axes=_axes(1, 2, (10, 4.5)))[0]
     _save(ax, path, file)

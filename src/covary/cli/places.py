@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 import covary as cv
 from covary.cli.tables import Table
 from covary.memory import require_memory
-from covary.points import Points
 
 Columns = dict[str, NDArray[Any]]
 
@@ -38,7 +38,7 @@ def _read_axis(text: str, dated: bool) -> tuple[Any, Any, float]:
     try:
         count = float(last_part)
         if dated:
-            first, last = (_date(end) for end in re.split(r":(?=\d{4})", ends))
+            first, last = (_date(end) for end in re.split(r":(?=\d{4}(?:-|$))", ends))
         else:
             first, last = map(float, ends.split(":"))  # type: ignore[assignment]
         if np.isfinite(last - first) and count >= 1 + (first != last) and count.is_integer():
@@ -55,14 +55,17 @@ def _read_axis(text: str, dated: bool) -> tuple[Any, Any, float]:
 
 
 def _date(text: str) -> np.datetime64:
-    if not re.fullmatch(r"\d{4}(-\d\d){0,2}([T ][\d:.]+)?", text):
-        raise ValueError
-    return np.datetime64(text, "us")
+    time = datetime.fromisoformat(text + "-01" * max(0, 2 - text.count("-")))
+    return np.datetime64(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time, "us")
 
 
 def _evenly(first: Any, last: Any, count: int) -> NDArray[Any]:
     if not isinstance(first, np.datetime64):
         return np.linspace(first, last, count)
+    months = np.array([first, last], "M8[M]")
+    stride, left = divmod(int(np.diff(months.astype(int))[0]), max(1, count - 1))
+    if stride and not left and (months == np.array([first, last])).all():
+        return (months[0] + stride * np.arange(count)).astype("M8[us]")
     return first + _durations(np.linspace(0, (last - first) / np.timedelta64(1, "D"), count))
 
 
@@ -88,12 +91,16 @@ def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     count = int(reach / spacing + 0.1)
     if not count:
         raise cv.InputError(
-            f"--horizon {horizon} is less than one step of {spacing:g}. Give --step."
+            f"--horizon {horizon} is less than one step of {spacing:g}{' days' * dated}. "
+            f"Give --step{', or a unit such as mo or y' * dated}."
         )
     _require_points(count)
     steps, last = np.arange(1, count + 1), times[-1]
     if not dated:
         return {name: last + steps * (int(spacing) if times.dtype.kind == "i" else spacing)}
+    if not months and spacing == 1 and not step and _skips_weekends(times):
+        days = (last + _durations(steps * spacing)).astype(last.dtype)
+        return {name: days[np.is_busday(days.astype("M8[D]"))] if count > 2 else days}
     if not months:
         return {name: last + _durations(steps * spacing)}
     month = last.astype("datetime64[M]")
@@ -102,6 +109,10 @@ def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     into_month = last - month + (31 * day if is_last_day else 0 * day)
     latest = (starts + 1).astype("datetime64[D]") - day + (last - last.astype("datetime64[D]"))
     return {name: np.minimum(starts + into_month, latest)}
+
+
+def _skips_weekends(times: NDArray[Any]) -> bool:
+    return len(times) > 10 and bool(np.is_busday(times.astype("M8[D]")).all())
 
 
 def _all_month_ends(times: NDArray[Any]) -> bool:
@@ -144,10 +155,12 @@ def in_table(table: Table, model: cv.Fit, chosen: Sequence[str]) -> list[str]:
         if len(chosen) != len(names):
             raise cv.InputError(f"--x must name {len(names)} columns, for {', '.join(names)}.")
         return [table.resolve(name, "--x") for name in chosen]
-    unnamed = all(name.isdecimal() for name in table.names) or model.points.columns.names is None
-    by_position = len(table.names) == len(names) and (unnamed or len(names) == 1)
-    by_position |= len(table.names) == len(names) and all(name.isdecimal() for name in names)
-    if by_position and set(table.names) != set(names):
+    # Position decides only where one side has no names of its own.
+    nameless = any(
+        all(re.fullmatch(r"column_\d+|x\d*", name) for name in side)
+        for side in (table.names, names)
+    )
+    if nameless and len(table.names) == len(names) and set(table.names) != set(names):
         return list(table.names)
     try:
         return [table.resolve(name, "--x") for name in names]
@@ -158,13 +171,18 @@ def in_table(table: Table, model: cv.Fit, chosen: Sequence[str]) -> list[str]:
         ) from None
 
 
-def _times_of(model: cv.Fit, what: str) -> tuple[str, NDArray[Any]]:
-    points: Points = model.points
-    if len(points.columns) > 1:
+def require_series(names: Sequence[str], inputs: int, what: str) -> None:
+    if inputs > 1:
+        raise cv.InputError(f"{what} needs a model with one input column, not {inputs}.")
+    if len(names) > 1:
         raise cv.InputError(
-            f"{what} needs a model with one input column, not {len(points.columns)}."
+            f"{what} cannot know {', '.join(names[1:])}. Give them in a table, with --at."
         )
-    return model.labels.x[0], points.column(0)
+
+
+def _times_of(model: cv.Fit, what: str) -> tuple[str, NDArray[Any]]:
+    require_series(model.labels.x, len(model.input_columns), what)
+    return model.labels.x[0], model.points.column(0)
 
 
 def _require_points(count: float) -> None:

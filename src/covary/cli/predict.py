@@ -21,9 +21,9 @@ class Query(NamedTuple):
     columns: places.Columns
     whole: NDArray[np.bool_]
 
-    @property
-    def points(self) -> places.Columns:
-        return {name: column[self.whole] for name, column in self.columns.items()}
+    def points(self, model: cv.Fit) -> dict[Any, NDArray[Any]]:
+        names = model.points.columns.names or self.columns
+        return dict(zip(names, (c[self.whole] for c in self.columns.values()), strict=True))
 
 
 def query_for(
@@ -49,8 +49,18 @@ def query_for(
 
 def _rows_of(table: Table, model: cv.Fit, chosen: list[str]) -> Query:
     names, labels = places.in_table(table, model, chosen), model.labels
-    for name in names:
+    for name, dated in zip(names, model.points.columns.dated, strict=True):
         table.refuse_undeclared_codes(name)
+        if (table.column(name).dtype.kind == "M") != dated and table.complete([name])[0].any():
+            own, theirs = ("numbers", "dates") if dated else ("dates", "numbers")
+            raise cv.InputError(
+                f"The column {name} holds {own}, but the model was fitted to {theirs}."
+            )
+        if dated and labels.utc and not table.is_zoned(name):
+            raise cv.InputError(
+                f"The model's times had a zone, and those in the column {name} have none. "
+                "Add one, such as Z or +02:00."
+            )
     whole, reasons = table.complete(names)
     if not whole.any():
         raise cv.InputError(f"No row of the file has all of {', '.join(names)}.")
@@ -76,6 +86,9 @@ def predict(
     latent: Annotated[
         bool, Option("--latent", help="The function itself, without the noise of observations.")
     ] = False,
+    yerr: Annotated[
+        str | None, Option(help="A column of --at with the new observations' errors.")
+    ] = None,
     level: Annotated[float, Option(help="Of the central interval.")] = 0.95,
     draws: Annotated[int, Option(min=0, help="Add this many joint draws, a column each.")] = 0,
     seed: common.Seed = None,
@@ -95,7 +108,14 @@ def predict(
             raise cv.InputError("Say where to predict, with --at, --grid or --horizon.")
         table = common.table_at(at, missing, date_format, decimal) if at else None
         query = query_for(model, table, x, grid, horizon, step)
-        marginal = (model.posterior if latent else model.predict)(query.points)
+        points, errors = query.points(model), None
+        if yerr:
+            if table is None or latent or model.labels.log:
+                raise cv.InputError(
+                    "--yerr goes with --at, and not with --latent or a --log model."
+                )
+            errors = table.column(table.resolve(yerr, "--yerr"))[query.whole]
+        marginal = model.posterior(points) if latent else model.predict(points, yerr=errors)
         columns = dict(query.columns)
         for name, values in _statistics(marginal, level, log=model.labels.log).items():
             name = f"predicted_{name}" if name in columns else name
@@ -107,9 +127,9 @@ def predict(
             f"Predicting {what} at {len(marginal):,} points{f', with --seed {seed}' * (draws > 0)}."
         )
         ensemble = output.Ensemble(
-            marginal, draws, seed, columns, query.whole, model.labels.log, "draw"
+            marginal, draws, seed, columns, query.whole, model.labels, "draw"
         )
-        picture = partial(pictures.of_fit, model, query.points, plot, level=level)
+        picture = partial(pictures.of_fit, model, points, plot, level=level, draws=ensemble)
         output.write_all({out: output.table_writer(ensemble, out), plot: picture})
         if out is None:
             output.print_table(ensemble)

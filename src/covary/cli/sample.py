@@ -49,14 +49,13 @@ def sample(
         wanted = [(out, (*output.TABLES, *pictures.KINDS)), (plot, pictures.KINDS)]
         output.require_writable(wanted, inputs=[model_file, at])
         seed = secrets.randbits(32) if seed is None else seed
+        model = None
         if model_file and not (kernel or mean):
             model = cv.load(model_file)
             table = common.table_at(at, missing, date_format, decimal) if at else None
             query = query_for(model, table, None, grid, horizon, step)
-            marginal = model.posterior(query.points, noise=noise, method=method)
-            job = output.Ensemble(
-                marginal, paths, seed, query.columns, query.whole, model.labels.log
-            )
+            marginal = model.posterior(query.points(model), noise=noise, method=method)
+            job = output.Ensemble(marginal, paths, seed, query.columns, query.whole, model.labels)
             title = f"{model.labels.y}, given the data"
         elif kernel is not None and not (model_file or at or horizon or step):
             process = cv.GP(parse_kernel(kernel), parse_mean(mean or "0"))
@@ -73,7 +72,7 @@ def sample(
         common.say(f"Drawing {summary}, with --seed {seed}.")
         output.write_all(
             {
-                path: partial(pictures.of_paths, job, title, path)
+                path: partial(pictures.of_paths, job, title, model, path)
                 if path and path.suffix.lower() in pictures.KINDS
                 else output.table_writer(job, path)
                 for path in (out, plot)

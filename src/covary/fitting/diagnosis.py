@@ -62,12 +62,17 @@ def _meaning(slot: Slot, value: float, upper: bool, columns: tuple[str, ...]) ->
     if slot.param and math.isclose(slot.param.bounds[upper], value, rel_tol=1e-5):
         return "the data would take it past the bound that you gave"
     if slot.power and not upper:
-        what = "noise beyond the rest of the model" if slot.places[0].leaf is None else "such term"
-        return f"the data show no {what}"
+        return (
+            "the data need no more than that"
+            if slot.places[0].leaf is None
+            else "the data show no such term"
+        )
     if kind in ("length", "rate") and upper == (kind == "length"):
         return f"this term hardly varies along {', '.join(columns[c] for c in slot.columns)}"
     if kind in ("length", "rate"):
         return "this term is like noise"
+    if slot.key.endswith(".quality") and upper:
+        return "the cycle never fades. If it is weak, it may be chance"
     return "the data do not settle it"
 
 

@@ -111,7 +111,8 @@ class Likelihood:
         return GP(self._model.kernel_at(values), self._model.mean_at(values))
 
     def _values(self, theta: ArrayLike) -> Array:
-        return self._model.values(self._constrained(self._read(theta))[0])
+        with np.errstate(over="ignore"):
+            return self._model.values(self._constrained(self._read(theta))[0])
 
     def _read(self, theta: ArrayLike) -> Array:
         values = as_floats(theta, "theta")

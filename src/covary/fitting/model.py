@@ -20,10 +20,12 @@ from covary.parameters import (
     LeftOut,
     Param,
     Search,
+    later_by,
     numbers_in,
     read_marked,
     with_values,
 )
+from covary.points import Points
 from covary.process import GP, Posterior
 from covary.process.sites import Sites
 
@@ -73,9 +75,7 @@ class Model:
         self.data = data if seen.all() else data.take(seen)
         points, self.columns = self.data.points, len(data.points.columns)
         self.kernel = (
-            self._anchored(gp.kernel, data.points.values)
-            if isinstance(self.mean, Trend)
-            else gp.kernel
+            self._anchored(gp.kernel, data.points) if isinstance(self.mean, Trend) else gp.kernel
         )
         self.kernel.accept(data.points)
         self.leaves = list(self.kernel.leaves(range(self.columns)))
@@ -85,7 +85,7 @@ class Model:
         noise_slot = slot_for(self.noise, "noise", VARIANCE, Place(None, "noise"))
         if noise_slot and (noise_slot.param or not noise_like):
             slots.append(noise_slot)
-        elif isinstance(self.noise, LeftOut):
+        elif noise_slot:  # the White term stands for it
             self.noise = 0.0
         if isinstance(self.mean, float):
             search = Search("mean", optional=True)
@@ -142,7 +142,7 @@ class Model:
         found = (i for i, slot in enumerate(self.slots) if Place(None, field) in slot.places)
         return next(found, None)
 
-    def _anchored(self, kernel: Kernel, values: Array) -> Kernel:
+    def _anchored(self, kernel: Kernel, points: Points) -> Kernel:
         """An origin that was left out is put near the data, if the trend makes it immaterial."""
         leaves = list(kernel.leaves(range(self.columns)))
         is_level = [bool(getattr(leaf.structure(1).features, "levels", 0)) for leaf, _ in leaves]
@@ -152,28 +152,35 @@ class Model:
             if sum(not is_level[number] for number in term) > 1
             for number in term
         }
+
+        def near_data(leaf: Leaf, column: int) -> Leaf:
+            times, origin = points.from_origin[:, column], points.columns.origin
+            offset = 0.0 if origin is None else float(origin[column])
+            first, span = float(times.min()), float(np.ptp(times)) or 1.0
+            return leaf.anchored(later_by(offset, first - span), (offset + first) / span)
+
         anchored = (
-            leaf
-            if number in multiplied or len(seen) > 1
-            else leaf.anchored(values[:, seen].min(), float(np.ptp(values[:, seen])) or 1.0)
+            leaf if number in multiplied or len(seen) > 1 else near_data(leaf, seen[0])
             for number, (leaf, seen) in enumerate(leaves)
         )
         return kernel.rebuilt(lambda _: next(anchored))
 
     def _sort_terms(self, slots: list[Slot]) -> tuple[list[terms.Term], bool]:
-        """The terms that show in the data, and whether one of them would pass for noise."""
+        """The terms that show in the data, and whether a free one would pass for noise."""
         points, kept, noise_like = self.data.points, [], False
         shaped = {place.leaf for slot in slots if not slot.power for place in slot.places}
+        scaled = {place.leaf for slot in slots if slot.power for place in slot.places}
         for term in terms.terms_of(self.kernel):
-            structure = terms.structure_of(term, self.leaves, self.columns)
+            structure = terms.structure_of(term, self.leaves, points.columns)
             if structure.rest:
                 kept.append(term)
                 continue
-            if terms.is_like_noise(structure, points.values):
-                noise_like = not Sites(points.from_origin, _NO_NOISE).repeats
+            if terms.is_like_noise(structure, points.from_origin):
+                if not scaled.isdisjoint(term):
+                    noise_like = not Sites(points.from_origin, _NO_NOISE).repeats
             elif isinstance(self.mean, Trend) and shaped.isdisjoint(term):
                 basis = Regressors(self.mean, points).basis(points.from_origin).values
-                if terms.is_in_span(structure, points.values, basis):
+                if terms.is_in_span(structure, points.from_origin, basis):
                     continue
             kept.append(term)
         return kept, noise_like

@@ -21,7 +21,7 @@ from covary.process.prior import Prior
 from covary.solvers.markov.prepared import Prepared
 from covary.structures.matrices import variances
 
-_WILDEST = 300.0  # a logarithm past this would overflow when its value is squared
+_WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
 _PRIOR_STEP = 1e-5
 
 
@@ -35,7 +35,7 @@ class Objective:
     def __init__(self, model: Model, data: Observations) -> None:
         self.model, self.data = model, data
         points = data.points.near_origin()
-        self._origin = points.columns.origin
+        self.origin = points.columns.origin
         trend = Regressors(model.mean, points) if isinstance(model.mean, Trend) else None
         known = mean_at(0.0 if model.mean_slot is not None else model.mean, points)
         self.y: Array = data.y - known
@@ -100,6 +100,11 @@ class Objective:
         total = sum(float(density(values[number])) for number, density in self.priors)
         return -math.inf if math.isnan(total) else total
 
+    @property
+    def needs_noise(self) -> bool:
+        """Whether it takes some noise to keep a smooth kernel's covariance regular."""
+        return self.template.plan("logpdf").method not in ("diagonal", "low_rank", "markov")
+
     def unexplained(self, coordinates: Array) -> Array:
         """The inverse covariance times `y`. Any pattern in it is one that the model lacks."""
         return self.prior_at(coordinates).linearise(self.y)[1](Gradient()).solved
@@ -158,7 +163,7 @@ class Objective:
         if tracked:
             values = [Tracked.of(value, {number: 1}) for number, value in enumerate(values)]
         kernel = self.model.kernel_at(values)
-        return kernel if self._origin is None else kernel.measured_from(self._origin)
+        return kernel if self.origin is None else kernel.measured_from(self.origin)
 
     def _is_wild(self, coordinates: Array) -> bool:
         return not abs(coordinates[self.model.logarithmic]).max(initial=0) < _WILDEST

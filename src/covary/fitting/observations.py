@@ -13,12 +13,16 @@ from covary.points import Inputs, Points, as_points
 
 
 class Labels(NamedTuple):
-    """What the data are called. If `log` is set, the values are the logarithms of `y`."""
+    """What the data are called.
+
+    If `log` is set, the values are the logarithms of `y`. If `utc` is, the dates had a time zone.
+    """
 
     x: tuple[str, ...]
     y: str = "y"
     yerr: str | None = None
     log: bool = False
+    utc: bool = False
 
     @property
     def values(self) -> str:

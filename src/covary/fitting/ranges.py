@@ -8,11 +8,11 @@ import numpy as np
 from covary.fitting.objective import Objective
 from covary.fitting.periodogram import likely_periods
 from covary.fitting.slots import Slot
-from covary.fitting.variogram import Variogram
+from covary.fitting.variogram import Variogram, spreads
 from covary.inputs import Array
 
 _LONGEST = 1e4  # times the span of the data
-_AMPLITUDES = (1e-12, 1e8)  # times the variance of the data
+_AMPLITUDES = (1e-18, 1e8)  # times the variance of the data
 _PERIODS = 12
 
 
@@ -95,7 +95,7 @@ class Ranges:
             return mean, mean, mean - 1e4 * deviation, mean + 1e4 * deviation
         if slot.power:
             low, high = _AMPLITUDES
-            if slot.places[0].leaf is None:  # the noise, which keeps smooth kernels regular
+            if slot.places[0].leaf is None and self.objective.needs_noise:
                 low = min(1e-8, 1e-4 * variogram.roughness / variogram.variance)
             return 0, 0, math.log(low) / slot.power, math.log(high) / slot.power
         if kind in ("shape", "fraction"):
@@ -103,12 +103,17 @@ class Ranges:
         columns = [column for column in slot.columns if self._spans[column]]
         span, closest = math.hypot(*self._spans[columns]), self._closest[columns].min()
         # In several columns, neighbours are further apart than they are along any one.
-        seen = max(len(self.model.leaves[p.leaf or 0][1]) for p in slot.places)
-        spread = 3.5 * math.hypot(*self._rows[:, columns].std(axis=0))
+        seen = sorted({c for p in slot.places for c in self.model.leaves[p.leaf or 0][1]})
         usual = 2 * closest, span
-        if seen > 1:
-            widest = spread * math.sqrt(seen / len(columns))
-            usual = 0.5 * widest * len(self._rows) ** (-1 / seen), widest
+        if len(seen) > 1:
+            widths = spreads(self._rows[:, seen])
+            left, right = (self._rows[rows][:, seen] for rows in variogram.neighbours)
+            gaps = np.linalg.norm((left - right) / np.where(widths > 0, widths, 1.0), axis=1)
+            nearest = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+            reach = math.sqrt(len(seen))
+            shortest = min(0.5 * reach * len(self._rows) ** (-1 / len(seen)), 2 * nearest)
+            width = math.sqrt(np.mean(spreads(self._rows[:, columns]) ** 2))
+            usual = shortest * width, reach * width
         ends = np.log([*sorted(usual), closest / 10, _LONGEST * span])
         return tuple(-ends[[1, 0, 3, 2]] if kind == "rate" else ends)
 

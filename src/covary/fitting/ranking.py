@@ -16,7 +16,9 @@ from covary.process import GP
 
 
 class Ranking(Sequence[Fit]):
-    """Fits in order of AIC, the best first. Print it for a table.
+    """Fits in order of BIC, the best first. Print it for a table.
+
+    AIC would be too lenient here: some period always fits the noise well enough to pay for itself.
 
     Attributes
     ----------
@@ -25,7 +27,7 @@ class Ranking(Sequence[Fit]):
     """
 
     def __init__(self, named: Iterable[tuple[str, Fit]]) -> None:
-        ordered = sorted(named, key=lambda pair: pair[1].aic)
+        ordered = sorted(named, key=lambda pair: pair[1].bic)
         self.names, self._fits = [name for name, _ in ordered], [fit for _, fit in ordered]
 
     def __len__(self) -> int:

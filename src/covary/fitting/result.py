@@ -1,6 +1,7 @@
 """`fit`, and the fitted model that it gives."""
 
 import copy
+import math
 import os
 import warnings
 from functools import cached_property
@@ -63,6 +64,13 @@ class Fit:
         return self._request.data.points
 
     @property
+    def input_columns(self) -> list[int]:
+        """The numbers of those that are not covariates."""
+        covariates = getattr(self.gp.mean, "covariates", ())
+        columns = range(len(self.labels.x))
+        return [column for column in columns if callable(covariates) or column not in covariates]
+
+    @property
     def x(self) -> NDArray[Any]:
         """The points of the data, as floats or dates."""
         return self._request.data.points.labels
@@ -84,8 +92,16 @@ class Fit:
     @property
     def aic(self) -> float:
         """Akaike's criterion; lower is better. It compares fits of one mean to the same data."""
-        count = sum(np.size(value) for value in self._found.params.values())
-        return 2 * (count + len(self.coefficients)) - 2 * self._found.log_likelihood
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, which asks more of each parameter: the log of the number of rows."""
+        return self._criterion(math.log(self._request.data.seen.sum()))
+
+    def _criterion(self, price: float) -> float:
+        count = sum(int(np.isfinite(value).sum()) for value in self._found.params.values())
+        return price * (count + len(self.coefficients)) - 2 * self._found.log_likelihood
 
     @property
     def coefficients(self) -> dict[str, tuple[float, float]]:
@@ -107,10 +123,14 @@ class Fit:
         If the data had error bars and `yerr` is left out, it is their root mean square.
         """
         data = self._request.data
-        errors = data.errors + (0.0 if isinstance(self.noise, float) else self.noise)
-        typical = errors[data.seen].mean() if len(errors) > 1 else errors.item()
-        noise = self.noise if isinstance(self.noise, float) else 0.0
-        return self.posterior(x, noise=noise + (typical if yerr is None else 0.0), yerr=yerr)
+
+        def typical(variances: float | Array) -> float:
+            return float(
+                np.mean(variances if np.size(variances) == 1 else np.asarray(variances)[data.seen])
+            )
+
+        noise = typical(self.noise) + (typical(data.errors) if yerr is None else 0.0)
+        return self.posterior(x, noise=noise, yerr=yerr)
 
     def loo(self) -> Validation:
         """Predict each observation from all the others, with the parameters as they are."""

@@ -11,28 +11,23 @@ from covary.fitting.objective import Objective
 from covary.fitting.progress import Progress
 from covary.fitting.ranges import Ranges
 from covary.fitting.starts import Point, Starts
-from covary.inputs import Array, Index
+from covary.fitting.trials import on_fewer_rows
+from covary.inputs import Array
 
 _ROUGH = 3e-3  # the gain in log density at which a climb that is only a trial stops
 _NO_BETTER = 0.02  # a summit that gains less than this is the same one
 _OVERRULE = 2.0  # what the data's own starts must gain over the given one
-_TRIAL_ROWS = {"dense": (600, 400)}
-_MANY_ROWS = (20_000, 10_000)
-"""Past the first number of rows, trials are made on the second."""
+_UNFAIR = 15.0  # a sample of rows that does this much worse than it should has missed something
 
 
 class Search:
-    def __init__(self, objective: Objective) -> None:
+    """Trials are made on a part of many rows, unless it is to be `thorough`."""
+
+    def __init__(self, objective: Objective, *, thorough: bool = False) -> None:
         self.objective, self.ranges = objective, Ranges(objective)
-        rows = _trial_rows(objective)
-        try:
-            self.trial = (
-                objective if rows is None else Objective(objective.model, objective.data.take(rows))
-            )
-        except InputError:  # those rows miss a rare covariate
-            self.trial = objective
+        self.trial = objective if thorough else on_fewer_rows(objective)
         self.starts = Starts(self.ranges, self.trial)
-        self._candidates = 8 * len(self.starts.keys) + 24 * len(self.starts.periods) or 1
+        self._candidates = 10 * len(self.starts.keys) + 24 * len(self.starts.periods) or 1
 
     @cached_property
     def first(self) -> list[Point]:
@@ -68,14 +63,20 @@ class Search:
             best = self._revive(climber, best, _OVERRULE if given else _NO_BETTER)
             best = self._try_overtones(climber, best)
         progress.reach(0.7)
-        guide = None if self.trial is self.objective else climber.curvature(best.coordinates)
-        if guide:
-            guide = guide._replace(
-                strengths=guide.strengths * len(self.objective.y) / len(self.trial.y)
-            )
-        return self._polish(
-            best.coordinates, Climber(self.ranges, self.objective, progress.tick), guide
-        )
+        on_all = Climber(self.ranges, self.objective, progress.tick)
+        if self.trial is self.objective:
+            return self._polish(best.coordinates, on_all, None, 1e-10)
+        ratio = len(self.objective.y) / len(self.trial.y)
+        if guide := climber.curvature(best.coordinates):
+            guide = guide._replace(strengths=guide.strengths * ratio)
+        summit = self._polish(best.coordinates, on_all, guide, 1e-8)
+        # A fair sample falls short by about half a unit a parameter, times that ratio.
+        shortfall = summit.value - self.objective.value(best.coordinates)
+        is_worse = given and self.objective.value(self.first[0].coordinates) > summit.value
+        if is_worse or shortfall > _UNFAIR * (len(best.coordinates) + 2) * ratio:
+            again = Search(self.objective, thorough=True).run(count, progress)
+            return again if again.value > summit.value else summit
+        return summit
 
     def _revive(self, climber: Climber, best: Summit, margin: float) -> Summit:
         """Start each term of a sum afresh, beside the others as they are."""
@@ -111,10 +112,10 @@ class Search:
                     best = summit
         return best
 
-    def _polish(self, start: Array, climber: Climber, guide: Curvature | None) -> Summit:
-        tolerance = (1e-10 if self.trial is self.objective else 1e-8) + 1e-12 * len(
-            self.objective.y
-        )
+    def _polish(
+        self, start: Array, climber: Climber, guide: Curvature | None, tolerance: float
+    ) -> Summit:
+        tolerance += 1e-12 * len(self.objective.y)
         summit = climber.climb(start, tolerance, 500, guide)
         if summit.value == -math.inf:
             start = self._possible_start(self.objective, start).coordinates
@@ -157,17 +158,3 @@ class Search:
         if objective.log_prior(start) == -math.inf:
             raise InputError("A prior is zero at every start. Give its Param a value, or bounds.")
         raise objective.refusal(start)
-
-
-def _trial_rows(objective: Objective) -> Index | None:
-    """Fewer rows that show the same scales: stretches for the short, a scatter for the long."""
-    sites, count = objective.template.sites, len(objective.y)
-    most, size = _TRIAL_ROWS.get(objective.template.plan("logpdf").method, _MANY_ROWS)
-    if count <= most:
-        return None
-    order = np.arange(count) if sites.index is None else np.argsort(sites.index, kind="stable")
-    scatter = np.random.default_rng(0).choice(count, size, replace=False)
-    if objective.model.columns > 1:
-        return order[np.sort(scatter)]
-    stretches = np.linspace(0, count - size // 8, 4).astype(int)[:, None] + np.arange(size // 8)
-    return order[np.union1d(stretches, scatter[: size // 2])]

@@ -46,7 +46,8 @@ def write(
         "labels": labels._asdict(),
         "columns": {
             "dated": points.columns.dated,
-            "names": labels.x if points.columns.names == labels.x else None,
+            "names": points.columns.names
+            and [n if type(n) in (int, float) else str(n) for n in points.columns.names],
             "origin": numbers_to_json(points.columns.origin),
             "flat": points.flat,
         },

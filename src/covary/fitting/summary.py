@@ -30,6 +30,7 @@ def of_fit(fit: "Fit") -> str:
     lines = [
         f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, "
         f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})",
+        *["dates count in days"] * any(fit.points.columns.dated),
         _wrapped(f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"),
         f"mean: {mean}" + ("" if "noise" in fit.params else _held_noise(fit)),
         "",
@@ -45,14 +46,14 @@ def of_ranking(names: Sequence[str], fits: Sequence["Fit"]) -> str:
     rows = [
         [
             name,
-            *(f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.aic - fits[0].aic)),
+            *(f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.bic)),
             *(f"{number:.4g}" for number in (fit.loo().rmse, fit.loo().crps)),
             f"{fit.loo().coverage:.1%}",
             str(len(fit.warnings) or ""),
         ]
         for name, fit in zip(names, fits, strict=True)
     ]
-    header = ["kernel", "logpdf", "AIC", "behind", "LOO RMSE", "CRPS", "coverage", "warnings"]
+    header = ["kernel", "logpdf", "AIC", "BIC", "LOO RMSE", "CRPS", "coverage", "warnings"]
     return _table(header, rows)
 
 

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from itertools import count, product
 
 import numpy as np
 
-from covary import structures
 from covary.errors import KernelError
 from covary.inputs import Array
 from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
+from covary.points import Columns
 from covary.structures import Structure
 
 Term = tuple[int, ...]
@@ -35,10 +34,12 @@ def terms_of(kernel: Kernel, numbers: Iterator[int] | None = None) -> list[Term]
     return [sum(factors, ()) for factors in product(*parts)]
 
 
-def structure_of(term: Term, leaves: Leaves, columns: int) -> Structure:
-    factors = (leaves[number] for number in term)
-    placed = (leaf.structure(len(seen)).on(seen, columns) for leaf, seen in factors)
-    return reduce(structures.multiply, placed)
+def structure_of(term: Term, leaves: Leaves, columns: Columns) -> Structure:
+    """For points that are measured from the columns' origin."""
+    factors = (leaves[number][0].on(leaves[number][1]) for number in term)
+    kernel = Product.of(*factors)
+    kernel = kernel if columns.origin is None else kernel.measured_from(columns.origin)
+    return kernel.structure(len(columns))
 
 
 def is_like_noise(structure: Structure, rows: Array) -> bool:

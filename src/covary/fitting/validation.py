@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.errors import InputError
 from covary.fitting.observations import Observations
-from covary.inputs import Array, Index, as_count
+from covary.inputs import Array, Index, as_count, as_generator
 from covary.parameters import Gradient
 from covary.process.conditional import Conditional
 from covary.process.data import Data
@@ -55,7 +55,8 @@ class Validation:
     def nll(self) -> float:
         """The mean negative log predictive density, over the rows that are not determined."""
         free = self.var > 0
-        return 0.5 * float(np.mean(self.residuals[free] ** 2 + np.log(math.tau * self.var[free])))
+        terms = self.residuals[free] ** 2 + np.log(math.tau * self.var[free])
+        return 0.5 * float(terms.mean()) if free.any() else math.nan
 
     @property
     def coverage(self) -> float:
@@ -94,7 +95,7 @@ def folds_of(folds: Any, data: Observations, *, blocked: bool, seed: int) -> Ind
             raise InputError(
                 f"folds has shape {np.shape(folds)}. Give {len(data)} labels, one a row."
             )
-        labels[seen] = np.unique(np.asarray(folds)[seen], return_inverse=True)[1]
+        labels[seen] = np.unique(np.asarray(folds)[seen].astype(str), return_inverse=True)[1]
         if labels.max() < 1:
             raise InputError("folds must have at least two different labels.")
         return labels
@@ -104,7 +105,7 @@ def folds_of(folds: Any, data: Observations, *, blocked: bool, seed: int) -> Ind
     if blocked:
         parts = _blocks(data.points.from_origin, rows, count)
     else:
-        parts = np.array_split(np.random.default_rng(seed).permutation(rows), count)
+        parts = np.array_split(as_generator(seed).permutation(rows), count)
     for number, part in enumerate(parts):
         labels[part] = number
     return labels

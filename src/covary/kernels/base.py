@@ -21,6 +21,7 @@ from covary.parameters import (
     Gradient,
     Param,
     describe,
+    instant,
     is_tracked,
     non_negative,
     numbers_in,
@@ -173,8 +174,11 @@ class Leaf(Kernel):
     def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
         return change(self)
 
-    def anchored(self, first: float, span: float) -> "Leaf":
-        """With its origin near data that run from `first`, for use beside an unknown level."""
+    def anchored(self, start: float, remoteness: float) -> "Leaf":
+        """For use beside an unknown level: with this `start`, if it has one that was left out.
+
+        `remoteness` is the first time in the data, divided by their span.
+        """
         return self
 
     @property
@@ -265,6 +269,18 @@ class Scaled(Leaf):
     """An elementary kernel with a `variance` factor."""
 
     variance: float = parameter(non_negative, VARIANCE, default=1.0)
+
+
+@parametrised
+class Started(Scaled):
+    """One that counts every column from `start`."""
+
+    start: float = parameter(instant, default=0.0)
+
+    def measured_from(self, origin: Array) -> Kernel:
+        if len(origin) > 1:
+            return super().measured_from(origin)
+        return with_values(self, {"start": since(float(origin[0]), self.start)})
 
 
 @parametrised

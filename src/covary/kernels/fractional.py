@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from covary.inputs import Array
-from covary.kernels.base import Leaf, Scaled
+from covary.kernels.base import Leaf, Scaled, Started
 from covary.kernels.distance import distance, squared_distance
-from covary.parameters import Search, fraction, instant, is_left_out, parameter, parametrised
+from covary.parameters import Search, fraction, is_left_out, parameter, parametrised
 
 _SERIES_FROM = 4.0
 _SERIES_TERMS = 14  # each is at most 1/16 of the one before
@@ -17,7 +17,7 @@ _EXPONENTS = Search("fraction", usual=(0.2, 0.85), limits=(0.005, 0.995))
 
 
 @parametrised
-class FractionalBrownian(Scaled):
+class FractionalBrownian(Started):
     """Self-similar motion that is 0 at the origin: v/2 (|s|^2H + |t|^2H - |s - t|^2H).
 
     `hurst` is H. Times may be negative, and on several columns this is Lévy's field.
@@ -25,7 +25,6 @@ class FractionalBrownian(Scaled):
     """
 
     hurst: float = parameter(fraction, _EXPONENTS, default=0.5)
-    start: float = parameter(instant, default=0.0)
 
     why_valid = "|s - t|^2H is a variogram for every H between 0 and 1"
 
@@ -52,9 +51,9 @@ class FractionalBrownian(Scaled):
         origin = np.full(s.shape[-1], self.start)
         return [0.5 * self.variance * (part(s, origin) + part(t, origin) - part(s, t))]
 
-    def anchored(self, first: float, span: float) -> Leaf:
+    def anchored(self, start: float, remoteness: float) -> Leaf:
         # A far origin changes nothing then, but costs digits.
-        return replace(self, start=first - span) if is_left_out(self.start) else self
+        return replace(self, start=start) if is_left_out(self.start) else self
 
 
 @parametrised

@@ -7,7 +7,7 @@ import numpy as np
 
 from covary.errors import KernelError
 from covary.inputs import Array
-from covary.kernels.base import Kernel, Leaf, Scaled
+from covary.kernels.base import Kernel, Leaf, Started
 from covary.parameters import (
     VARIANCE,
     instant,
@@ -23,33 +23,29 @@ from covary.structures.dynamics import Bridge, Integrator
 
 
 @parametrised
-class _Started(Scaled):
-    start: float = parameter(instant, default=0.0)
-
+class _FromStart(Started):
     max_columns = 1
 
     @property
     def interval(self) -> tuple[float, float]:
         return self.start, math.inf
 
-    def measured_from(self, origin: Array) -> Kernel:
-        return replace(self, start=since(origin[0], self.start))
-
     def _shared_time(self, s: Array, t: Array) -> Array:
         return np.minimum(s[..., 0], t[..., 0]) - self.start
 
 
 @parametrised
-class Wiener(_Started):
+class Wiener(_FromStart):
     """Brownian motion, which is exactly 0 at `start`: v min(s - start, t - start)."""
 
     variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
     why_valid = "it is the covariance of a sum of independent increments"
 
-    def anchored(self, first: float, span: float) -> Leaf:
-        # Where it starts makes no difference, so that need only be early enough.
-        return replace(self, start=first - span) if is_left_out(self.start) and first < 0 else self
+    def anchored(self, start: float, remoteness: float) -> Leaf:
+        # Where it starts makes no difference, as long as it is before the data, and not far.
+        is_awkward = is_left_out(self.start) and not 0 <= remoteness < 1e6
+        return replace(self, start=start) if is_awkward else self
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * self._shared_time(s, t)
@@ -59,7 +55,7 @@ class Wiener(_Started):
 
 
 @parametrised
-class BrownianBridge(_Started):
+class BrownianBridge(_FromStart):
     """The Wiener process tied to 0 at `end` as well: v (min(s, t) - s t / end), if `start` is 0."""
 
     end: float = parameter(instant, default=1.0)
@@ -89,7 +85,7 @@ class BrownianBridge(_Started):
 
 
 @parametrised
-class IntegratedWiener(_Started):
+class IntegratedWiener(_FromStart):
     """The Wiener process integrated `order` times, up to 6. Order 1 gives cubic splines.
 
     Its covariance is v / order!² times the integral of ((s - u) (t - u))^order over u from
@@ -100,8 +96,8 @@ class IntegratedWiener(_Started):
 
     why_valid = "it is the covariance of an integral of a Wiener process"
 
-    def anchored(self, first: float, span: float) -> Leaf:
-        return replace(self, start=first - span) if is_left_out(self.start) else self
+    def anchored(self, start: float, remoteness: float) -> Leaf:
+        return replace(self, start=start) if is_left_out(self.start) else self
 
     def formula(self, s: Array, t: Array) -> Array:
         p, shared, gap = int(self.order), self._shared_time(s, t), np.abs(s - t)[..., 0]

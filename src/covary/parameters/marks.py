@@ -52,9 +52,15 @@ class Param:
         except (TypeError, ValueError):
             raise InputError(f"bounds must be (lowest, highest); got {self.bounds!r}.") from None
         low, high = _bound(low, -math.inf), _bound(high, math.inf)
+        if support := getattr(self.prior, "support", None):
+            try:
+                low, high = max(low, float(support()[0])), min(high, float(support()[1]))
+            except TypeError:
+                raise InputError("Give the prior its parameters, as in stats.gamma(2).") from None
         if low >= high:
             raise InputError(
-                f"bounds must be (lowest, highest); got {self.bounds}. To hold a value, use Fixed."
+                f"bounds must be (lowest, highest); got {self.bounds}, within any prior's "
+                "range. To hold a value, use Fixed."
             )
         object.__setattr__(self, "bounds", (low, high))
         if not isinstance(self.name, str | None):

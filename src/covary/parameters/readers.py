@@ -72,6 +72,13 @@ def instant(value: Any, name: str) -> float:
     return time
 
 
+def later_by(time: float, offset: float) -> float:
+    """Their sum, with the digits that a float would lose."""
+    total = Instant(time + offset)
+    total.remainder = offset - (total - time)
+    return total
+
+
 def since(origin: float, time: float) -> float:
     """A time that `instant` has read, measured from an origin as points are."""
     return time - origin + getattr(time, "remainder", 0.0)

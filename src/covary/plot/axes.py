@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from covary.errors import InputError
@@ -23,8 +24,13 @@ def along(x: Inputs) -> tuple[NDArray[Any], Index]:
 
 
 def shorten_dates(x: NDArray[Any], *axes: Axis) -> None:
-    for axis in axes if x.dtype.kind == "M" else ():
-        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
+    """Or, for numbers such as Julian dates, write them in full."""
+    for axis in axes:
+        if x.dtype.kind == "M":
+            axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
+        elif 1e5 < abs(x).max() < 1e10:
+            axis.set_major_formatter("{x:.12g}")
+            axis.set_major_locator(MaxNLocator(4))
 
 
 def name_axes(ax: Axes, x: str, y: str) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from covary.errors import InputError
 from covary.fitting import Fit
 from covary.inputs import Array
-from covary.plot.axes import along, name_axes, new_axes, shorten_dates
+from covary.plot.axes import name_axes, new_axes, shorten_dates
 from covary.points import Inputs, Points, as_points
 
 _CURVE_POINTS = 1500
@@ -25,16 +25,28 @@ def fit(
 ) -> Axes:
     """The data, the fitted function with its band, and the wider band for new observations.
 
-    One input column. The curve covers the data, and any points `x`, such as a forecast's.
+    One input column, beside any covariates. The curve covers the data, and any points `x`.
+    Before a forecast that is short beside the data, only the latest are shown.
     """
     points = _points_of(model)
-    data_x, order = along(points)
-    times = points.values[:, 0]
+    if len(model.input_columns) != 1:
+        raise InputError(
+            f"This picture needs one input column, but x has {len(model.input_columns)}."
+        )
+    (column,), rows, new = model.input_columns, points.values, points.values[:0]
     if x is not None:
-        times = np.append(times, as_points(x).matched_to(points.columns, "x", "the data").values)
-    curve = np.linspace(times.min(), times.max(), _CURVE_POINTS)
-    at = points.like(np.union1d(curve, times[:: 1 + len(times) // _CURVE_POINTS])[:, None])
-    latent, t, show = model.posterior(at), at.column(0), _unlog(model)
+        new = as_points(x).matched_to(points.columns, "x", "the data").values
+    order = np.argsort(rows[:, column], kind="stable")
+    last = rows[order[-1], column]
+    if len(new) and new[:, column].min() >= last:
+        recent = rows[order, column] >= last - 6 * (new[:, column].max() - last)
+        order = order[-max(int(recent.sum()), 100) :]
+    curve = np.vstack([each[:: 1 + len(each) // _CURVE_POINTS] for each in (rows[order], new)])
+    if rows.shape[1] == 1:  # with covariates, only those rows are known
+        curve = np.vstack([curve, np.linspace(curve.min(axis=0), curve.max(axis=0), _CURVE_POINTS)])
+    at = points.like(curve[np.argsort(curve[:, column], kind="stable")])
+    latent, t, show = model.posterior(at), at.column(column), _unlog(model)
+    data_x = points.column(column)[order]
     ax = ax or new_axes(size=(8, 4))
     for marginal, alpha, label in (
         (model.predict(at), 0.15, f"{level:.0%} of new observations"),
@@ -49,9 +61,9 @@ def fit(
         ax.vlines(data_x[some], show(y - yerr), show(y + yerr), color="k", lw=0.6)
     ax.plot(data_x[some], show(y), "k.", markersize=_dot_size(len(y)), label="data")
     ax.plot(t, show(latent.mean), color="C0", lw=1, label="median" if model.labels.log else "mean")
-    name_axes(ax, model.labels.x[0], model.labels.y)
+    name_axes(ax, model.labels.x[column] + " (UTC)" * model.labels.utc, model.labels.y)
     shorten_dates(t, ax.xaxis)
-    ax.legend(frameon=False, fontsize="small", loc="best")
+    ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
 
 
@@ -77,11 +89,20 @@ def maps(
     sites, spans = (points.column(0)[shown], points.column(1)[shown]), np.ptp(at.values, axis=0)
     panels = (latent.mean, "viridis", "mean"), (latent.std, "magma", "standard deviation")
     for ax, (values, colours, what) in zip(axes, panels, strict=True):
-        image = _paint(ax, at, values, cmap=colours, norm=Normalize(values.min(), values.max()))
+        low, high = values.min(), values.max()
+        if what == "mean" and low < np.nanmax(model.y) and high > np.nanmin(model.y):
+            # A guess far from the data must not take up the colours.
+            low, high = max(low, np.nanmin(model.y)), min(high, np.nanmax(model.y))
+        image = _paint(ax, at, values, cmap=colours, norm=Normalize(low, high))
+        beyond = ["neither", "min", "max", "both"][
+            int(values.min() < low) + 2 * int(values.max() > high)
+        ]
         fill = {"c": model.y[shown], "norm": image.norm} if what == "mean" else {"c": "w"}
         ax.scatter(*sites, s=_dot_size(len(shown)) ** 2, edgecolors="k", linewidths=0.3, **fill)
-        ax.figure.colorbar(image, ax=ax, shrink=0.8)
-        ax.set_title(f"{what} of {model.labels.values}", fontsize="medium", parse_math=False)
+        ax.figure.colorbar(image, ax=ax, shrink=0.8, extend=beyond)
+        ax.set_title(
+            f"{what} of {model.labels.values}, without noise", fontsize="medium", parse_math=False
+        )
         name_axes(ax, *names[:2])
         if not any(at.columns.dated):
             ax.locator_params(nbins=4)

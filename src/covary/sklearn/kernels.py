@@ -47,12 +47,12 @@ class _Translator:
             return reduce(add if kind is theirs.Sum else mul, ours)
         if kind is theirs.Exponentiation and kernel.exponent in range(1, 9):
             factor = self.kernel(kernel.kernel, scaled=True, tie=tie or f"power_{next(self._ties)}")
-            return reduce(mul, [factor] * int(kernel.exponent))
+            return reduce(mul, [factor] * int(kernel.exponent) + [cv.Constant(1.0)] * (not scaled))
 
         def value(name: str, power: int = 1) -> Any:
             return self.value(kernel, name, power, tie and f"{tie}.{name}")
 
-        variance: Any = cv.Fixed(1.0) if scaled or not kernel.n_dims else 1.0
+        variance: Any = cv.Fixed(1.0) if scaled else 1.0
         if kind is theirs.ConstantKernel:
             return cv.Constant(value("constant_value"))
         if kind is theirs.DotProduct:

@@ -17,6 +17,9 @@ from covary.kernels.base import Leaf
 from covary.parameters import numbers_in, searches
 from covary.sklearn.kernels import translate
 
+_DEFAULT_KERNEL = cv.Matern(nu=2.5)
+_THEIR_ALPHA = 1e-10
+
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Gaussian process regression that needs no starting values and no scaling of the data.
@@ -89,10 +92,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         if self.normalize_y:
             self._shift, self._scale = targets.mean(axis=1), targets.std(axis=1)
             self._scale[self._scale == 0] = 1
+        self._alpha: Any = self.alpha
         gp, noise = self._model(points.shape[1])
         if self.alpha is not None and not np.all(np.asarray(self.alpha) >= 0):
             raise cv.InputError(f"alpha must be a variance, at least 0; got {self.alpha}.")
-        yerr = None if self.alpha is None else np.sqrt(self.alpha)
+        yerr = None if self._alpha is None else np.sqrt(self._alpha)
         self.fits_ = [
             cv.fit(
                 gp, points, target, noise=noise, yerr=yerr, method=self.method, starts=self.starts
@@ -130,6 +134,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     def set_params(self, **params: Any) -> Self:
         """Also a covary kernel's, as `kernel__nu` or, among several, `kernel__matern__nu`."""
         kernel = params.get("kernel", self.kernel)
+        kernel = _DEFAULT_KERNEL if kernel is None else kernel
         if isinstance(kernel, cv.Kernel):
             for key in [key for key in params if key.startswith("kernel__")]:
                 kernel = params["kernel"] = _with_parameter(kernel, key, params.pop(key))
@@ -137,7 +142,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         return self
 
     def _model(self, columns: int) -> tuple[cv.GP, Any]:
-        kernel = cv.Matern(nu=2.5) if self.kernel is None else self.kernel
+        kernel = _DEFAULT_KERNEL if self.kernel is None else self.kernel
         noise, as_written = self.noise, self.optimizer is None
         if isinstance(kernel, TheirKernel):
             as_written |= not kernel.n_dims
@@ -146,9 +151,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
                 raise cv.InputError("Give a WhiteKernel or noise=, not both.")
             noise = noise if white is None else white
         if noise is None and (as_written or self.alpha is not None):
+            if self.alpha is None and isinstance(self.kernel, TheirKernel):
+                self._alpha = _THEIR_ALPHA
             noise = cv.Fixed(0.0)
-        if self.optimizer is None:
+        if as_written:
             kernel = cv.GP(kernel).kernel.rebuilt(held)
+        if self.optimizer is None:
             noise = cv.Fixed(getattr(noise, "value", noise))
         if self.mean is None:
             return (cv.GP(kernel, 0.0) if as_written else cv.GP(kernel)), noise
@@ -157,7 +165,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     def _laws(self, X: ArrayLike) -> list[cv.Marginal]:
         check_is_fitted(self)
         points = validate_data(self, X, reset=False)
-        return [fit.predict(points, yerr=None if self.alpha is None else 0.0) for fit in self.fits_]
+        return [
+            fit.predict(points, yerr=None if self._alpha is None else 0.0) for fit in self.fits_
+        ]
 
 
 def _by_target(results: list[Array], scale: Array, shift: Array | float = 0.0) -> Array:

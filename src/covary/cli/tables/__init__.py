@@ -1,5 +1,6 @@
 """The one place that reads users' tables. What could be read two ways is refused, not guessed."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,7 +43,7 @@ class _Converted(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """Named columns of numbers or dates. Without a header, the names are "1", "2", ..."""
+    """Named columns of numbers or dates. Without a header, they are column_1, column_2, ..."""
 
     names: tuple[str, ...]
     _cells: Cells = field(repr=False)
@@ -72,6 +73,13 @@ class Table:
     def column(self, name: str) -> NDArray[Any]:
         """Floats with NaN, dates with NaT, or integers where floats would lose digits."""
         return self._convert(name).values
+
+    def is_zoned(self, name: str) -> bool:
+        """Whether a column holds times with a zone, which `column` gives in UTC."""
+        if self.column(name).dtype.kind != "M":
+            return False
+        first = Column(self._cells, self.resolve(name, "The name")).first()
+        return bool(re.search(r":\d\d(\.\d+)?(Z| UTC| ?[-+]\d\d(:?\d\d)?)$", first or ""))
 
     def complete(self, names: Sequence[str]) -> tuple[NDArray[np.bool_], list[str]]:
         """Which rows have all these columns, and why the others do not. A row counts once."""

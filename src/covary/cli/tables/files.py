@@ -121,7 +121,7 @@ def _load_parquet(database: "DuckDBPyConnection", copy: Path) -> tuple[list[str]
     """The names, and which columns are not text. Their digits all survive the way through text."""
     source = f"read_parquet({literal(copy)})"
     names, kinds, *_ = zip(*database.execute(f"DESCRIBE FROM {source}").fetchall(), strict=True)
-    casts = {"BOOLEAN": "{}::TINYINT", "TIMESTAMP WITH TIME ZONE": "make_timestamp(epoch_us({}))"}
+    casts = {"BOOLEAN": "{}::TINYINT", "TIMESTAMP WITH TIME ZONE": "(make_timestamp(epoch_us({})) || 'Z')"}
     texts = [
         casts.get(kind, "{}").format(f"#{i + 1}") + "::VARCHAR" for i, kind in enumerate(kinds)
     ]
@@ -136,7 +136,7 @@ def _stripped(text: str) -> str:
 
 def _distinct(header: Sequence[str]) -> tuple[str, ...]:
     """A column without a name goes by its number, and a repeated name gains the number."""
-    names = [name.strip() or str(number) for number, name in enumerate(header, 1)]
+    names = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
     counts = Counter(names)
     return tuple(
         f"{name} ({number})" if counts[name] > 1 else name for number, name in enumerate(names, 1)

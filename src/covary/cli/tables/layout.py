@@ -15,6 +15,7 @@ _LINES_EXAMINED = 300
 _COMMENT = r"#(?:[#\t ].*|[^\n,;\t|/!?]*)$"  # but "#N/A" and "#12,0.5" are data
 _OPENING = r"#(?![A-Z/]+[!?]|N/A)[^\d\n]*|sep=."  # comments too, but only above the table
 _SPACED_NUMBERS = r"[-+]?[\d.]+([eE][-+]?\d+)?( +[-+.\deE]+)+"
+_GROUPED_DIGITS = r"[-+]?\d{1,3}( \d{3})*(\.\d+)?"
 _VALUE = re.compile(
     rf"[-+\N{{MINUS SIGN}}]?(?:inf|(?:[.,]|{MONTH}[- ])?\d"
     rf"(?:[-+\d.,:/'\sTE]|{MONTH})*(?<!,)(?:[AP]M|Z|UTC|%)?)",
@@ -54,7 +55,10 @@ def find_layout(text: str, spelling: Spelling, path: Path) -> Layout:
         raise InputError(f"{path} has no data rows. Give a table with at least one.")
     width = max(len(row.cells) for row in data)
     if width == 1 and re.fullmatch(_SPACED_NUMBERS, data[-1].cells[0]):
-        raise InputError(f"{path} has only spaces between its numbers. Use commas or tabs.")
+        if all(re.fullmatch(_GROUPED_DIGITS, row.cells[0]) for row in data):
+            raise InputError(f"{path} may have spaces between columns, or thousands. Use commas or tabs.")
+        spaced = re.sub(r"(?<=[^\s#]) +", "\t", f"{last_comment}\n{text}")
+        return find_layout(re.sub(r"(?m)^ +", "", spaced), spelling, path)
     if header is None:  # NumPy writes its header as a comment
         comment = _rows([last_comment.lstrip("# ")], separator, spelling)
         header = next((row for row in comment if len(row.cells) == width and not row.values), None)

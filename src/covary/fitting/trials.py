@@ -1,0 +1,33 @@
+"""A part of many rows that shows the same scales: patches for the short, a scatter for the long."""
+
+import numpy as np
+
+from covary.errors import InputError
+from covary.fitting.objective import Objective
+from covary.fitting.variogram import in_order, in_own_spreads
+
+_ROWS = {"dense": (600, 400)}
+_USUAL_ROWS = (20_000, 10_000)
+"""Past the first number of rows, trials are made on about the second."""
+
+
+def on_fewer_rows(objective: Objective) -> Objective:
+    count = len(objective.y)
+    most, size = _ROWS.get(objective.template.plan("logpdf").method, _USUAL_ROWS)
+    if count <= most:
+        return objective
+    order, scatter = (
+        in_order(objective),
+        np.random.default_rng(0).choice(count, size, replace=False),
+    )
+    if objective.model.columns == 1:
+        patches = np.linspace(0, count - size // 8, 4).astype(int)[:, None] + np.arange(size // 8)
+        scatter = scatter[: size // 2]
+    else:
+        rows, scatter = in_own_spreads(objective.template.rows[order]), scatter[: 3 * size // 4]
+        distances = np.array([((rows - rows[centre]) ** 2).sum(axis=1) for centre in scatter[:8]])
+        patches = np.argsort(np.round(distances, 9), axis=1, kind="stable")[:, : size // 24]
+    try:
+        return Objective(objective.model, objective.data.take(order[np.union1d(patches, scatter)]))
+    except InputError:  # those rows miss a rare covariate
+        return objective

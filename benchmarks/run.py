@@ -15,9 +15,10 @@ from importlib.metadata import version
 import fitting
 import numpy as np
 import processes
+import simulation
 from timing import best_times, peak_megabytes
 
-ROWS = processes.ROWS | fitting.ROWS
+ROWS = processes.ROWS | simulation.ROWS | fitting.ROWS
 
 STARTS = {
     "first ever use: draw, score and predict": ("cv.Matern()", 1_000),
@@ -53,6 +54,10 @@ def main(wanted=""):
         "jax",
         "tinygp",
         "gpytorch",
+        "gaussianfft",
+        "gstools",
+        "torchsde",
+        "QuantLib",
     )
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},")
     print(", ".join(f"{name} {version(name)}" for name in packages), "\n")

@@ -25,7 +25,8 @@ def series(n, seed=0):
 
 def best_times(calls):
     best, deadline, rounds = dict.fromkeys(calls, np.inf), time.monotonic() + SECONDS_A_ROW, 0
-    while rounds < 3 or time.monotonic() < deadline:
+    # A contest that takes minutes is run once.
+    while (rounds < 3 and time.monotonic() < deadline + 60) or time.monotonic() < deadline:
         rounds += 1
         for name, call in calls.items():
             time.sleep(0.2)  # BLAS's threads spin for a while, and would slow the other side

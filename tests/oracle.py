@@ -4,6 +4,7 @@ It shares no code with covary. All arithmetic is mpmath's, at 60 digits.
 """
 
 from functools import cache, reduce
+from unittest import mock
 
 import mpmath as mp
 import numpy as np
@@ -171,3 +172,25 @@ def assert_gaussian(draws, mean, cov):
     identity = np.eye(free.sum())
     assert abs(white.mean(axis=0)).max() < error
     assert np.all(abs(white.T @ white / len(draws) - identity) < error * np.sqrt(1 + identity))
+
+
+def law_of(draw):
+    """The exact mean and covariance of `draw()`, which is linear in the normals that it takes.
+
+    It is run once for each normal, with that one set to 1 and the others to 0.
+    """
+    used, chosen = set(), None
+
+    def fill(out, key, stream, first_pair):
+        out[:] = 0
+        if chosen is None:
+            used.update((key, stream, 2 * first_pair + i) for i in range(len(out)))
+        elif chosen[:2] == (key, stream) and 0 <= chosen[2] - 2 * first_pair < len(out):
+            out[chosen[2] - 2 * first_pair] = 1
+
+    with mock.patch("covary.compiled.normals._fill", fill):
+        mean, responses = np.ravel(draw()), []
+        for chosen in sorted(used):  # noqa: B007
+            responses.append(np.ravel(draw()) - mean)
+    responses = np.reshape(responses, (-1, len(mean)))
+    return mean, responses.T @ responses

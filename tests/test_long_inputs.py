@@ -108,7 +108,7 @@ def test_the_dense_method_holds_one_matrix(monkeypatch):
 
 
 def test_jobs_that_cannot_fit_are_refused_before_they_start():
-    huge = cv.GP(cv.RBF())(np.arange(2_000_000), noise=0.1)
+    huge = cv.GP(cv.RBF())(np.arange(2_000_000) ** 1.1, noise=0.1)
     assert huge.plan().memory == 32e12
     assert huge.var[0] == 1.1
     wiener = cv.GP(cv.Wiener())(np.arange(10**5))

@@ -36,11 +36,19 @@ from covary.kernels import (
     White,
     Wiener,
 )
+from covary.lattice import Grid
 from covary.means import Trend
 from covary.parameters import Fixed, Param
 from covary.planner import Plan
-from covary.process import GP, Marginal, Posterior
-from covary.wiener import RandomWalk, wiener_increments, wiener_logpdf
+from covary.process import GP, Expansion, Marginal, Path, Posterior
+from covary.wiener import (
+    BrownianMotion,
+    GeometricBrownianMotion,
+    MeanReversion,
+    RandomWalk,
+    wiener_increments,
+    wiener_logpdf,
+)
 
 __version__ = "0.2.0"
 
@@ -48,17 +56,21 @@ __all__ = [
     "GP",
     "RBF",
     "BrownianBridge",
+    "BrownianMotion",
     "ConflictError",
     "Constant",
     "Cosine",
     "CovaryError",
     "Custom",
     "DomainError",
+    "Expansion",
     "Fit",
     "FitWarning",
     "Fixed",
     "FractionalBrownian",
     "FractionalNoise",
+    "GeometricBrownianMotion",
+    "Grid",
     "InputError",
     "IntegratedWiener",
     "Kernel",
@@ -67,11 +79,13 @@ __all__ = [
     "Linear",
     "Marginal",
     "Matern",
+    "MeanReversion",
     "MethodError",
     "ModelFileError",
     "OrnsteinUhlenbeck",
     "Oscillator",
     "Param",
+    "Path",
     "Periodic",
     "Plan",
     "Posterior",

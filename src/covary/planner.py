@@ -2,21 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from covary.errors import InputError, MethodError
 from covary.inputs import Array
+from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in, rows_of
 from covary.memory import format_bytes, require_memory
+from covary.solvers.circulant import Circulant, parts_of
+from covary.solvers.circulant.parts import Part
 from covary.solvers.dense import Dense
 from covary.solvers.diagonal import Diagonal
-from covary.solvers.low_rank import LowRank
+from covary.solvers.kronecker import Kronecker, KroneckerSampler
+from covary.solvers.low_rank import LowRank, WithFeatures
 from covary.solvers.markov import Markov
 from covary.solvers.markov.prepared import Prepared
 from covary.solvers.markov.timeline import Timeline
-from covary.solvers.protocol import Solver
-from covary.structures import Basis, Structure, constant
+from covary.solvers.protocol import Sampler, Solver
+from covary.solvers.toeplitz import Series, condition_bound, toeplitz_solver
+from covary.structures import Basis, Covariance, Structure, constant
 
 TASKS = ("sample", "logpdf", "condition")
+ON_LATTICES = ("kronecker", "circulant", "toeplitz")
+
+_SMALL = 48  # below this many points, one matrix is as quick as anything
+_LARGEST_TORUS = 2**29
+_WORST_CONDITION = 1e9
+_LONG_AXIS = 2048
 
 
 @dataclass(frozen=True)
@@ -50,13 +64,35 @@ class Plan:
         return "\n  ".join([title, *lines])
 
 
-class Problem(NamedTuple):
-    """All that the choice depends on. `size` counts distinct points, and `trend` coefficients."""
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that the choice depends on.
+
+    Attributes
+    ----------
+    points
+        Distinct and sorted.
+    diagonal
+        The variance of the independent part at each, or one for all.
+    trend
+        How many unknown coefficients the mean has.
+    new
+        How many points are to be predicted.
+    core
+        Those of the points that may be a lattice, if the others are data that lie off it.
+    """
 
     structure: Structure
-    size: int
+    points: Array | Lattice
+    diagonal: Array
     forced: str | None = None
     trend: int = 0
+    new: int = 0
+    core: Array | Lattice | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.points)
 
     @property
     def rank(self) -> int:
@@ -66,27 +102,53 @@ class Problem(NamedTuple):
     def few_features(self) -> bool:
         return self.structure.rank <= max(512, self.size)
 
+    @cached_property
+    def lattice(self) -> Lattice | None:
+        return None if self.structure.time_column else lattice_in(self.points)
+
+    @cached_property
+    def cover(self) -> Cover | None:
+        return None if self.structure.time_column else cover_of(self.points, self.core)
+
+    @cached_property
+    def factors(self) -> list[Covariance] | None:
+        columns, rest = columns_in(self.points), self.structure.rest
+        return rest.separated(columns) if rest and columns > 1 else None
+
+    @cached_property
+    def series(self) -> Series:
+        assert self.structure.rest
+        assert self.lattice
+        return Series(self.structure.rest, self.lattice, float(self.diagonal[0]))
+
+    @cached_property
+    def parts(self) -> list[Part] | None:
+        assert self.structure.rest
+        assert self.cover
+        most = _LARGEST_TORUS if self.forced else min(_LARGEST_TORUS, max(self.size**2 / 8, 4096))
+        return parts_of(self.structure.rest, self.cover, self.points, most)
+
 
 class _Method(NamedTuple):
-    obstacle: Callable[[Problem], str]
-    """Why the method cannot serve, or "" if it can."""
-    account: Callable[[Problem], tuple[str, str, int]]
+    obstacle: Callable[[Problem, str], str]
+    """Why the method cannot serve a task, or "" if it can."""
+    account: Callable[[Problem, str], tuple[str, str, int]]
     """Why it can, its cost, and how many numbers it holds."""
 
 
-def _diagonal_obstacle(problem: Problem) -> str:
-    if problem.structure.correlated:
+def _diagonal_obstacle(problem: Problem, task: str) -> str:
+    if problem.structure.rest or problem.structure.features:
         return "distinct points are correlated"
     return "the trend's coefficients tie the points together" if problem.trend else ""
 
 
-def _low_rank_obstacle(problem: Problem) -> str:
+def _low_rank_obstacle(problem: Problem, task: str) -> str:
     if problem.structure.rest:
         return "the covariance is not a finite sum of features"
     return _features_obstacle(problem)
 
 
-def _markov_obstacle(problem: Problem) -> str:
+def _markov_obstacle(problem: Problem, task: str) -> str:
     return problem.structure.obstacle or _features_obstacle(problem)
 
 
@@ -96,17 +158,81 @@ def _features_obstacle(problem: Problem) -> str:
     return f"its {problem.structure.rank:,} features are too many for {problem.size:,} points"
 
 
-def _diagonal_account(problem: Problem) -> tuple[str, str, int]:
+def _lattice_obstacle(problem: Problem) -> str:
+    if not (problem.structure.rest and problem.structure.proven):
+        return "the covariance is " + (
+            "not known to be valid" if problem.structure.rest else "simpler"
+        )
+    if problem.size < (3 if problem.forced else _SMALL):
+        return "there are too few points"
+    return _features_obstacle(problem)
+
+
+def _noise_obstacle(problem: Problem) -> str:
+    return "the noise differs between points" if np.ptp(problem.diagonal) else ""
+
+
+def _kronecker_obstacle(problem: Problem, task: str) -> str:
+    if obstacle := _lattice_obstacle(problem):
+        return obstacle
+    if not problem.factors:
+        return "the covariance is not a product of one for each of several columns"
+    if task != "sample":
+        return _noise_obstacle(problem) if problem.lattice else "the points are not a whole grid"
+    if not problem.cover:
+        return "the points are not on a grid"
+    is_long = max(problem.cover.lattice.shape) > _LONG_AXIS and not problem.forced
+    return "its axes are long" if is_long and not _circulant_obstacle(problem, task) else ""
+
+
+def _stationary_obstacle(problem: Problem, lattice: Lattice | None) -> str:
+    assert problem.structure.rest
+    if not (lattice and lattice.steps):
+        return "the points are not evenly spaced"
+    for term in problem.structure.rest.terms:
+        if not (term.stationary or (term.pinned and len(lattice.axes) == 1)):
+            return "neither the process nor its increments are stationary"
+    return ""
+
+
+def _circulant_obstacle(problem: Problem, task: str) -> str:
+    if task != "sample":
+        return "it gives exact draws, but not densities or predictions"
+    if obstacle := _lattice_obstacle(problem):
+        return obstacle
+    if obstacle := _stationary_obstacle(problem, problem.cover and problem.cover.lattice):
+        return obstacle
+    return "" if problem.parts else "no torus of a reasonable size has a valid spectrum"
+
+
+def _toeplitz_obstacle(problem: Problem, task: str) -> str:
+    if task == "sample":
+        return "it gives densities and predictions, but not draws"
+    if obstacle := _lattice_obstacle(problem) or _stationary_obstacle(problem, problem.lattice):
+        return obstacle
+    if problem.lattice and len(problem.lattice.axes) > 1:
+        return "the points have several columns"
+    if obstacle := _noise_obstacle(problem):
+        return obstacle
+    size, new = problem.size, problem.new
+    if size * size * (size / 3 + new) < 4000 * new * size and not problem.forced:
+        return f"one matrix is quicker for {new:,} new points"
+    return "the matrix may be nearly singular" * (
+        condition_bound(problem.series) > _WORST_CONDITION
+    )
+
+
+def _diagonal_account(problem: Problem, task: str) -> tuple[str, str, int]:
     return "values at distinct points are independent", "O(n)", 3 * problem.size
 
 
-def _low_rank_account(problem: Problem) -> tuple[str, str, int]:
+def _low_rank_account(problem: Problem, task: str) -> tuple[str, str, int]:
     rank = problem.rank
     reason = f"the covariance is a diagonal plus a matrix of rank at most r = {rank:,}"
     return reason, "O(n r²)", 4 * (problem.size + rank) * (rank + 1)
 
 
-def _markov_account(problem: Problem) -> tuple[str, str, int]:
+def _markov_account(problem: Problem, task: str) -> tuple[str, str, int]:
     size, rank = problem.structure.state_size, problem.rank
     reason = f"the process is Markov, with a state of size d = {size}"
     numbers = (size + 6 + 5 * rank) * problem.size
@@ -115,7 +241,27 @@ def _markov_account(problem: Problem) -> tuple[str, str, int]:
     return reason, "O(n d³)", numbers
 
 
-def _dense_account(problem: Problem) -> tuple[str, str, int]:
+def _kronecker_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    lattice = problem.cover.lattice if task == "sample" and problem.cover else problem.lattice
+    assert lattice
+    reason = "the covariance is a product of one for each axis of a grid"
+    numbers = 4 * sum(count**2 for count in lattice.shape) + (4 + 5 * problem.rank) * len(lattice)
+    return reason, f"O(n k + k³), k = {max(lattice.shape):,}", numbers
+
+
+def _circulant_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    reasons, numbers = zip(*(part.account for part in problem.parts or ()), strict=True)
+    how = reasons[0] if len(reasons) == 1 else "term by term: " + "; ".join(reasons)
+    return f"the points are evenly spaced, and {how}", "O(n log n)", sum(numbers)
+
+
+def _toeplitz_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    what = "increments are" if problem.series.differenced else "process is"
+    reason = f"the times are evenly spaced, and the {what} stationary"
+    return reason, "O(n log² n)", (40 + 20 * problem.rank) * problem.size
+
+
+def _dense_account(problem: Problem, task: str) -> tuple[str, str, int]:
     matrices = 1 if problem.structure.proven else 2
     reason = "the whole matrix is factored, and its rank is found if it is singular"
     return reason, "O(n³)", matrices * problem.size**2
@@ -125,85 +271,115 @@ _FASTEST_FIRST = {
     "diagonal": _Method(_diagonal_obstacle, _diagonal_account),
     "low_rank": _Method(_low_rank_obstacle, _low_rank_account),
     "markov": _Method(_markov_obstacle, _markov_account),
-    "dense": _Method(lambda problem: "", _dense_account),
+    "kronecker": _Method(_kronecker_obstacle, _kronecker_account),
+    "circulant": _Method(_circulant_obstacle, _circulant_account),
+    "toeplitz": _Method(_toeplitz_obstacle, _toeplitz_account),
+    "dense": _Method(lambda problem, task: "", _dense_account),
 }
+_ONLY_FOR = {"circulant": ("sample",), "toeplitz": ("logpdf", "condition")}
 
 
 def require_applicable(problem: Problem) -> None:
-    """Raise if a method is forced that cannot serve."""
-    if problem.forced is None:
-        return
-    if not isinstance(problem.forced, str) or problem.forced not in _FASTEST_FIRST:
+    """Raise if a method is forced that no points could suit. These need not be sorted."""
+    method = problem.forced
+    if not (isinstance(method, str) and method in _FASTEST_FIRST):
         known = ", ".join(map(repr, _FASTEST_FIRST))
-        raise MethodError(f"method must be one of {known}; got {problem.forced!r}.")
-    if obstacle := _FASTEST_FIRST[problem.forced].obstacle(problem):
-        raise MethodError(
-            f"method={problem.forced!r} does not apply: {obstacle}. "
-            "Leave method out, and covary will take the fastest that does."
-        )
+        raise MethodError(f"method must be one of {known}; got {method!r}.")
+    if method not in ON_LATTICES:
+        make_plan(problem, "logpdf")
 
 
 def make_plan(problem: Problem, task: str) -> Plan:
     """The fastest exact method for a task, or the forced one."""
     if task not in TASKS:
         raise InputError(f"task must be one of {', '.join(map(repr, TASKS))}; got {task!r}.")
-    require_applicable(problem)
     name, remarks = problem.forced, ["it was asked for by name"]
     if name is None:
         remarks = []
         for name, method in _FASTEST_FIRST.items():
-            if not (obstacle := method.obstacle(problem)):
+            if task not in _ONLY_FOR.get(name, TASKS):
+                continue
+            if not (obstacle := method.obstacle(problem, task)):
                 break
             remarks.append(f"not {name}: {obstacle}")
+    elif obstacle := _FASTEST_FIRST[name].obstacle(problem, task):
+        raise MethodError(
+            f"method={name!r} does not apply: {obstacle}. "
+            "Leave method out, and covary will take the fastest that does."
+        )
     assert name is not None
-    reason, cost, numbers = _FASTEST_FIRST[name].account(problem)
+    reason, cost, numbers = _FASTEST_FIRST[name].account(problem, task)
     return Plan(task, name, (reason, *remarks), f"{cost}, n = {problem.size:,}", 8 * numbers)
 
 
-def posterior_needs_matrix(plan: Plan) -> bool:
-    """Whether a posterior is best sampled and scored through its own covariance matrix.
-
-    Otherwise it goes through the prior at the data and the new points together, which keeps the
-    prior's structure. With no structure to keep, that would only be a larger matrix.
-    """
-    return plan.method == "dense"
+def keeps_structure(plan: Plan) -> bool:
+    """Whether the method also serves the data and any new points together."""
+    return plan.method not in ("dense", *ON_LATTICES)
 
 
-def make_solver(
-    problem: Problem, task: str, points: Array, diagonal: Array, trend: Basis | None = None
-) -> Solver:
-    """The planned solver, at distinct sorted points. `diagonal` includes the white part."""
-    plan, structure = make_plan(problem, task), problem.structure
-    if task != "sample" or plan.method == "dense":  # other draws hold little but their output
+def matrix_is_cheap(data: int, new: int) -> bool:
+    """Whether a posterior's own matrix costs too little for a quicker way to be worth seeking."""
+    return new * max(new, data) <= 2**21
+
+
+def _planned(problem: Problem, task: str) -> str:
+    plan = make_plan(problem, task)
+    if task != "sample" or not keeps_structure(plan):  # other draws hold little but their output
         require_memory(
             plan.memory,
             f"The {plan.method} method on {problem.size:,} points",
-            f"Use fewer points, or a kernel with a faster method ({plan.reasons[-1]}).",
+            f"Use fewer points, or a kernel with a faster method ({'; '.join(plan.reasons[3:])}).",
         )
-    base: Solver
-    features = structure.features
-    if plan.method != "dense":
-        base = Markov(structure, points, diagonal) if structure.chains else Diagonal(diagonal)
-    elif structure.rest and structure.proven and problem.few_features:
+    return plan.method
+
+
+def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense, bool]:
+    """A solver for any points, and whether it leaves the features to be added."""
+    structure, diagonal = problem.structure, problem.diagonal
+    if method != "dense" and not structure.chains:
+        return Diagonal(diagonal), True
+    points = rows_of(problem.points)
+    if method != "dense":
+        return Markov(structure, points, diagonal), True
+    if structure.rest and structure.proven and problem.few_features:
         # Kept apart, features of large variance do not drown the rest.
-        base = Dense(structure.rest, points, diagonal, proven=True)
+        return Dense(structure.rest, points, diagonal, proven=True), True
+    formula = structure.correlated or constant(0.0).formula
+    return Dense(formula, points, diagonal, proven=structure.proven), False
+
+
+def make_sampler(problem: Problem) -> Sampler:
+    method, features = _planned(problem, "sample"), problem.structure.features
+    base: Sampler
+    if method == "circulant":
+        base = Circulant(problem.parts or [], problem.diagonal)
+    elif method == "kronecker" and problem.factors and (cover := problem.cover):
+        strays = np.empty(0) if cover.cells is None else rows_of(problem.points)[cover.cells < 0]
+        base = KroneckerSampler(problem.factors, cover, strays, problem.diagonal)
     else:
-        formula, features = structure.correlated or constant(0.0).formula, None
-        base = Dense(formula, points, diagonal, proven=structure.proven)
-    return LowRank(base, features, trend, points) if features or trend else base
+        base, apart = _general(problem, method)
+        features = features if apart else None
+    return WithFeatures(base, features, rows_of(problem.points)) if features else base
+
+
+def make_solver(problem: Problem, task: str, trend: Basis | None) -> Solver:
+    method, features = _planned(problem, task), problem.structure.features
+    base: Solver
+    if method == "toeplitz":
+        base = toeplitz_solver(problem.series)
+    elif method == "kronecker" and problem.factors and problem.lattice:
+        base = Kronecker(problem.factors, problem.lattice, float(problem.diagonal[0]))
+    else:
+        base, apart = _general(problem, method)
+        features = features if apart else None
+    return LowRank(base, features, trend, rows_of(problem.points)) if features or trend else base
 
 
 def make_shortcut(
-    problem: Problem,
-    points: Array,
-    errors: Array,
-    y: Array,
-    noise: float,
-    trend: Basis | None,
-    slots: int,
+    problem: Problem, y: Array, noise: float, trend: Basis | None, slots: int
 ) -> Prepared | None:
-    """A quicker way to score one series many times, if there is one."""
-    if make_plan(problem, "logpdf").method != "markov" or not problem.structure.chains:
+    """A quicker way to score one series many times, with `noise` added, if there is one."""
+    if not problem.structure.chains or make_plan(problem, "logpdf").method != "markov":
         return None
-    timeline = Timeline(problem.structure, points, errors)
+    timeline = Timeline(problem.structure, rows_of(problem.points), problem.diagonal)
     return Prepared(timeline, y, noise, trend, slots) if Prepared.serves(timeline) else None

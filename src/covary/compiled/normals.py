@@ -37,11 +37,26 @@ class Stream(IntEnum):
     DENSE = 3
     DATA_NOISE = 4
     STATES = 5  # and upwards: one for each block of a state
+    FIELDS = 1000
+    EXTREMES = 1001
+    PASSAGES = 1002
 
 
 def new_key(rng: Seed) -> int:
     """A 64-bit key from a seed. A generator moves on, so that its next key is another."""
     return int(as_generator(rng).integers(2**64, dtype=U))
+
+
+def other_key(key: int, number: int) -> int:
+    """For draws that must be independent of those under `key`."""
+    return (key + 0x9E3779B97F4A7C15 * number) % 2**64
+
+
+def normal_quantiles(values: Array, shift: float) -> None:
+    from scipy.special import ndtri
+
+    values += shift
+    for_each(lambda part: ndtri(values[part], out=values[part]), slices(len(values), TILE // 2))
 
 
 def standard_normals(key: int, stream: int, start: int, count: int) -> Array:

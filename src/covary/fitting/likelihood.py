@@ -14,6 +14,7 @@ from covary.fitting.observations import as_observations
 from covary.fitting.search import Search
 from covary.inputs import Array, as_floats
 from covary.kernels import Kernel
+from covary.lattice import Grid
 from covary.planner import Plan
 from covary.points import Inputs
 from covary.process import GP
@@ -42,7 +43,7 @@ class Likelihood:
     def __init__(
         self,
         gp: GP | Kernel,
-        x: Inputs,
+        x: Inputs | Grid,
         y: ArrayLike,
         *,
         noise: Any = None,
@@ -74,7 +75,7 @@ class Likelihood:
 
     def plan(self) -> Plan:
         """How each value is found, and why."""
-        return self._objective.template.plan("logpdf")
+        return self._objective.plan
 
     def __call__(self, theta: ArrayLike) -> float:
         """The log density. It is -inf where the covariance is singular to rounding."""

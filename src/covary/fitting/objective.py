@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from covary.errors import CovaryError, InputError
+from covary.errors import CovaryError, InputError, MethodError, TooLargeError
 from covary.fitting.model import Model
 from covary.fitting.observations import Observations
 from covary.fitting.terms import detrended
 from covary.inputs import Array
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import Gradient, Tracked
-from covary.planner import make_shortcut
+from covary.planner import Plan, keeps_structure, make_shortcut
 from covary.process.data import observe
 from covary.process.law import Score
 from covary.process.prior import Prior
@@ -23,6 +23,7 @@ from covary.structures.matrices import variances
 
 _WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
 _PRIOR_STEP = 1e-5
+_OUT_OF_RANGE = (ArithmeticError, ValueError)
 
 
 class Objective:
@@ -81,7 +82,7 @@ class Objective:
                 score = prior.score(self.y[None])
                 return self._comparable(prior, score), score.squares.item()
         except _OUT_OF_RANGE as error:
-            return _impossible(error), math.inf
+            return self._impossible(error), math.inf
 
     def value_and_grad(self, coordinates: Array) -> tuple[float, Array]:
         found = self.shortcut and self.shortcut.gradient(coordinates)
@@ -103,7 +104,14 @@ class Objective:
     @property
     def needs_noise(self) -> bool:
         """Whether it takes some noise to keep a smooth kernel's covariance regular."""
-        return self.template.plan("logpdf").method not in ("diagonal", "low_rank", "markov")
+        return not keeps_structure(self.plan)
+
+    @cached_property
+    def plan(self) -> Plan:
+        """As it is where the covariance is far from singular."""
+        prior = self.template
+        noise = prior.noise + 1e3 * prior.count * prior.largest_prior_variance()
+        return prior.retuned(prior.kernel, prior.mean, noise).plan("logpdf")
 
     def unexplained(self, coordinates: Array) -> Array:
         """The inverse covariance times `y`. Any pattern in it is one that the model lacks."""
@@ -122,19 +130,16 @@ class Objective:
     @cached_property
     def shortcut(self) -> Prepared | None:
         model, prior = self.model, self.template
-        if prior.sites.repeats or model.mean_slot is not None or not model.logarithmic.all():
+        if (
+            not prior.structure.chains
+            or prior.sites.repeats
+            or model.mean_slot is not None
+            or not model.logarithmic.all()
+        ):
             return None
         noise = model.noise if model.noise_slot is None else Tracked.of(1.0, {model.noise_slot: 1})
         y = prior.sites.merge(self.y)
-        return make_shortcut(
-            prior.problem,
-            prior.sites.points,
-            prior.sites.noise,
-            y,
-            noise,
-            prior.basis,
-            len(model.slots),
-        )
+        return make_shortcut(prior.problem, y, noise, prior.basis, len(model.slots))
 
     def _linearised(self, coordinates: Array) -> tuple[float, Array]:
         model, gradient, slope = self.model, Gradient(), np.zeros(len(coordinates))
@@ -148,7 +153,7 @@ class Objective:
                     return value, slope
                 solved, precision = back(gradient)
         except _OUT_OF_RANGE as error:
-            return _impossible(error), slope
+            return self._impossible(error), slope
         values = model.values(coordinates)
         for number, derivative in gradient.items():
             slope[number] = derivative if model.logarithmic[number] else derivative / values[number]
@@ -179,12 +184,11 @@ class Objective:
             return -math.inf
         return logpdf if math.isfinite(logpdf) else -math.inf
 
-
-_OUT_OF_RANGE = (ArithmeticError, ValueError)
-
-
-def _impossible(error: Exception) -> float:
-    """Parameters that overflow have no density. Errors about the job itself still stand."""
-    if isinstance(error, CovaryError) and not isinstance(error, OverflowError):
-        raise error
-    return -math.inf
+    def _impossible(self, error: Exception) -> float:
+        """Parameters that overflow, or are too near singular for the method, have no density."""
+        needs_matrix = (
+            isinstance(error, TooLargeError | MethodError) and self.plan.method == "toeplitz"
+        )
+        if isinstance(error, CovaryError) and not needs_matrix:
+            raise error
+        return -math.inf

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from covary import inputs
 from covary.errors import InputError
 from covary.inputs import Array
+from covary.lattice import Grid, flattened
 from covary.points import Inputs, Points, as_points
 
 
@@ -50,7 +51,10 @@ class Observations:
         return replace(self, points=self.points.take(rows), y=self.y[rows], errors=errors)
 
 
-def as_observations(x: Inputs, y: ArrayLike, yerr: ArrayLike | None) -> Observations:
+def as_observations(x: Inputs | Grid, y: ArrayLike, yerr: ArrayLike | None) -> Observations:
+    if isinstance(x, Grid):
+        y, yerr = flattened(y, x.shape), flattened(yerr, x.shape)
+        x = x.points
     points = as_points(x)
     values = inputs.as_values(y, len(points))
     if values.ndim > 1:

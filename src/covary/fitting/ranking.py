@@ -11,6 +11,7 @@ from covary.fitting.estimate import estimate
 from covary.fitting.progress import Progress
 from covary.fitting.result import Fit, request_for, warn_of
 from covary.kernels import Kernel
+from covary.lattice import Grid
 from covary.points import Inputs
 from covary.process import GP
 
@@ -50,7 +51,7 @@ class Ranking(Sequence[Fit]):
 
 def compare(
     kernels: Iterable[Kernel] | Mapping[str, Kernel],
-    x: Inputs,
+    x: Inputs | Grid,
     y: ArrayLike,
     *,
     mean: Any = None,

@@ -21,6 +21,7 @@ from covary.fitting.progress import Progress
 from covary.fitting.validation import Validation, folds_of, leave_one_out
 from covary.inputs import Array, as_count
 from covary.kernels import Kernel
+from covary.lattice import Grid
 from covary.planner import Plan
 from covary.points import Inputs, Points
 from covary.process import GP, Marginal, Posterior
@@ -117,7 +118,7 @@ class Fit:
         """How the data were scored, and why."""
         return self.posterior.data.prior.plan("logpdf")
 
-    def predict(self, x: Inputs, *, yerr: ArrayLike | None = None) -> Marginal:
+    def predict(self, x: Inputs | Grid, *, yerr: ArrayLike | None = None) -> Marginal:
         """The law of new observations at `x`: the latent function, plus the noise and `yerr`.
 
         If the data had error bars and `yerr` is left out, it is their root mean square.
@@ -200,7 +201,7 @@ def _conditioned(request: Request, found: Estimate) -> Posterior:
 
 def fit(
     gp: GP | Kernel,
-    x: Inputs,
+    x: Inputs | Grid,
     y: ArrayLike,
     *,
     noise: Any = None,
@@ -249,7 +250,7 @@ def fit(
 
 def request_for(
     gp: GP | Kernel,
-    x: Inputs,
+    x: Inputs | Grid,
     y: ArrayLike,
     noise: Any,
     yerr: ArrayLike | None,

@@ -1,26 +1,30 @@
 """A part of many rows that shows the same scales: patches for the short, a scatter for the long."""
 
+import math
+
 import numpy as np
 
 from covary.errors import InputError
 from covary.fitting.objective import Objective
 from covary.fitting.variogram import in_order, in_own_spreads
 
-_ROWS = {"dense": (600, 400)}
+_ROWS = {"dense": (600, 400), "toeplitz": (8_000, 4_000), "kronecker": (math.inf, 0)}
 _USUAL_ROWS = (20_000, 10_000)
 """Past the first number of rows, trials are made on about the second."""
 
 
 def on_fewer_rows(objective: Objective) -> Objective:
     count = len(objective.y)
-    most, size = _ROWS.get(objective.template.plan("logpdf").method, _USUAL_ROWS)
+    most, size = _ROWS.get(objective.plan.method, _USUAL_ROWS)
     if count <= most:
         return objective
     order, scatter = (
         in_order(objective),
         np.random.default_rng(0).choice(count, size, replace=False),
     )
-    if objective.model.columns == 1:
+    if objective.plan.method == "toeplitz":  # only one stretch is evenly spaced
+        patches = scatter = np.arange(size) + (count - size) // 2
+    elif objective.model.columns == 1:
         patches = np.linspace(0, count - size // 8, 4).astype(int)[:, None] + np.arange(size // 8)
         scatter = scatter[: size // 2]
     else:

@@ -4,7 +4,7 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from numbers import Real
 from typing import Any, ClassVar
@@ -36,6 +36,7 @@ from covary.parameters import (
 from covary.points import Points, as_dates, as_points
 from covary.structures import Chain, Covariance, Structure, inner
 from covary.structures.dynamics import Dynamics
+from covary.structures.formulas import on_columns
 from covary.structures.matrices import covariance_matrix
 
 
@@ -143,6 +144,7 @@ class Leaf(Kernel):
     name: str | None = field(default=None, kw_only=True)
 
     stationary: ClassVar[bool] = False
+    separable: ClassVar[bool] = False
     max_columns: ClassVar[float] = math.inf
     why_valid: ClassVar[str] = ""
     """Why this is a covariance function. Empty if that is not known."""
@@ -159,10 +161,29 @@ class Leaf(Kernel):
         return -math.inf, math.inf
 
     def structure(self, columns: int) -> Structure:
-        return self.unstructured(f"{type(self).__name__} has no state-space form")
+        structure = self.unstructured(f"{type(self).__name__} has no state-space form")
+        return (
+            replace(structure, rest=self.by_column(columns))
+            if self.separable and columns > 1
+            else structure
+        )
 
     def unstructured(self, obstacle: str) -> Structure:
         return Structure(rest=self.covariance, obstacle=obstacle, proven=bool(self.why_valid))
+
+    def by_column(self, columns: int) -> Covariance:
+        """The covariance of a kernel that is the product of its own kind on each column."""
+
+        def factor(column: int) -> Covariance:
+            listed = {
+                name: value[column]
+                for name, value in vars(self).items()
+                if isinstance(value, tuple)
+            }
+            own = with_values(self, listed | {"variance": 1.0} if column else listed)
+            return own.covariance.after(on_columns([column]), [column])
+
+        return replace(self.covariance, factors=lambda: list(map(factor, range(columns))))
 
     def markov(self, dynamics: Dynamics, variance: float) -> Structure:
         chain = Chain(dynamics, structures.constant(variance))
@@ -183,7 +204,7 @@ class Leaf(Kernel):
 
     @property
     def covariance(self) -> Covariance:
-        return Covariance(self.formula, self.pull)
+        return Covariance(self.formula, self.pull, self.stationary)
 
     def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
         """Add the gradient of sum(weights * formula) in the parameters that are tracked."""

@@ -1,5 +1,6 @@
 """Fractional Brownian motion and its increments."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 from covary.inputs import Array
 from covary.kernels.base import Leaf, Scaled, Started
 from covary.kernels.distance import distance, squared_distance
-from covary.parameters import Search, fraction, is_left_out, parameter, parametrised
+from covary.parameters import Gradient, Search, fraction, is_left_out, parameter, parametrised
+from covary.structures import Covariance, inner
+from covary.structures.formulas import Pinned
 
 _SERIES_FROM = 4.0
 _SERIES_TERMS = 14  # each is at most 1/16 of the one before
@@ -51,6 +54,20 @@ class FractionalBrownian(Started):
         origin = np.full(s.shape[-1], self.start)
         return [0.5 * self.variance * (part(s, origin) + part(t, origin) - part(s, t))]
 
+    @property
+    def covariance(self) -> Covariance:
+        return Covariance(self.formula, self.pull, pinned=Pinned(self.start, self._increments))
+
+    def _increments(self, step: float) -> Covariance:
+        power = 2 * float(self.hurst) * math.log(step)
+        unit = FractionalNoise(hurst=self.hurst, variance=self.variance * math.exp(power))
+
+        def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+            unit.pull(s, t, weights, gradient)
+            gradient.add(self.hurst, power * inner(weights, unit.formula(s, t)))
+
+        return Covariance(unit.formula, pull, stationary=True)
+
     def anchored(self, start: float, remoteness: float) -> Leaf:
         # A far origin changes nothing then, but costs digits.
         return replace(self, start=start) if is_left_out(self.start) else self
@@ -70,21 +87,22 @@ class FractionalNoise(Scaled):
     why_valid = "it is the covariance of the increments of fractional Brownian motion"
 
     def formula(self, s: Array, t: Array) -> Array:
-        return self.variance * _increments(2 * self.hurst, distance(s, t, 1.0))
+        return self.variance * _correlation(2 * self.hurst, distance(s, t, 1.0))
 
     def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
         if name != "hurst":
             return super().slopes(name, s, t, value)
         # A tiny imaginary step gives the derivative to rounding, as nothing is subtracted.
-        stepped = _increments(2 * self.hurst * (1 + 1e-30j), distance(s, t, 1.0))
+        stepped = _correlation(2 * self.hurst * (1 + 1e-30j), distance(s, t, 1.0))
         return [1e30 * self.variance * stepped.imag]
 
 
-def _increments(power: Any, lag: Array) -> Any:
+def _correlation(power: Any, lag: Array) -> Any:
     # At long lags the three powers cancel, so sum their binomial series instead.
     long = np.maximum(lag, _SERIES_FROM)
     inverse_square, series = long**-2, np.zeros(lag.shape, np.result_type(power))
-    for k in range(2 * _SERIES_TERMS, 0, -2):
+    terms = math.ceil(_SERIES_TERMS * math.log(_SERIES_FROM) / math.log(long.min()))
+    for k in range(2 * terms, 0, -2):
         series += 1
         series *= inverse_square * ((power - (k - 2)) * (power - (k - 1)) / (k * (k - 1)))
     correlation = series * long**power

@@ -36,7 +36,7 @@ class Periodic(Scaled):
         per_column, Search("shape", usual=(0.4, 2.0), limits=(0.01, 1e3)), default=1.0
     )
 
-    stationary = True
+    stationary = separable = True
     why_valid = "it is an RBF kernel on points wrapped round a circle, one circle a column"
 
     def formula(self, s: Array, t: Array) -> Array:

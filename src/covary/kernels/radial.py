@@ -41,6 +41,7 @@ class Radial(Scaled):
 class RBF(Radial):
     """The squared exponential, whose paths are infinitely smooth: v exp(-r²/2)."""
 
+    separable = True
     why_valid = "its spectral density is a Gaussian, which is positive"
 
     def formula(self, s: Array, t: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from covary.errors import KernelError
 from covary.inputs import Array
 from covary.kernels.base import Kernel, Leaf, Started
+from covary.kernels.basic import White
 from covary.parameters import (
     VARIANCE,
     instant,
@@ -18,8 +19,9 @@ from covary.parameters import (
     since,
     whole_up_to,
 )
-from covary.structures import Structure
+from covary.structures import Covariance, Structure
 from covary.structures.dynamics import Bridge, Integrator
+from covary.structures.formulas import Pinned
 
 
 @parametrised
@@ -52,6 +54,11 @@ class Wiener(_FromStart):
 
     def structure(self, columns: int) -> Structure:
         return self.markov(Integrator(1, self.start), self.variance)
+
+    @property
+    def covariance(self) -> Covariance:
+        pinned = Pinned(self.start, lambda step: White(self.variance * step).covariance)
+        return Covariance(self.formula, self.pull, pinned=pinned)
 
 
 @parametrised

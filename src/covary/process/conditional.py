@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.compiled.normals import Stream, add_normals
+from covary.compiled.normals import Stream, add_normals, other_key
 from covary.compiled.threads import slices
 from covary.errors import KernelError
 from covary.inputs import Array, Index
-from covary.planner import Plan, posterior_needs_matrix
+from covary.planner import ON_LATTICES, Plan, keeps_structure, make_plan, matrix_is_cheap
 from covary.process.data import Data
 from covary.process.law import BATCH, Law, Mask, Score
 from covary.process.prior import Prior
@@ -49,17 +49,22 @@ class Conditional(Law):
         return self.query.sites
 
     def plan(self, task: str) -> Plan:
-        plan = self.data.prior.join(self.query).plan(task)
+        prior, count = self.data.prior, len(self.sites)
         if task == "condition":
-            route = "the prior is conditioned anew, on all the data"
-        elif self._needs_matrix:
-            plan = self.data.prior.plan(task)
-            route = f"so is the posterior's matrix at the m = {len(self.sites):,} new points"
+            plan, route = (
+                prior.join(self.query).plan(task),
+                "the prior is conditioned anew, on all the data",
+            )
+        elif self._needs_matrix(task):
+            plan = make_plan(replace(prior.problem, new=count), "condition")
+            route = f"the posterior's matrix at the m = {count:,} new points is factored"
             cost = f"{plan.cost}, and O(m (n + m)²)"
-            plan = replace(plan, cost=cost, memory=plan.memory + 16 * len(self.sites) ** 2)
+            plan = replace(plan, task=task, cost=cost, memory=plan.memory + 16 * count**2)
         elif task == "sample":
+            plan = self._joint.plan(task)
             route = "a prior draw at the data and the new points is corrected by one solve"
         else:
+            plan = prior.join(self.query).plan(task)
             route = "the joint density of the data and the new points is divided by the data's"
         return replace(plan, reasons=(plan.reasons[0], route, *plan.reasons[1:]))
 
@@ -83,15 +88,17 @@ class Conditional(Law):
 
     def draw_sites(self, out: Array, key: int, first: int) -> None:
         # The data may be a draw with this same seed, and must not share its normals.
-        key = (key + 0x9E3779B97F4A7C15 * self.data.prior.count) % 2**64
-        if self._needs_matrix:
+        key = other_key(key, self.data.prior.count)
+        if self._needs_matrix("sample"):
             self._sampler.draw(out, key, first)
             return
         old = self.data.prior.sites
         noise = old.noise + self._predictor.rounding()
-        for batch in slices(len(out), BATCH // self._joint.count):  # Matheron's rule
+        # Without structure, each batch takes all the covariances with the data again.
+        values = BATCH * (1 if self._keeps_structure else 8)
+        for batch in slices(len(out), values // self._joint.count):  # Matheron's rule
             joint = np.empty((len(out[batch]), self._joint.count))
-            self._joint.draw(joint, key, first + batch.start)
+            self._joint.draw_centred(joint, key, first + batch.start)
             observed = joint[:, : len(old)].copy()
             if noise.any():
                 add_normals(observed, noise, key, Stream.DATA_NOISE, first + batch.start)
@@ -100,7 +107,7 @@ class Conditional(Law):
         out[:, overlap.new[(overlap.share == 1) & (overlap.variance[overlap.new] == 0)]] = 0
 
     def score(self, paths: Array) -> Score:
-        if self._needs_matrix:
+        if self._needs_matrix("logpdf"):
             return self._score_by_matrix(paths)
         data = self.data.independent
         if data is None:
@@ -162,20 +169,34 @@ class Conditional(Law):
     def _sampler(self) -> Cholesky:
         return self._factor(_ZERO)
 
+    def _needs_matrix(self, task: str) -> bool:
+        """Otherwise it goes through the prior at the data and the new points together."""
+        if self._keeps_structure and self.query.method not in ON_LATTICES:
+            return False
+        if task != "sample" or self.query.method == "dense":
+            return True
+        if self.query.method is None and matrix_is_cheap(
+            len(self.data.prior.sites), len(self.sites)
+        ):
+            return True
+        return self._joint.plan("sample").method == "dense"
+
     @cached_property
-    def _needs_matrix(self) -> bool:
-        return posterior_needs_matrix(self.data.prior.plan("condition"))
+    def _keeps_structure(self) -> bool:
+        return keeps_structure(self.data.prior.plan("condition"))
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return self.data.prior.solver.predictor(self.sites.points)
+        return self.data.prior.solver_to_predict(len(self.sites)).predictor(self.sites.points)
 
     @cached_property
     def _joint(self) -> Prior:
         """The centred, noise-free prior at the data's sites and then the new ones."""
-        prior = self.data.prior
+        prior, method = self.data.prior, self.query.method
         rows = np.vstack([prior.sites.points, self.sites.points])
-        return Prior(prior.kernel, rows, _ZERO, _ZERO, prior.plan("condition").method)
+        if method is None and self._keeps_structure:
+            method = prior.plan("condition").method
+        return Prior(prior.kernel, rows, _ZERO, _ZERO, method, core=self.sites.layout)
 
     @cached_property
     def _overlap(self) -> _Overlap:

@@ -41,7 +41,7 @@ class Data:
         old = self.prior
         if method == old.method:
             return self
-        prior = Prior(old.kernel, old.rows, old.mean, old.noise, method, old.trend)
+        prior = Prior(old.kernel, old.layout, old.mean, old.noise, method, old.trend)
         return observe(prior, self.values)
 
 

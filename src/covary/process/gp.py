@@ -13,14 +13,17 @@ from covary.compiled.normals import new_key
 from covary.errors import InputError
 from covary.inputs import Array, Seed
 from covary.kernels import Kernel
+from covary.lattice import Grid, Lattice, flattened
 from covary.means import Mean, Regressors, Trend, as_mean, mean_at
-from covary.memory import require_memory
 from covary.parameters import Fixed, LeftOut, Param
-from covary.planner import Plan
+from covary.planner import ON_LATTICES, Plan
 from covary.points import Columns, Inputs, Points, as_points
 from covary.process.conditional import Conditional
 from covary.process.data import Data, observe
+from covary.process.ensemble import Drawable
+from covary.process.expansion import Expansion, expand
 from covary.process.law import Law
+from covary.process.path import Path
 from covary.process.prior import Prior
 from covary.solvers.low_rank import LowRank
 
@@ -66,7 +69,7 @@ class GP:
 
     def __call__(
         self,
-        x: Inputs,
+        x: Inputs | Grid,
         *,
         noise: ArrayLike | None = None,
         yerr: ArrayLike | None = None,
@@ -77,26 +80,47 @@ class GP:
         Parameters
         ----------
         x
-            Shape (n,) or (n, d), in any order, with or without repeats. Dates count in days.
+            Shape (n,) or (n, d), in any order, with or without repeats, or a `Grid`.
+            Dates count in days.
         noise, yerr
             The variance and the standard error of each observation: a number, or one per point.
             Given both, the variances add.
         method
-            "diagonal", "low_rank", "markov" or "dense". Left out, the fastest that is exact.
+            "diagonal", "low_rank", "markov", "kronecker", "circulant", "toeplitz" or "dense".
+            Left out, the fastest that is exact.
         """
-        return Marginal(self, self._matched(as_points(x)), noise, yerr, method)
+        return Marginal(
+            self, self._matched(x if isinstance(x, Grid) else as_points(x)), noise, yerr, method
+        )
 
     def __repr__(self) -> str:
         mean = getattr(self._mean, "__name__", self._mean)
         return f"GP({self._kernel!r}{'' if isinstance(mean, LeftOut) else f', mean={mean}'})"
 
-    def _matched(self, points: Points) -> Points:
+    def draw(self, *, rng: Seed = None) -> Path:
+        """One path, as a function that can be asked for any points, again and again.
+
+        >>> import covary as cv
+        >>> path = cv.GP(cv.Wiener()).draw(rng=0)
+        >>> path(1.0) == path([0.5, 1.0])[1].item()
+        True
+        """
+        if isinstance(self._mean, Trend):
+            raise improper(self._mean)
+        return Path(self._kernel, self._mean, new_key(rng), None, None)
+
+    def _matched(self, points: Points | Grid) -> Points | Grid:
         return points
 
-    def _prior(self, points: Points, noise: Array, method: str | None) -> Prior:
-        kernel, rows = self._kernel.accept(points)
+    def _prior(self, places: Points | Grid, noise: Array, method: str | None) -> Prior:
+        layout: Array | Lattice
+        if isinstance(places, Points):
+            (kernel, layout), points = self._kernel.accept(places), places
+        else:  # its points are listed only if the mean needs them
+            kernel, layout = self._kernel.accept(places.outline)[0], places.lattice
+            points = places.outline if isinstance(self._mean, float) else places.points
         trend = Regressors(self._mean, points) if isinstance(self._mean, Trend) else None
-        return Prior(kernel, rows, mean_at(self._mean, points), noise, method, trend)
+        return Prior(kernel, layout, mean_at(self._mean, points), noise, method, trend)
 
     def _data(self, method: str | None) -> Data | None:
         return None
@@ -141,17 +165,30 @@ class Posterior(GP):
     def __repr__(self) -> str:
         return f"<Posterior of {self.prior!r}, given {self.data.prior.count:,} observations>"
 
-    def _matched(self, points: Points) -> Points:
+    def draw(self, *, rng: Seed = None) -> Path:
+        return Path(self._kernel, self._mean, new_key(rng), self.data, self._columns)
+
+    def _matched(self, points: Points | Grid) -> Points | Grid:
         return points.matched_to(self._columns, "x", "the data")
 
-    def _prior(self, points: Points, noise: Array, method: str | None) -> Prior:
-        return super()._prior(points, noise, method or self.data.prior.method)
+    # What suits the data's lattice need not suit the new points', nor the other way round.
+    def _prior(self, places: Points | Grid, noise: Array, method: str | None) -> Prior:
+        own = self.data.prior.method
+        return super()._prior(places, noise, method or (None if own in ON_LATTICES else own))
 
     def _data(self, method: str | None) -> Data:
-        return self.data.by_method(method)
+        return self.data if method in (None, *ON_LATTICES) else self.data.by_method(method)
 
 
-class Marginal:
+def improper(trend: Trend) -> InputError:
+    return InputError(
+        f"The coefficients of {trend!r} could be anything, so this process has no mean, variance "
+        "or draws until it is conditioned on data. "
+        "Condition it, or give a number or a function as its mean."
+    )
+
+
+class Marginal(Drawable):
     """The multivariate normal law of a process at finitely many points. Made by ``gp(x)``.
 
     Noise, if it was given, is part of the variances, the draws and the density.
@@ -160,21 +197,19 @@ class Marginal:
     def __init__(
         self,
         process: GP,
-        points: Points,
+        points: Points | Grid,
         noise: ArrayLike | None,
         yerr: ArrayLike | None,
         method: str | None,
     ) -> None:
         self._process, self._points = process, points
-        self._prior = process._prior(
-            points,
-            inputs.as_noise(
-                noise.value if isinstance(noise, Fixed | Param) else noise, yerr, len(points)
-            ),
-            method,
-        )
+        noise = noise.value if isinstance(noise, Fixed | Param) else noise
+        variances = inputs.as_noise(self._flat(noise), self._flat(yerr), len(points))
+        self._prior = process._prior(points, variances, method)
         self._data = process._data(self._prior.method)
         self._law: Law = Conditional(self._data, self._prior) if self._data else self._prior
+        if method in ON_LATTICES and not self._data:
+            self.plan("logpdf" if method == "toeplitz" else "sample")  # to refuse it at once
 
     def __len__(self) -> int:
         return len(self._points)
@@ -188,44 +223,50 @@ class Marginal:
     @property
     def _proper(self) -> Law:
         if self._prior.trend and not self._data:
-            raise InputError(
-                f"The coefficients of {self._prior.trend.trend!r} could be anything, so this "
-                "process has no mean, variance or draws until it is conditioned on data. "
-                "Condition it, or give a number or a function as its mean."
-            )
+            raise improper(self._prior.trend.trend)
         return self._law
 
     @property
     def x(self) -> NDArray[Any]:
-        """The points, as floats or dates."""
-        return self._points.labels
+        """The points, as floats or dates, one a row."""
+        return (self._points.points if isinstance(self._points, Grid) else self._points).labels
+
+    @property
+    def grid(self) -> Grid | None:
+        """The points, if they were given as a `Grid`."""
+        return self._points if isinstance(self._points, Grid) else None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one path: (n,), or the grid's."""
+        return self._points.shape if isinstance(self._points, Grid) else (len(self),)
+
+    def _flat(self, values: Any) -> Any:
+        return flattened(values, self.shape)
 
     @property
     def mean(self) -> Array:
-        """Shape (n,)."""
-        return np.zeros(len(self)) + self._proper.mean
+        """One value a point."""
+        return (np.zeros(len(self)) + self._proper.mean).reshape(self.shape)
 
     @property
     def var(self) -> Array:
-        """Shape (n,). Never negative."""
-        return self._proper.latent_variance() + self._law.noise
+        """Never negative."""
+        return (self._proper.latent_variance() + self._law.noise).reshape(self.shape)
 
     @property
     def std(self) -> Array:
-        """Shape (n,)."""
         return np.sqrt(self.var)
 
     @property
     def cov(self) -> Array:
         """Shape (n, n)."""
-        covariance = self._proper.latent_covariance()
-        covariance.flat[:: len(self) + 1] += self._law.noise
-        return covariance
+        return self._proper.covariance()
 
     @cached_property
     def rank(self) -> int:
         """How many points are not determined by the others, to rounding: the rank of `cov`."""
-        return self._law.score(self.mean[None]).rank
+        return self._law.score(self.mean.reshape(1, -1)).rank
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval at each point."""
@@ -238,24 +279,9 @@ class Marginal:
         """How "sample", "logpdf" or "condition" will be done, and why."""
         return self._law.plan(task)
 
-    def sample(self, size: int | None = None, *, rng: Seed = None, first: int = 0) -> Array:
-        """Draw paths, with shape (size, n), or (n,) if `size` is left out.
-
-        For one seed, path number i is the same however many are drawn, on any number of threads.
-        `first` is the number of the first one, so a large ensemble can be made in batches.
-        """
-        paths = 1 if size is None else inputs.as_count(size, "size")
-        first = inputs.as_count(first, "first")
-        if (first + paths) * len(self) > 2**56:
-            raise InputError("(first + size) times the number of points can be at most 2**56.")
-        require_memory(
-            8 * paths * len(self),
-            f"Drawing {paths:,} paths of {len(self):,} points",
-            "Draw them in batches, with one seed: sample(size, rng=seed, first=...).",
-        )
-        out = np.empty((paths, len(self)))
-        self._proper.draw(out, new_key(rng), first)
-        return out[0] if size is None else out
+    def karhunen_loeve(self, terms: int | None = None) -> Expansion:
+        """The first `terms` of the expansion in eigenfunctions, or all that are above rounding."""
+        return expand(self._proper, terms, self.shape)
 
     def logpdf(self, y: ArrayLike) -> Any:
         """The log density: a float for `y` of shape (n,), or an array for shape (paths, n).
@@ -263,7 +289,7 @@ class Marginal:
         NaN means unobserved. A determined point adds nothing if `y` agrees with it, and gives
         -inf if not.
         """
-        values = inputs.as_values(y, len(self))
+        values = inputs.as_values(self._flat(y), len(self))
         paths = np.atleast_2d(values)
         missing = inputs.unobserved(paths)
         logpdf: Array = np.zeros(len(paths))
@@ -280,7 +306,7 @@ class Marginal:
 
     def condition(self, y: ArrayLike) -> GP:
         """The process given the observations `y`, of shape (n,). NaN means unobserved."""
-        values = inputs.as_values(y, len(self))
+        values = inputs.as_values(self._flat(y), len(self))
         if values.ndim > 1:
             raise InputError(f"y has shape {values.shape}. Condition on one path, ({len(self)},).")
         missing = inputs.unobserved(values)

@@ -86,8 +86,13 @@ class Law(ABC):
     @abstractmethod
     def score(self, paths: Array) -> Score: ...
 
-    def draw(self, out: Array, key: int, first: int) -> None:
-        """Fill `out` with paths number `first`, `first` + 1, and so on."""
+    def covariance(self) -> Array:
+        covariance = self.latent_covariance()
+        covariance.flat[:: self.count + 1] += self.noise
+        return covariance
+
+    def draw_centred(self, out: Array, key: int, first: int) -> None:
+        """Fill `out` with paths number `first`, `first` + 1, and so on, less the mean."""
         if self.sites.index is None:
             self.draw_sites(out, key, first)
         else:
@@ -97,6 +102,8 @@ class Law(ABC):
                 at_sites.take(self.sites.index, axis=1, out=out[batch], mode="clip")
         if self.noise.any():
             add_normals(out, self.noise, key, Stream.NOISE, first)
+
+    def add_mean(self, out: Array) -> None:
         if self.mean.any():
             for_each(
                 lambda rows: np.add(out[rows], self.mean, out=out[rows]), row_groups(*out.shape)

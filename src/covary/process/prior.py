@@ -1,6 +1,7 @@
 """The law of a process at some rows, before any data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,35 +9,44 @@ import numpy as np
 
 from covary.inputs import Array
 from covary.kernels import Kernel
+from covary.lattice import Lattice, columns_in, rows_of
 from covary.means import Regressors
 from covary.parameters import Gradient
-from covary.planner import Plan, Problem, make_plan, make_solver, require_applicable
+from covary.planner import Plan, Problem, make_plan, make_sampler, make_solver, require_applicable
 from covary.process.law import Law, Mask, Score
 from covary.process.sites import Sites
-from covary.solvers.protocol import Sensitivity, Solver, Whitened
+from covary.solvers.protocol import Sampler, Sensitivity, Solver, Whitened
 from covary.structures import Basis
 from covary.structures.matrices import covariance_matrix, variances
 
 
 class Prior(Law):
+    """`core` is as for a `Problem`."""
+
     def __init__(
         self,
         kernel: Kernel,
-        rows: Array,
+        layout: Array | Lattice,
         mean: Array,
         noise: Array,
         method: str | None,
         trend: Regressors | None = None,
+        core: Array | Lattice | None = None,
     ) -> None:
-        self.kernel, self.rows, self.noise, self.method = kernel, rows, noise, method
-        self._mean, self.trend, self.count = mean, trend, len(rows)
-        self.structure = kernel.structure(rows.shape[1])
+        self.kernel, self.layout, self.noise, self.method = kernel, layout, noise, method
+        self._mean, self.trend, self.count, self._core = mean, trend, len(layout), core
+        self.structure = kernel.structure(columns_in(layout))
         self._unknowns = trend.rank if trend else 0
-        require_applicable(Problem(self.structure, self.count, method, self._unknowns))
+        if method is not None:
+            require_applicable(Problem(self.structure, layout, noise, method, self._unknowns))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What has been factored is not worth sending, and holds functions that cannot be sent.
-        return Prior, (self.kernel, self.rows, self.mean, self.noise, self.method, self.trend)
+        return Prior, (self.kernel, self.layout, self.mean, self.noise, self.method, self.trend)
+
+    @property
+    def rows(self) -> Array:
+        return rows_of(self.layout)
 
     @property
     def mean(self) -> Array:
@@ -44,10 +54,10 @@ class Prior(Law):
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.rows, self.noise, self.structure.time_column)
+        return Sites(self.layout, self.noise, self.structure.time_column)
 
     def plan(self, task: str) -> Plan:
-        return make_plan(self.problem, task)
+        return make_plan(self._problem_to_draw if task == "sample" else self.problem, task)
 
     def subset(self, keep: Mask) -> "Prior":
         mean, noise = (each[keep] if len(each) > 1 else each for each in (self.mean, self.noise))
@@ -65,7 +75,7 @@ class Prior(Law):
 
     def retuned(self, kernel: Kernel, mean: Array, noise: Array) -> "Prior":
         """With other values of the parameters. The noise may differ only by a constant."""
-        prior = Prior(kernel, self.rows, mean, noise, self.method, self.trend)
+        prior = Prior(kernel, self.layout, mean, noise, self.method, self.trend)
         if prior.structure.time_column == self.structure.time_column:
             prior.sites, prior.basis = self.sites.with_noise(noise), self.basis
         return prior
@@ -91,7 +101,7 @@ class Prior(Law):
         That gives the sensitivity of each row, from which the gradients in the mean and the noise
         follow, and so does leaving one out.
         """
-        solver, ways_back = self._new_solver(), []
+        solver, ways_back = self.new_solver(), []
 
         def whiten(merged: Array) -> Whitened:
             whitened, back = solver.linearise(merged)
@@ -117,21 +127,42 @@ class Prior(Law):
     def white(self) -> Array:
         """The variance of the white part at each site."""
         white = self.structure.white
-        return variances(white, self.sites.points) if white else np.zeros(1)
+        if not white:
+            return np.zeros(1)
+        return variances(
+            white, np.zeros((1, columns_in(self.layout))) if white.stationary else self.sites.points
+        )
 
     @cached_property
     def solver(self) -> Solver:
         """For the merged observations at the sites."""
-        return self._new_solver()
+        return self.new_solver()
 
-    def _new_solver(self) -> Solver:
-        diagonal = self.white + self.sites.noise
-        return make_solver(self.problem, "logpdf", self.sites.points, diagonal, self.basis)
+    def new_solver(self) -> Solver:
+        return make_solver(self.problem, "logpdf", self.basis)
+
+    def solver_to_predict(self, count: int) -> Solver:
+        problem = replace(self.problem, new=count)
+        if make_plan(problem, "condition").method == self.plan("logpdf").method:
+            return self.solver
+        return make_solver(problem, "condition", self.basis)
 
     @cached_property
-    def _sampler(self) -> Solver:
-        return make_solver(self.problem, "sample", self.sites.points, self.white)
-
-    @property
     def problem(self) -> Problem:
-        return Problem(self.structure, len(self.sites), self.method, self._unknowns)
+        diagonal = self.white + self.sites.noise
+        return Problem(self.structure, self.sites.layout, diagonal, self.method, self._unknowns)
+
+    @cached_property
+    def _problem_to_draw(self) -> Problem:
+        return Problem(
+            self.structure,
+            self.sites.layout,
+            self.white,
+            self.method,
+            self._unknowns,
+            core=self._core,
+        )
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return make_sampler(self._problem_to_draw)

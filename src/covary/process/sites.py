@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.inputs import Array, Index
+from covary.lattice import Lattice, rows_of
 
 
 class Sites:
@@ -19,16 +20,19 @@ class Sites:
 
     Attributes
     ----------
-    points
-        One row a site.
+    layout
+        One row a site, or the lattice that they are.
     index
         The site of each row, or None if rows and sites are the same.
     """
 
-    def __init__(self, rows: Array, noise: Array, lead: int = 0) -> None:
-        self.points, self._row_noise = rows, noise
+    def __init__(self, rows: Array | Lattice, noise: Array, lead: int = 0) -> None:
+        self.layout, self._row_noise = rows, noise
         self.index: Index | None = None
         self.repeats = False
+        if isinstance(rows, Lattice) and not lead and self._sort_axes(rows):
+            return
+        rows = rows_of(rows)
         key = rows[:, lead]
         if (key[1:] > key[:-1]).all():
             return
@@ -39,12 +43,31 @@ class Sites:
         ordered = rows[order]
         is_first = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
         self._order, self._starts = order, np.flatnonzero(is_first)
-        self.points, self.repeats = ordered[self._starts], len(self._starts) < len(rows)
+        self.layout, self.repeats = ordered[self._starts], len(self._starts) < len(rows)
         self.index = np.empty(len(rows), dtype=np.intp)
         self.index[order] = np.cumsum(is_first) - 1
 
     def __len__(self) -> int:
-        return len(self.points)
+        return len(self.layout)
+
+    @property
+    def points(self) -> Array:
+        return rows_of(self.layout)
+
+    def _sort_axes(self, lattice: Lattice) -> bool:
+        """That sorts its points, unless an axis has repeats."""
+        if all((axis[1:] > axis[:-1]).all() for axis in lattice.axes):
+            return True
+        axes, places = zip(
+            *(np.unique(axis, return_inverse=True) for axis in lattice.axes), strict=True
+        )
+        if tuple(map(len, axes)) != lattice.shape:
+            return False
+        self.layout, self._starts = Lattice(axes), np.arange(len(lattice))
+        self.index = self._starts.reshape(lattice.shape)[np.ix_(*places)].ravel()
+        self._order = np.empty_like(self.index)
+        self._order[self.index] = self._starts
+        return True
 
     def with_noise(self, noise: Array) -> "Sites":
         """The same sites, for a noise that ranks the rows as before."""

@@ -92,6 +92,12 @@ class Cholesky:
         solved[:, self.rank :] = 0
         return self._solve(solved, transposed=True) / self.scale
 
+    def root(self) -> Array:
+        """R, with one row a point and `rank` columns, such that R R' is the matrix."""
+        root = np.zeros((len(self.order) + len(self.certain), self.rank))
+        root[self.order] = self.factor[:, : self.rank] * self.scale[:, None]
+        return root
+
     def invert(self) -> Array:
         """In place of the factor: the upper triangle of the inverse, times scale scale'."""
         from scipy.linalg import lapack

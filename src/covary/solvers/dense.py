@@ -20,6 +20,7 @@ from covary.structures.matrices import (
     pull_matrix,
     rounding_allowance,
     variances,
+    weighted_sums,
 )
 
 _CHUNK = 64 * TILE  # entries of the covariance between data and new points held at once
@@ -87,12 +88,9 @@ class _Kriging:
 
     def mean(self, paths: Array) -> Array:
         weights = self.solver.solve(paths[:, self.solver.order])
-        mean = np.empty((len(paths), len(self.points)))
-        for chunk in self._chunks():
-            # einsum leaves BLAS's threads asleep, so that ours have the cores for the next chunk.
-            with_data, many = self._with_data(chunk), len(paths) > 8
-            mean[:, chunk] = np.einsum("pj,mj->pm", weights, with_data, optimize=many)
-        return mean
+        return weighted_sums(
+            self.solver.formula, self.solver.points[self.solver.order], weights, self.points
+        )
 
     def variance(self) -> Array:
         variance = self.magnitude()

@@ -18,7 +18,15 @@ from covary.compiled.threads import TILE, for_each, slices
 from covary.inputs import EPSILON, Array, Index
 from covary.parameters import Gradient
 from covary.solvers.least_squares import orthogonalise
-from covary.solvers.protocol import Back, Predictor, Sensitivity, Solver, Whitened, tie_breaks
+from covary.solvers.protocol import (
+    Back,
+    Predictor,
+    Sampler,
+    Sensitivity,
+    Solver,
+    Whitened,
+    tie_breaks,
+)
 from covary.structures import Basis, Features
 
 _ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
@@ -49,6 +57,26 @@ class _Constraints(NamedTuple):
     free_spread: Array
 
 
+@dataclass(frozen=True)
+class WithFeatures:
+    base: Sampler
+    features: Features
+    points: Array
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        self.base.draw(out, key, first)
+        (paths, count), rank = out.shape, self.features.rank
+        width = min(count, max(256, TILE // 8 // rank))
+
+        def work(tile: tuple[slice, slice]) -> None:
+            rows, span = tile
+            target = out[rows]
+            weights = normal_rows(key, Stream.WEIGHTS, first + rows.start, len(target), rank)
+            add_product(target, span.start, weights, self.features.at(self.points[span]))
+
+        for_each(work, list(product(slices(paths, 8 * TILE // width), slices(count, width))))
+
+
 class LowRank:
     """The features come first among the weights, and then the trend's terms."""
 
@@ -58,21 +86,6 @@ class LowRank:
         self.base, self.features, self.trend, self.points = base, features, trend, points
         self.proper = features.rank if features else 0
         self._whitened: Whitened
-
-    def draw(self, out: Array, key: int, first: int) -> None:
-        self.base.draw(out, key, first)
-        features = self.features
-        assert features is not None
-        (paths, count), rank = out.shape, features.rank
-        width = min(count, max(256, TILE // 8 // rank))
-
-        def work(tile: tuple[slice, slice]) -> None:
-            rows, span = tile
-            target = out[rows]
-            weights = normal_rows(key, Stream.WEIGHTS, first + rows.start, len(target), rank)
-            add_product(target, span.start, weights, features.at(self.points[span]))
-
-        for_each(work, list(product(slices(paths, 8 * TILE // width), slices(count, width))))
 
     def whiten(self, paths: Array) -> Whitened:
         return self.regress(paths)[1]

@@ -70,10 +70,12 @@ class Predictor(Protocol):
         """The variances that `covariance` subtracts from, which set its rounding error."""
 
 
-class Solver(Protocol):
+class Sampler(Protocol):
     def draw(self, out: Array, key: int, first: int) -> None:
         """Fill `out` with paths number `first`, `first` + 1, and so on."""
 
+
+class Solver(Protocol):
     def whiten(self, paths: Array) -> Whitened:
         """May overwrite `paths`."""
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 
 from covary.inputs import Array
 from covary.structures.dynamics import Dynamics, Kronecker
-from covary.structures.formulas import Covariance, Features, Move, constant, side_by_side, total
+from covary.structures.formulas import (
+    Covariance,
+    Features,
+    Move,
+    constant,
+    on_columns,
+    side_by_side,
+    total,
+)
 
 MAX_STATE_SIZE = 96  # the filters keep a few state-sized matrices on a thread's stack
 
@@ -75,19 +83,19 @@ class Structure:
     def total(self) -> Covariance:
         return total([self.white, self.correlated]) or constant(0.0).formula
 
-    def after(self, move: Move) -> "Structure":
+    def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Structure":
         """This structure, applied to moved points. Chains keep their times."""
         return replace(
             self,
-            white=self.white and self.white.after(move),
-            features=self.features and self.features.after(move),
-            rest=self.rest and self.rest.after(move),
-            chains=tuple(replace(c, weights=c.weights.after(move)) for c in self.chains),
+            white=self.white and self.white.after(move, chosen),
+            features=self.features and self.features.after(move, chosen),
+            rest=self.rest and self.rest.after(move, chosen),
+            chains=tuple(replace(c, weights=c.weights.after(move, chosen)) for c in self.chains),
         )
 
     def on(self, columns: Sequence[int], count: int) -> "Structure":
         """This structure, applied to some columns of points that have `count` of them."""
-        moved = self.after(lambda x: x[..., list(columns)])
+        moved = self.after(on_columns(columns), columns)
         chains = tuple(replace(chain, column=columns[chain.column]) for chain in moved.chains)
         moved = replace(moved, chains=chains)
         if moved.white and len(columns) < count:
@@ -128,6 +136,8 @@ def multiply(a: Structure, b: Structure) -> Structure:
     ]
     white = [(a.white, b.total), (a.correlated, b.white)]
     rest = [(a.rest, b.correlated), (a.features.formula if a.features else None, b.rest)]
+    if not b.features:  # as one product, it may separate
+        rest = [(a.correlated, b.rest)]
     return _settle(
         Structure(
             white=total(f * g for f, g in white if f and g),

@@ -25,35 +25,112 @@ def inner(a: Array, b: Array) -> float:
     return float(np.einsum(f"{axes},{axes}", a, b))
 
 
+class Pinned(NamedTuple):
+    """Of a process in one column that is 0 at `origin`, and has stationary increments.
+
+    `increments(step)` is their covariance, at lags that are counted in steps.
+    """
+
+    origin: float
+    increments: Callable[[float], "Covariance"]
+
+
 @dataclass(frozen=True)
 class Covariance:
-    """A formula. `pull(s, t, weights, gradient)` adds the gradient of sum(weights * formula)."""
+    """A formula, and what is known of its form.
+
+    Attributes
+    ----------
+    pull
+        `pull(s, t, weights, gradient)` adds the gradient of sum(weights * formula).
+    columns
+        Those that it depends on. None stands for all.
+    summands, factors
+        If it is a sum or a product.
+    """
 
     formula: Formula
     pull: Callable[[Array, Array, Array, Gradient], None]
+    stationary: bool = False
+    pinned: Pinned | None = None
+    columns: frozenset[int] | None = None
+    summands: tuple["Covariance", ...] = ()
+    factors: Callable[[], Sequence["Covariance"]] | None = None
 
     def __call__(self, s: Array, t: Array) -> Array:
         return self.formula(s, t)
+
+    @property
+    def terms(self) -> tuple["Covariance", ...]:
+        return self.summands or (self,)
 
     def __add__(self, other: "Covariance") -> "Covariance":
         def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
             self.pull(s, t, weights, gradient)
             other.pull(s, t, weights, gradient)
 
-        return Covariance(lambda s, t: self(s, t) + other(s, t), pull)
+        return Covariance(
+            lambda s, t: self(s, t) + other(s, t),
+            pull,
+            self.stationary and other.stationary,
+            columns=self._columns_with(other),
+            summands=self.terms + other.terms,
+        )
 
     def __mul__(self, other: "Covariance") -> "Covariance":
         def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
             self.pull(s, t, weights * other(s, t), gradient)
             other.pull(s, t, weights * self(s, t), gradient)
 
-        return Covariance(lambda s, t: self(s, t) * other(s, t), pull)
+        scale, scaled = (other, self) if other.columns == frozenset() else (self, other)
+        is_scaled, own = scale.columns == frozenset(), scaled.pinned
+        return Covariance(
+            lambda s, t: self(s, t) * other(s, t),
+            pull,
+            self.stationary and other.stationary,
+            Pinned(own.origin, lambda step: scale * own.increments(step))
+            if is_scaled and own
+            else None,
+            self._columns_with(other),
+            tuple(scale * term for term in scaled.summands) if is_scaled else (),
+            lambda: [*self._as_factors(), *other._as_factors()],
+        )
 
-    def after(self, move: Move) -> "Covariance":
+    def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Covariance":
+        """For points that are shifted, or of which the `chosen` columns are taken."""
+        columns = self.columns
+        if chosen is not None:
+            columns = frozenset(chosen if columns is None else (chosen[j] for j in columns))
         return Covariance(
             lambda s, t: self(move(s), move(t)),
             lambda s, t, weights, gradient: self.pull(move(s), move(t), weights, gradient),
+            self.stationary,
+            None if chosen is None else self.pinned,
+            columns,
+            tuple(term.after(move, chosen) for term in self.summands),
+            self.factors and (lambda: [each.after(move, chosen) for each in self._as_factors()]),
         )
+
+    def separated(self, count: int) -> list["Covariance"] | None:
+        """As a product of one covariance for each of `count` columns, if it is one."""
+        groups: list[list[Covariance]] = [[] for _ in range(count)]
+        for factor in self._as_factors():
+            if factor.columns is None or len(factor.columns) > 1:
+                return None
+            groups[min(factor.columns, default=0)].append(factor)
+        return [reduce(Covariance.__mul__, group or [constant(1.0).formula]) for group in groups]
+
+    def _as_factors(self) -> Sequence["Covariance"]:
+        return self.factors() if self.factors else [self]
+
+    def _columns_with(self, other: "Covariance") -> frozenset[int] | None:
+        return (
+            None if self.columns is None or other.columns is None else self.columns | other.columns
+        )
+
+
+def on_columns(chosen: Sequence[int]) -> Move:
+    return lambda x: x[..., list(chosen)]
 
 
 def total(terms: Iterable[Covariance | None]) -> Covariance | None:
@@ -84,12 +161,12 @@ class Features:
     def at(self, points: Array) -> Array:
         return np.ascontiguousarray(np.broadcast_to(self.values(points), (self.rank, len(points))))
 
-    def after(self, move: Move) -> "Features":
+    def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Features":
         return Features(
             self.rank,
             lambda x: self.values(move(x)),
             lambda x, weights, gradient: self.pull(move(x), weights, gradient),
-            self.formula.after(move),
+            self.formula.after(move, chosen),
             self.levels,
         )
 
@@ -136,6 +213,8 @@ def constant(variance: float) -> Features:
     formula = Covariance(
         lambda s, t: np.full(np.broadcast_shapes(s.shape[:-1], t.shape[:-1]), variance),
         lambda s, t, weights, gradient: gradient.add(variance, weights.sum() * float(variance)),
+        stationary=True,
+        columns=frozenset(),
     )
 
     def pull(x: Array, weights: Array, gradient: Gradient) -> None:

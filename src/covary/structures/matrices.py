@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from covary.compiled.products import add_product
 from covary.compiled.threads import for_each, slices
 from covary.errors import KernelError
 from covary.inputs import EPSILON, Array
@@ -45,6 +46,21 @@ def covariance_matrix(formula: Formula, s: Array, t: Array) -> Array:
 
     width = max(1, min(len(t), max(_WIDEST, _TILE // len(s))))
     for_each(work, list(product(slices(len(s), _TILE // width), slices(len(t), width))))
+    return out
+
+
+def weighted_sums(formula: Formula, data: Array, weights: Array, points: Array) -> Array:
+    """Each row of `weights` times the covariances between the data and the points."""
+    out = np.zeros((len(weights), len(points)))
+    width = max(1, min(_WIDEST, len(points)))
+    bands = [(rows, weights[:, rows].copy()) for rows in slices(len(data), _TILE // width)]
+
+    def work(columns: slice) -> None:
+        for rows, band in bands:
+            tile = np.ascontiguousarray(formula(data[rows, None], points[None, columns]))
+            add_product(out, columns.start, band, tile)
+
+    for_each(work, slices(len(points), width))
     return out
 
 

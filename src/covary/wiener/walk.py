@@ -55,7 +55,7 @@ class RandomWalk:
         how many steps lie between them.
         """
         # A time such as 0.3 is three steps of 0.1, although 0.3 / 0.1 rounds to just under 3.
-        taken = np.floor(_elapsed(t, self.start) / self.step * (1 + 4 * EPSILON))
+        taken = np.floor(elapsed(t, self.start) / self.step * (1 + 4 * EPSILON))
         if taken.max() > _MOST_STEPS:
             raise InputError(
                 f"t reaches {taken.max():.3g} steps, and the limit is {_MOST_STEPS:g}. "
@@ -80,7 +80,7 @@ def wiener_increments(t: ArrayLike, variance: float = 1.0, *, start: Any = 0.0) 
     >>> wiener_increments([1, 3, 7], variance=2).var
     array([2., 4., 8.])
     """
-    times = _elapsed(t, start)
+    times = elapsed(t, start)
     lengths = np.diff(times, prepend=0.0)
     if lengths.min() < 0:
         raise InputError(f"t goes back in row {np.argmax(lengths < 0)}. Sort the times.")
@@ -100,6 +100,6 @@ def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0, *, start: A
     return increments.logpdf(np.diff(values, prepend=0.0))
 
 
-def _elapsed(t: ArrayLike, start: Any) -> Array:
+def elapsed(t: ArrayLike, start: Any) -> Array:
     kernel, times = Wiener(start=start).accept(as_points(t, "t"), "t")
     return variances(kernel.formula, times)  # with unit variance, that is the time since the start

@@ -1,0 +1,79 @@
+"""Drawing a Markov process's state at new times, between those where it is known."""
+
+import math
+
+from covary.compiled.jit import In1, In3, Out2, Table, compiled, fma, inlined, scratch
+
+
+@compiled
+def bridge(A: In3, G: In3, neighbours: Table, normals: In1, column: int, states: Out2) -> None:
+    """Fill `states[row, column:]` for each (left, row, right) in `neighbours`. -1 stands for none.
+
+    Step 2 k leads from the left to the row, and step 2 k + 1 on to the right. `G` has the factors
+    of their covariances. The normals of both steps are projected onto those that would arrive at
+    the state on the right, one orthogonal equation at a time.
+    """
+    d = len(A)
+    x, z, equations = scratch(1, d)[0], scratch(1, 2 * d)[0], scratch(d, 2 * d + 1)
+    for k in range(len(neighbours)):
+        left, row, right = neighbours[k, 0], neighbours[k, 1], neighbours[k, 2]
+        here, on = 2 * k, 2 * k + 1
+        for i in range(d):
+            x[i], z[i], z[d + i] = 0.0, normals[here * d + i], normals[on * d + i]
+            for j in range(d if left >= 0 else 0):
+                x[i] = fma(A[i, j, here], states[left, column + j], x[i])
+        for i in range(d if right >= 0 else 0):
+            own = equations[i]
+            own[2 * d] = states[right, column + i]
+            for j in range(d):
+                own[2 * d] = fma(-A[i, j, on], x[j], own[2 * d])
+                own[j], own[d + j] = 0.0, G[i, j, on] if j <= i else 0.0
+                for m in range(j, d):
+                    own[j] = fma(A[i, m, on], G[m, j, here], own[j])
+            whole = _dot(own, own, 2 * d)
+            for earlier in range(i):
+                overlap = _dot(own, equations[earlier], 2 * d)
+                for j in range(2 * d + 1):
+                    own[j] = fma(-overlap, equations[earlier, j], own[j])
+            square = _dot(own, own, 2 * d)
+            scale = 1 / math.sqrt(square) if square > 1e-28 * whole + 1e-300 else 0.0
+            for j in range(2 * d + 1):
+                own[j] *= scale
+            miss = own[2 * d] - _dot(own, z, 2 * d)
+            for j in range(2 * d):
+                z[j] = fma(miss, own[j], z[j])
+        for i in range(d):
+            for j in range(i + 1):
+                x[i] = fma(G[i, j, here], z[j], x[i])
+            states[row, column + i] = x[i]
+
+
+@inlined
+def _dot(a: In1, b: In1, count: int) -> float:
+    total = 0.0
+    for j in range(count):
+        total = fma(a[j], b[j], total)
+    return total
+
+
+@compiled
+def add_weighted_means(A: In3, Q: In3, pulls: In1, column: int, work: Out2, states: Out2) -> None:
+    """Add to each state its covariance with the sum of `pulls` times the first entries."""
+    d, count = len(A), len(pulls)
+    mean, moved = scratch(1, d)[0], scratch(1, d)[0]
+    for k in range(count - 1, -1, -1):
+        for i in range(d):
+            total = pulls[k] if i == 0 else 0.0
+            for j in range(d if k + 1 < count else 0):
+                total = fma(A[j, i, k + 1], work[k + 1, j], total)
+            work[k, i] = total
+    for k in range(count):
+        for i in range(d):
+            moved[i] = 0.0
+            for j in range(d):
+                moved[i] = fma(Q[i, j, k], work[k, j], moved[i])
+                if k:
+                    moved[i] = fma(A[i, j, k], mean[j], moved[i])
+        for i in range(d):
+            mean[i] = moved[i]
+            states[k, column + i] += mean[i]

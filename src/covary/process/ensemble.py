@@ -1,0 +1,134 @@
+"""Ensembles of paths: independent, in antithetic pairs, or from Sobol points."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from covary.compiled.normals import new_key
+from covary.compiled.threads import slices
+from covary.errors import InputError
+from covary.inputs import Array, Seed, as_count
+from covary.memory import require_memory
+from covary.process.law import BATCH, Law
+from covary.process.sobol import SobolPaths
+
+Construction = Literal["bridge", "pca"] | None
+Fill = Callable[[Array, int], None]
+"""Fills an array with paths, from the one of a given number on."""
+
+
+class Drawable(ABC):
+    """Something that paths are drawn from."""
+
+    _copies = 1
+    """How many independent paths of the law make up one."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of one path."""
+
+    @property
+    @abstractmethod
+    def _proper(self) -> Law: ...
+
+    def _finish(self, paths: Array) -> None:
+        """From the law's paths, less their mean, to the result."""
+        self._proper.add_mean(paths)
+
+    def sample(
+        self,
+        size: int | None = None,
+        *,
+        rng: Seed = None,
+        first: int = 0,
+        antithetic: bool = False,
+        sobol: Construction = None,
+        dtype: DTypeLike = np.float64,
+    ) -> NDArray[Any]:
+        """Draw paths, with shape (size, *shape), or `shape` if `size` is left out.
+
+        For one seed, path number i is the same however many are drawn, on any number of threads.
+
+        Parameters
+        ----------
+        first
+            The number of the first path, so that a large ensemble can be made in pieces.
+        antithetic
+            Whether each odd path mirrors the one before it.
+        sobol
+            Take scrambled Sobol points in place of random ones, with their best coordinates on the
+            path's outline ("bridge") or its principal components ("pca"). Draw a power of two.
+        dtype
+            float64, or float32, to which the same paths are rounded.
+        """
+        count = 1 if size is None else as_count(size, "size")
+        out = self._take(
+            self._source(rng, antithetic, sobol), count, as_count(first, "first"), dtype
+        )
+        return out[0] if size is None else out
+
+    def batches(
+        self,
+        size: int,
+        batch_size: int | None = None,
+        *,
+        rng: Seed = None,
+        antithetic: bool = False,
+        sobol: Construction = None,
+        dtype: DTypeLike = np.float64,
+    ) -> Iterator[NDArray[Any]]:
+        """The paths of `sample`, in arrays of `batch_size`. Left out, each is about 16 MB."""
+        size, fill = as_count(size, "size"), self._source(rng, antithetic, sobol)
+        step = (
+            self.batch_size if batch_size is None else as_count(batch_size, "batch_size", least=1)
+        )
+        return (self._take(fill, min(step, size - low), low, dtype) for low in range(0, size, step))
+
+    @property
+    def batch_size(self) -> int:
+        """A power of two, so that batches part neither antithetic pairs nor Sobol nets."""
+        return 2 ** int(math.log2(max(1, BATCH // math.prod(self.shape))))
+
+    def _source(self, rng: Seed, antithetic: bool, sobol: Construction) -> Fill:
+        law, key, copies = self._proper, new_key(rng), self._copies
+
+        def random(out: Array, first: int) -> None:
+            law.draw_centred(out.reshape(-1, law.count), key, first * copies)
+
+        fill = random if sobol is None else SobolPaths(law, sobol, copies, key).fill
+
+        def mirrored(out: Array, first: int) -> None:
+            for rows in slices(len(out), 2 * self.batch_size):
+                numbers = np.arange(first + rows.start, first + rows.stop)
+                halves = np.empty((numbers[-1] // 2 - numbers[0] // 2 + 1, out.shape[1]))
+                fill(halves, int(numbers[0] // 2))
+                signs = 1.0 - 2 * (numbers % 2)
+                np.multiply(halves[numbers // 2 - numbers[0] // 2], signs[:, None], out=out[rows])
+
+        return mirrored if antithetic else fill
+
+    def _take(self, fill: Fill, count: int, first: int, dtype: DTypeLike) -> NDArray[Any]:
+        width = math.prod(self.shape)
+        if dtype not in (np.float64, np.float32, float, "float64", "float32"):
+            raise InputError(f"dtype must be float64 or float32; got {dtype!r}.")
+        if (first + count) * width > 2**56:
+            raise InputError("(first + size) times the number of points can be at most 2**56.")
+        require_memory(
+            np.dtype(dtype).itemsize * count * width,
+            f"Drawing {count:,} paths of {width:,} points",
+            "Draw them in batches, with .batches(size, rng=seed).",
+        )
+        out: NDArray[Any] = np.empty((count, width), dtype)
+        is_direct = out.dtype == np.float64
+        for rows in slices(count, count if is_direct else self.batch_size):
+            paths = out if is_direct else np.empty(out[rows].shape)
+            fill(paths, first + rows.start)
+            self._finish(paths)
+            if not is_direct:
+                out[rows] = paths
+        return out.reshape(count, *self.shape)

@@ -1,0 +1,119 @@
+"""One path of a process, as a function."""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+
+from covary.compiled.normals import Stream, other_key
+from covary.inputs import Array
+from covary.kernels import Kernel
+from covary.lattice import Grid
+from covary.means import Mean, mean_at
+from covary.parameters import Gradient
+from covary.points import Columns, Inputs, Points, as_points
+from covary.process.data import Data
+from covary.process.path.parts import Normals, Refined, Sequential
+from covary.solvers.low_rank import LowRank
+from covary.structures import Basis
+from covary.structures.matrices import variances
+
+
+class Path:
+    """Call it on any points, in any order, as often as you like. Made by ``gp.draw(rng=)``.
+
+    Values that it has given stay, and all of them together have the process's law. The same seed
+    gives the same values for the same calls. One number or date gives a float.
+    """
+
+    def __init__(
+        self, kernel: Kernel, mean: Mean, key: int, data: Data | None, columns: Columns | None
+    ) -> None:
+        self._kernel, self._mean, self._key, self._columns = kernel, mean, key, columns
+        self._known: dict[Any, float] = {}
+        self._lock, self._plain_times = threading.Lock(), (math.inf, -math.inf)
+        if data:
+            self._key = other_key(key, data.prior.count)  # the data may be a draw with this seed
+            self._begin(data.prior.kernel, data.prior.rows.shape[1])
+            self._condition(data)
+
+    def __repr__(self) -> str:
+        return f"<Path of {self._kernel!r}, known at {len(self._known):,} points>"
+
+    def __call__(self, x: Inputs | Grid) -> Any:
+        with self._lock:
+            if isinstance(x, float) and self._plain_times[0] <= x <= self._plain_times[1]:
+                if x not in self._known:  # as an adaptive solver asks, with nothing to check
+                    self._known[x] = self._new_values(np.array([[x]])).item()
+                return self._known[x] + self._mean
+            points = x.points if isinstance(x, Grid) else as_points(x)
+            values = self._at(points)
+        if isinstance(x, Grid):
+            return values.reshape(x.shape)
+        return values.item() if points.flat and np.ndim(x) == 0 else values  # type: ignore[arg-type]
+
+    def _at(self, points: Points) -> Array:
+        if self._columns is None:
+            self._begin(self._kernel.accept(points)[0], len(points.columns))
+            self._columns = points.columns
+        points = points.matched_to(self._columns, "x", "the path's earlier points")
+        rows, mean = self._kernel.accept(points)[1], mean_at(self._mean, points)
+        if (
+            self._columns.origin is None
+            and len(self._columns) == 1
+            and isinstance(self._mean, float)
+        ):
+            lows, highs = zip(*(leaf.interval for leaf, _ in self._kernel.leaves([0])), strict=True)
+            self._plain_times = max(-1e300, *lows), min(1e300, *highs)
+        keys = _keys(rows)
+        if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
+            self._known.update(
+                zip(new, self._new_values(rows[list(new.values())]).tolist(), strict=True)
+            )
+        return np.array([self._known[key] for key in keys]) + mean
+
+    def _begin(self, kernel: Kernel, columns: int) -> None:
+        structure, key = kernel.structure(columns), self._key
+        self._white, self._features = structure.white, structure.features
+        self._rest: Refined | Sequential | None = None
+        if structure.chains:
+            self._rest = Refined(structure, key)
+        elif structure.rest:
+            self._rest = Sequential(structure.rest, key)
+        self._noise = Normals(key, Stream.WHITE)
+        self._trend: Basis | None = None
+        self._weights = Normals(key, Stream.WEIGHTS).take(structure.rank).copy()
+
+    def _new_values(self, rows: Array) -> Array:
+        values = self._rest.at(rows) if self._rest else np.zeros(len(rows))
+        if self._features:
+            values += self._weights[: self._features.rank] @ self._features.at(rows)
+        if self._trend:
+            values += self._weights[-len(self._trend.values) :] @ self._trend.at(rows)
+        if self._white:
+            values += np.sqrt(variances(self._white, rows)) * self._noise.take(len(rows))
+        return values
+
+    def _condition(self, data: Data) -> None:
+        """Matheron's rule: add what the posterior mean makes of this path's misfit."""
+        prior, sites = data.prior, data.prior.sites
+        noise = np.sqrt(sites.noise) * Normals(self._key, Stream.DATA_NOISE).take(len(sites))
+        misfit = data.residuals - self._new_values(sites.points) - noise
+        solver = prior.new_solver()
+        (weights,) = solver.linearise(misfit)[1](None, Gradient()).solved
+        self._trend, found = prior.basis, np.empty(0)
+        if isinstance(solver := prior.solver, LowRank):
+            found = solver.regress(misfit.copy())[0][0]
+        if self._features and not (isinstance(solver, LowRank) and solver.proper):
+            found = np.append(self._features.at(sites.points) @ weights, found)
+        found[: len(self._weights)] += self._weights
+        self._weights = found
+        if self._rest:
+            self._rest.shift(sites.points, weights)
+        at_data = data.residuals[0] - noise - sites.noise * weights
+        self._known.update(zip(_keys(sites.points), at_data.tolist(), strict=True))
+
+
+def _keys(rows: Array) -> list[Any]:
+    return rows[:, 0].tolist() if rows.shape[1] == 1 else list(map(tuple, rows.tolist()))

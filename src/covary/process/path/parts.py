@@ -1,0 +1,154 @@
+"""The correlated part of one path, revealed a few points at a time."""
+
+import numpy as np
+
+from covary.compiled.bridges import add_weighted_means, bridge
+from covary.compiled.normals import Stream, standard_normals
+from covary.compiled.threads import TILE, slices
+from covary.compiled.transitions import cholesky
+from covary.errors import KernelError
+from covary.inputs import EPSILON, Array
+from covary.process.path.times import Times
+from covary.structures import Covariance, Structure
+from covary.structures.dynamics import steps
+from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
+
+_AT_ONCE = 4096
+
+
+class Normals:
+    """A stream that is used up in order."""
+
+    def __init__(self, key: int, stream: int) -> None:
+        self._key, self._stream, self._made = key, stream, 0
+        self._ready: Array = np.empty(0)
+
+    def take(self, count: int) -> Array:
+        if count > len(self._ready):
+            self._ready = standard_normals(
+                self._key, self._stream, self._made, max(count, _AT_ONCE)
+            )
+        taken, self._ready = self._ready[:count], self._ready[count:]
+        self._made += count
+        return taken
+
+
+class Refined:
+    """A sum of Markov processes. A new state depends only on its two neighbours in time."""
+
+    def __init__(self, structure: Structure, key: int) -> None:
+        self._chains, self._column = structure.chains, structure.time_column
+        self._normals, self._times = Normals(key, Stream.STATES), Times()
+        self._rows: dict[float, int] = {}
+        self._states = np.empty((64, structure.state_size))
+        sizes = [size for chain in self._chains for size in chain.blocks]
+        self._seen = np.cumsum([0, *sizes[:-1]])
+        levels = [level for chain in self._chains for level in chain.weights.levels or ()]
+        self._weights = np.sqrt(levels) if len(levels) == len(sizes) else None
+
+    def at(self, points: Array) -> Array:
+        times, rows = points[:, self._column].tolist(), self._rows
+        new = [time for time in dict.fromkeys(times) if time not in rows]
+        for part in slices(len(new), TILE // self._states.shape[1] ** 2):
+            self._reveal(new[part])
+        seen = self._states.take([rows[time] for time in times], axis=0).take(self._seen, axis=1)
+        if self._weights is not None:
+            return seen.dot(self._weights)
+        return (seen * np.concatenate([chain.weights.at(points) for chain in self._chains]).T).sum(
+            axis=1
+        )
+
+    def shift(self, points: Array, weights: Array) -> None:
+        """Add the sum of `weights` times the covariance with the points so far, in order.
+
+        That is the path's own mean between them, so it is enough to move the states at them.
+        """
+        t, column = points[:, self._column], 0
+        rows = [self._rows[time] for time in t.tolist()]
+        moved = self._states[rows]
+        for chain in self._chains:
+            A, Q = steps(chain.dynamics, np.append(t[0], t[:-1]), t)
+            Q[:, :, :1] = chain.dynamics.covariance(t[:1])
+            for own in chain.weights.at(points):
+                add_weighted_means(A, Q, own * weights, column, np.empty((len(t), len(A))), moved)
+                column += len(A)
+        self._states[rows] = moved
+
+    def _reveal(self, times: list[float]) -> None:
+        rows, neighbours, firsts = self._rows, [], []
+        starts, ends = list[float](), list[float]()
+        for time in times:
+            before, after = self._times.add(time)
+            if before is None:
+                firsts.append(len(starts))
+            rows[time] = len(rows)
+            starts += time if before is None else before, time
+            ends += time, time if after is None else after
+            neighbours.append((rows.get(before, -1), rows[time], rows.get(after, -1)))  # type: ignore[arg-type]
+        if len(rows) > len(self._states):
+            self._states = np.resize(self._states, (2 * len(rows), self._states.shape[1]))
+        s, t, table, column = np.array(starts), np.array(ends), np.array(neighbours), 0
+        for chain in self._chains:
+            A, Q = steps(chain.dynamics, s, t)
+            if firsts:
+                Q[:, :, firsts] = chain.dynamics.covariance(t[firsts])
+            cholesky(Q)
+            for size in chain.blocks:
+                bridge(A, Q, table, self._normals.take(size * len(s)), column, self._states)
+                column += size
+
+
+class Sequential:
+    """Any covariance: new values are conditioned on all so far, whose Cholesky factor grows.
+
+    A factor that cannot pivot is stable only if each value is allowed its rounding error.
+    """
+
+    def __init__(self, formula: Covariance, key: int) -> None:
+        self._formula, self._normals = formula, Normals(key, Stream.DENSE)
+        self._points: list[Array] = []
+        self._z: Array = np.empty(0)
+        self._factor: Array = np.empty((0, 0))
+        self._shift: tuple[Array, Array] | None = None
+
+    def at(self, points: Array) -> Array:
+        values, free = np.zeros(len(points)), variances(self._formula, points) > 0
+        if free.any():
+            values[free] = self._reveal(points[free])
+        if self._shift:
+            values += weighted_sums(self._formula, *self._shift, points)[0]
+        return values
+
+    def shift(self, points: Array, weights: Array) -> None:
+        """From now on, add the sum of `weights` times the covariance with these points."""
+        self._shift = points, weights[None]
+
+    def _reveal(self, points: Array) -> Array:
+        from scipy.linalg import lapack
+
+        old, count = len(self._z), len(self._z) + len(points)
+        if count > len(self._factor):
+            grown = new_matrix(*[max(count, 5 * old // 4 + 16)] * 2)
+            grown[:old, :old], self._factor = self._factor[:old, :old], grown
+        left, explained = (
+            covariance_matrix(self._formula, points, points),
+            np.empty((0, len(points))),
+        )
+        left.flat[:: len(points) + 1] *= 1 + 4 * (count + 32) * EPSILON
+        if old:
+            self._points = [np.concatenate(self._points)]
+            with_old = covariance_matrix(self._formula, points, self._points[0]).T
+            explained = lapack.dtrtrs(
+                self._factor[:old].T, with_old, trans=1, lda=len(self._factor)
+            )[0]
+            left -= explained.T @ explained
+        root, failed = lapack.dpotrf(left, lower=1)
+        if failed:
+            raise KernelError(
+                "The kernel is not a covariance at these points and the earlier ones together. "
+                "covary.check(kernel, x) shows where."
+            )
+        self._factor[old:count, :old], self._factor[old:count, old:count] = explained.T, root
+        self._z = np.append(self._z, self._normals.take(len(points)))
+        self._points.append(points)
+        return self._factor[old:count, :count] @ self._z

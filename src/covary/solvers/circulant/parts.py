@@ -1,0 +1,234 @@
+"""The ways in which one term of a covariance is drawn on a lattice that covers the points."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from covary.compiled.normals import Stream, normal_rows
+from covary.compiled.products import add_product
+from covary.compiled.threads import TILE, for_each, row_groups, slices
+from covary.inputs import EPSILON, Array, Index
+from covary.lattice import Cover, Lattice, rounding
+from covary.solvers.circulant import strays
+from covary.solvers.circulant.embedding import Embedding, embed
+from covary.solvers.circulant.fields import Fields
+from covary.solvers.toeplitz import Series
+from covary.solvers.toeplitz.solvers import Increments
+from covary.structures import Covariance
+from covary.structures.matrices import covariance_matrix, variances
+
+_HIGHEST_RANK = 400
+
+
+class Part(Protocol):
+    @property
+    def account(self) -> tuple[str, int]:
+        """How it is drawn, and how many numbers that holds."""
+
+    def draw(self, out: Array, key: int, first: int) -> None: ...
+
+
+def _on_torus(embedding: Embedding) -> tuple[str, int]:
+    sizes = " x ".join(f"{size:,}" for size in embedding.sizes)
+    return f"it embeds in a torus of {sizes} cells", embedding.spectrum.size * (
+        2 + 2 ** len(embedding.sizes)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Steady:
+    """A stationary term. `cells` place the points in a lattice of this `shape`."""
+
+    embedding: Embedding
+    shape: tuple[int, ...]
+    cells: Index | None
+    join: Callable[[], strays.Strays] | None = None
+
+    @property
+    def account(self) -> tuple[str, int]:
+        reason, numbers = _on_torus(self.embedding)
+        return reason + ", and points off the lattice are drawn given it" * bool(self.join), numbers
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        if self.cells is None:
+            self._fields.draw(out, key, first)
+            return
+        is_stray = self.cells < 0
+        if self.join:
+            rest = np.empty((len(out), is_stray.sum()))
+            self._strays.remainder.draw(rest, key, first)
+        for rows in slices(len(out), 32 * TILE // math.prod(self.shape)):
+            fields = np.empty((len(out[rows]), math.prod(self.shape)))
+            self._fields.draw(fields, key, first + rows.start)
+            fields.take(self.cells, axis=1, out=out[rows], mode="clip")
+            if self.join:
+                out[rows, is_stray] = self._strays.given(fields) + rest[rows]
+
+    @cached_property
+    def _fields(self) -> Fields:
+        return Fields(self.embedding, self.shape)
+
+    @cached_property
+    def _strays(self) -> strays.Strays:
+        assert self.join
+        return self.join()
+
+
+def steady(term: Covariance, cover: Cover, points: Array | None, most_cells: float) -> Part | None:
+    """`points` are needed only if some are strays."""
+    lattice, cells = cover
+    assert lattice.steps
+    steps, shape = np.array(lattice.steps), lattice.shape
+    if cells is None or points is None or cells.min() >= 0:
+        embedding = embed(term, shape, lattice.steps, most_cells)
+        return Steady(embedding, shape, cells) if embedding else None
+
+    # The lattice grows to take in the strays, and the cells that they lean on.
+    steps = np.where(np.array(shape) > 1, steps, steps[np.argmax(shape)])
+    places = (points[cells < 0] - [axis[0] for axis in lattice.axes]) / steps
+    low, high = np.floor(places.min(axis=0)), np.floor(places.max(axis=0)) + 1
+    spanned = np.maximum(high + 1, shape) - np.minimum(low, 0)
+    if spanned.prod() > most_cells:
+        return None
+    is_on_cells = abs(places - np.rint(places)).max() <= 4 * EPSILON * spanned.max()
+    window = (
+        None
+        if is_on_cells
+        else strays.screening_window(term, spanned.astype(int).tolist(), steps.tolist())
+    )
+    margin = strays.half_width(window) - 1 if window else 0
+    before = -np.minimum(low - margin, 0).astype(np.intp)
+    wider = tuple((np.maximum(high + margin + 1, shape) + before).astype(int).tolist())
+    torus = embed(term, wider, steps.tolist(), most_cells, smooth=not (window or is_on_cells))
+    if torus is None:
+        return None
+    wider, places = wider if window or is_on_cells else torus.sizes, places + before
+    indices = np.array(np.unravel_index(np.maximum(cells, 0), shape)) + before[:, None]
+    if is_on_cells:
+        indices[:, cells < 0] = np.rint(places).T
+        return Steady(torus, wider, np.ravel_multi_index(tuple(indices), wider))
+
+    def join() -> strays.Strays:
+        if window:
+            return strays.Screened(window, places, wider, steps)
+        return strays.Unscreened(term, torus, places, steps)
+
+    return Steady(
+        torus, wider, np.where(cells < 0, -1, np.ravel_multi_index(tuple(indices), wider)), join
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Summed:
+    """A term with stationary increments, on `count` cells. It is 0 at the cell `origin`, if any."""
+
+    term: Covariance
+    embedding: Embedding
+    lattice: Lattice
+    cells: Index | slice
+    origin: int | None
+
+    @property
+    def account(self) -> tuple[str, int]:
+        reason, numbers = _on_torus(self.embedding)
+        return reason.replace("it embeds", "its increments embed"), numbers
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        count, fields, anchor = len(self.lattice), self._fields, self._anchor
+
+        def work(rows: slice) -> None:
+            steps, paths = np.empty((len(out[rows]), count - 1)), np.zeros((len(out[rows]), count))
+            fields.draw(steps, key, first + rows.start)
+            np.cumsum(steps, axis=1, out=paths[:, 1:])
+            if anchor:
+                weights, left = anchor.regression
+                normals = normal_rows(key, Stream.WEIGHTS, first + rows.start, len(paths), 1)
+                value = np.einsum("pi,i->p", steps, weights)[:, None] + math.sqrt(left) * normals
+                paths += value - paths[:, [anchor.anchor]]
+            elif self.origin:
+                paths -= paths[:, [self.origin]]
+            out[rows] = paths[:, self.cells]
+
+        for_each(work, row_groups(len(out), 2 * count))
+
+    @cached_property
+    def _fields(self) -> Fields:
+        return Fields(self.embedding, (len(self.lattice) - 1,))
+
+    @cached_property
+    def _anchor(self) -> Increments | None:
+        return Increments(Series(self.term, self.lattice, 0.0)) if self.origin is None else None
+
+
+def summed(term: Covariance, cover: Cover, points: Array | None, most_cells: float) -> Part | None:
+    assert term.pinned
+    assert cover.lattice.steps
+    (times,), (step,), cells = cover.lattice.axes, cover.lattice.steps, cover.cells
+    # Its origin and any strays must be whole steps away, for the lattice to reach them.
+    extra = np.empty(0) if cells is None or points is None else points[cells < 0, 0]
+    places = (np.append(term.pinned.origin, extra) - times[0]) / step
+    tolerance = rounding(times, step) / step * (1 + abs(places) / len(times))
+    is_whole = abs(places - np.rint(places)) <= tolerance
+    if not is_whole[1:].all():
+        return None
+    has_origin = is_whole[0] and -2 * len(times) <= places[0] <= 3 * len(times)
+    reached = np.rint(places[0 if has_origin else 1 :])
+    before, last = -int(reached.min(initial=0)), int(reached.max(initial=len(times) - 1))
+    embedding = embed(term.pinned.increments(step), [max(2, before + last)], [1.0], most_cells)
+    if embedding is None:
+        return None
+    placed: Index | slice = slice(before, before + len(times))
+    if cells is not None:
+        placed = cells + before
+        placed[cells < 0] = np.rint(places[1:]) + before
+    lattice = Lattice((times[0] + step * np.arange(-before, last + 1),))
+    return Summed(
+        term, embedding, lattice, placed, before + int(reached[0]) if has_origin else None
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Factored:
+    """A term that a few features give to rounding, as one that never decays must be."""
+
+    features: Array
+
+    @property
+    def account(self) -> tuple[str, int]:
+        return f"it has rank {len(self.features)}, to rounding", self.features.size
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        out[:] = 0
+
+        def work(rows: slice) -> None:
+            normals = normal_rows(
+                key, Stream.FIELDS, first + rows.start, len(out[rows]), len(self.features)
+            )
+            add_product(out[rows], 0, normals, self.features)
+
+        for_each(work, row_groups(*out.shape))
+
+
+def factored(term: Covariance, points: Array, most_cells: float) -> Part | None:
+    """By a Cholesky factorisation that pivots, and asks only for the rows that it needs."""
+    if len(points) > 8 * _HIGHEST_RANK:  # a sample shows most failures sooner
+        sample = np.random.default_rng(0).choice(len(points), 4 * _HIGHEST_RANK, replace=False)
+        if factored(term, points[sample], math.inf) is None:
+            return None
+    left, rank = variances(term, points), 0
+    tolerance, features = 4 * _HIGHEST_RANK * EPSILON * left.max(), np.empty((0, len(points)))
+    while left[pivot := int(np.argmax(left >= 0.999 * left.max()))] > tolerance:
+        if rank == _HIGHEST_RANK or rank * len(points) > most_cells:
+            return None
+        if rank == len(features):
+            features = np.concatenate([features, np.empty((max(16, rank // 2), len(points)))])
+        row = covariance_matrix(term, points[[pivot]], points)
+        add_product(row, 0, -features[None, :rank, pivot].copy(), features[:rank])
+        features[rank] = row / math.sqrt(left[pivot])
+        left -= features[rank] ** 2
+        rank += 1
+    return Factored(features[:rank])

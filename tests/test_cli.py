@@ -35,7 +35,7 @@ def files():
 
 @pytest.mark.parametrize(("batch", "text_batch"), [(2**21, 2**18), (150, 100), (150, 4), (5, 4)])
 def test_files_hold_the_librarys_paths_in_any_batches(monkeypatch, batch, text_batch):
-    monkeypatch.setattr(output, "_BATCH", batch)
+    monkeypatch.setattr("covary.process.ensemble.BATCH", batch)
     monkeypatch.setattr(output, "_TEXT_BATCH", text_batch)
     for name in ("paths.CSV", "paths.npy"):
         assert "low_rank" in covary(*SAMPLE, "--paths=30", "--seed=0", "-o", name).stderr
@@ -85,7 +85,7 @@ def test_a_failure_leaves_the_old_file(monkeypatch, failure):
         raise failure
 
     Path("paths.npy").write_text("old")
-    monkeypatch.setattr(output.Ensemble, "draw", fail)
+    monkeypatch.setattr(output.Ensemble, "_shown", fail)
     assert covary(*SAMPLE, "-o", "paths.npy", "--plot", "paths.png").exit_code != 0
     assert files() == ["paths.npy"]
     assert Path("paths.npy").read_text() == "old"
@@ -131,12 +131,12 @@ def test_a_mistake_is_named_and_nothing_is_written(option, message):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_being_terminated_leaves_no_file(monkeypatch):
-    monkeypatch.setattr(output.Ensemble, "draw", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(output.Ensemble, "_shown", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert (covary(*SAMPLE, "-o", "paths.npy").exit_code, files()) == (143, [])
 
 
 def test_a_long_run_shows_a_bar_on_a_terminal(monkeypatch, capsys):
-    monkeypatch.setattr(output, "_BATCH", 20)
+    monkeypatch.setattr("covary.process.ensemble.BATCH", 20)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     app([*SAMPLE, "--paths=30", "-o", "paths.npy"], standalone_mode=False)

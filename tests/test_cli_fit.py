@@ -190,7 +190,7 @@ def test_a_missing_value_code_must_be_declared():
         ("predict m.json --horizon 1e15", "of memory"),
         ("predict m.json --at data.csv -o data.csv", "also reads"),
         ("predict m.json --at data.csv", "Say which they are with --x"),
-        ("sample m.json --kernel 'RBF()'", "a saved model, or --kernel"),
+        ("sample m.json --kernel 'RBF()'", "one of a saved model, --kernel"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(line, message):

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
-from covary.solvers.circulant import strays
 
 LINE = np.linspace(0, 3, 13)
 PLANE = cv.Grid(np.linspace(0, 1, 5), np.linspace(2, 0.5, 4))
@@ -151,11 +150,7 @@ OFF = np.array([[0.31, 1.2], [0.33, 1.22], [0.5, 1.0], [1.2, 0.4]])
     ],
     ids=str,
 )
-@pytest.mark.parametrize("screening", [True, False])
-def test_the_exact_law_given_points_off_the_grid(
-    kernel, x, new, method, noise, screening, monkeypatch
-):
-    monkeypatch.setattr(strays, "_WINDOW_CELLS", (36, 128) if screening else ())
+def test_the_exact_law_given_points_off_the_grid(kernel, x, new, method, noise):
     y = np.array([1, 1.1, -1, 0.5])
     marginal = cv.GP(kernel, cv.Trend(0))(x, noise=noise).condition(y)(new, method=method)
     assert marginal.plan("sample").method == method

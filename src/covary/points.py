@@ -136,8 +136,8 @@ def as_points(x: Inputs, name: str = "x") -> Points:
     """Read shape (n,) or (n, d): numbers, or dates and durations, which count in days."""
     if isinstance(x, Points):
         return x
-    if isinstance(listed := getattr(type(x), "points", None) and x.points, Points):  # type: ignore[union-attr]
-        return listed  # of a Grid
+    if hasattr(x, "lattice"):  # a Grid, which is built on this module
+        return x.points  # type: ignore[union-attr]
     arrays, names, flat = _as_columns(x, name)
     arrays = [_gather_times(array) if array.dtype == object else array for array in arrays]
     values = np.empty((len(arrays[0]), len(arrays)))

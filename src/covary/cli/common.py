@@ -17,7 +17,8 @@ from covary.cli.tables import Table, read_table
 _FILES = "Reading the table"
 
 Method = Annotated[
-    str | None, Option(help="diagonal, low_rank, markov or dense. Left out, the fastest.")
+    str | None,
+    Option(help="Such as markov, circulant or dense. Left out, the fastest that is exact."),
 ]
 Seed = Annotated[int | None, Option(min=0, help="Left out, one is chosen and shown.")]
 Missing = Annotated[

@@ -5,13 +5,14 @@ import difflib
 import inspect
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import covary as cv
 from covary.inputs import Array
+from covary.wiener import Motion
 
 _LONGEST = 10_000
 _DEEPEST = 200
@@ -20,6 +21,10 @@ _KERNELS = {
     name: kind
     for name, kind in vars(cv).items()
     if inspect.isclass(kind) and issubclass(kind, cv.Kernel) and kind not in (cv.Kernel, cv.Custom)
+}
+_MOTIONS = {
+    kind.__name__: kind
+    for kind in (cv.BrownianMotion, cv.GeometricBrownianMotion, cv.MeanReversion)
 }
 _MARKS: dict[str, Any] = {"Fixed": cv.Fixed, "Param": cv.Param}
 _OTHER_NAMES = {"brownian": "Wiener", "gaussian": "RBF", "exponential": "Matern(nu=0.5)"}
@@ -73,10 +78,23 @@ def parse_setting(text: str, role: str) -> Any:
     return value
 
 
-def parse_mean(text: str) -> Callable[[Array], Array]:
-    """Read an expression in the time `t`, such as "1 + sin(2 * pi * t)"."""
+def parse_mean(text: str, names: Sequence[str] = ("t",)) -> Callable[[Array], Array]:
+    """Read an expression in the input columns, such as "1 + sin(2 * pi * t)"."""
     expression = _Expression(text, "mean")
-    return lambda t: expression.value(_FUNCTIONS | _CONSTANTS | {"t": t, "x": t})
+
+    def mean(x: Array) -> Array:
+        columns = {"t": x, "x": x} if x.ndim == 1 else dict(zip(names, x.T, strict=True))
+        return expression.value(_FUNCTIONS | _CONSTANTS | columns)
+
+    return mean
+
+
+def parse_motion(text: str) -> Motion:
+    """Read a call such as "BrownianMotion(drift=0.1)"."""
+    motion = _Expression(text, "process").value(_MOTIONS | _FUNCTIONS | _CONSTANTS)
+    if not isinstance(motion, Motion):
+        raise cv.InputError(f"{text!r} is not a process. Call one of {', '.join(_MOTIONS)}.")
+    return motion
 
 
 class _Expression:
@@ -136,7 +154,7 @@ class _Expression:
             return names[name]
         lower = {known.lower(): known for known in names} | _OTHER_NAMES
         close = [lower[match] for match in difflib.get_close_matches(name.lower(), lower, n=1)]
-        listed = ", ".join(_KERNELS if self.role == "kernel" else names)
+        listed = ", ".join([name for name in names if name[0].isupper()] or names)
         hint = f"Did you mean {close[0]}?" if close else f"It can use {listed}."
         raise cv.InputError(f"The {self.role} has the unknown name {name!r}. {hint}")
 
@@ -147,7 +165,7 @@ class _Expression:
             raise
         except (TypeError, ValueError, ArithmeticError) as error:
             cause = str(error)
-            if function in _KERNELS.values():
+            if function in (*_KERNELS.values(), *_MOTIONS.values()):
                 accepted = ", ".join(f"{name}=" for name in inspect.signature(function).parameters)
                 cause = f"{function.__name__} takes {accepted}"
             raise cv.InputError(

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import math
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,8 +22,8 @@ from covary.files import atomic
 from covary.fitting import Labels
 from covary.inputs import Array
 from covary.memory import format_bytes
+from covary.wiener.motions import Paths
 
-_BATCH = 2**21  # values in memory at once, unless one path is longer
 _TEXT_BATCH = 2**18  # text takes more room, and far more time
 _PLAIN = Labels(())
 
@@ -32,40 +34,48 @@ Writer = Callable[[BinaryIO], None]
 class Ensemble:
     """Paths to write, after some `columns`. Rows that are not `whole` are left empty."""
 
-    marginal: cv.Marginal
+    source: cv.Marginal | Paths
     size: int
     seed: int
     columns: Mapping[str, NDArray[Any]]
     whole: NDArray[np.bool_] | None = None
     labels: Labels = _PLAIN
     noun: str = "path"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For `sample`."""
 
     @property
     def rows(self) -> int:
-        return len(self.marginal if self.whole is None else self.whole)
+        return math.prod(self.source.shape) if self.whole is None else len(self.whole)
 
     @property
-    def batch_size(self) -> int:
-        return max(1, _BATCH // len(self.marginal))
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.options.get("dtype", np.float64))
 
     @property
     def batches(self) -> list[slice]:
-        return slices(self.size, self.batch_size)
+        return slices(self.size, self.source.batch_size)
 
-    @property
-    def is_slow(self) -> bool:
-        return self.size > 3 * self.batch_size or self.marginal.plan("sample").memory > 2**27
+    def first(self, most: int) -> Array:
+        """As many paths as are wanted, and fit in a batch."""
+        count = min(most, self.size, self.source.batch_size)
+        return self._shown(self.source.sample(count, rng=self.seed, **self.options))
 
-    def draw_whole(self, batch: slice) -> Array:
-        paths = self.marginal.sample(batch.stop - batch.start, rng=self.seed, first=batch.start)
+    def draws(self, action: str) -> Iterator[tuple[slice, Array]]:
+        """Each batch, with one flattened path a row."""
+        is_slow = len(self.batches) > 3 or (
+            self.size > 0 and self.source.plan("sample").memory > 2**27
+        )
+        drawn = self.source.batches(self.size, rng=self.seed, **self.options)
+        for batch in _progress(self.batches, action, wanted=is_slow):
+            paths = self._shown(next(drawn)).reshape(batch.stop - batch.start, -1)
+            if paths.shape[1] < self.rows:
+                whole, paths = paths, np.full((len(paths), self.rows), np.nan, self.dtype)
+                paths[:, self.whole] = whole
+            yield batch, paths
+
+    def _shown(self, paths: Array) -> Array:
         return np.exp(paths, out=paths) if self.labels.log else paths
-
-    def draw(self, batch: slice) -> Array:
-        if self.rows == len(self.marginal):
-            return self.draw_whole(batch)
-        paths = np.full((batch.stop - batch.start, self.rows), np.nan)
-        paths[:, self.whole] = self.draw_whole(batch)
-        return paths
 
 
 def require_writable(
@@ -110,7 +120,11 @@ def table_writer(ensemble: Ensemble, path: Path | None) -> Writer:
 def print_table(ensemble: Ensemble) -> None:
     spool = Path(tempfile.gettempdir())
     _require_disk(8 * ensemble.size * ensemble.rows, spool)
-    _write_csv(ensemble, spool, sys.stdout.buffer)
+    print_with(partial(_write_csv, ensemble, spool))
+
+
+def print_with(writer: Writer) -> None:
+    writer(sys.stdout.buffer)
 
 
 def _require_disk(size: int, folder: Path) -> None:
@@ -131,11 +145,12 @@ def _progress(pieces: Sequence[slice], action: str, *, wanted: bool) -> Iterable
 
 
 def _write_npy(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
-    shape = (ensemble.size, ensemble.rows)
-    header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": shape}
+    is_whole = ensemble.rows == math.prod(ensemble.source.shape)
+    shape = (ensemble.size, *(ensemble.source.shape if is_whole else [ensemble.rows]))
+    header = {"descr": ensemble.dtype.str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
-    for batch in _progress(ensemble.batches, "Drawing", wanted=ensemble.is_slow):
-        file.write(ensemble.draw(batch).data)
+    for _, paths in ensemble.draws("Drawing"):
+        file.write(paths.data)
 
 
 def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
@@ -143,13 +158,16 @@ def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
     columns, batches = list(ensemble.columns.values()), ensemble.batches
     formats = [_format_of(column, utc=ensemble.labels.utc) for column in columns]
     with tempfile.TemporaryFile(dir=spool) as turned:
-        for batch in _progress(batches, "Drawing", wanted=ensemble.is_slow):
-            turned.write(np.ascontiguousarray(ensemble.draw(batch).T).data)
+        for _, paths in ensemble.draws("Drawing"):
+            turned.write(np.ascontiguousarray(paths.T).data)
 
         def read(rows: slice, batch: slice) -> Array:
             width, height = batch.stop - batch.start, rows.stop - rows.start
-            turned.seek(8 * (batch.start * ensemble.rows + rows.start * width))
-            return np.frombuffer(turned.read(8 * width * height)).reshape(height, width)
+            size = ensemble.dtype.itemsize
+            turned.seek(size * (batch.start * ensemble.rows + rows.start * width))
+            return np.frombuffer(turned.read(size * width * height), ensemble.dtype).reshape(
+                height, width
+            )
 
         file.write(_header(ensemble.columns).encode())
         for part in slices(ensemble.size, _TEXT_BATCH):
@@ -176,7 +194,7 @@ def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
 
 
 def _cells(values: Array) -> str:
-    return ",".join(map(repr, values.tolist()))
+    return ",".join(map(repr, values.tolist()) if values.dtype == np.float64 else map(str, values))
 
 
 def _header(names: Iterable[str]) -> str:

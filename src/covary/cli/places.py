@@ -1,7 +1,8 @@
 """Where to predict or draw: on a grid, some way ahead, or at a file's rows."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,25 +13,40 @@ import covary as cv
 from covary.cli.tables import Table
 from covary.memory import require_memory
 
-Columns = dict[str, NDArray[Any]]
+Columns = Mapping[str, NDArray[Any]]
 
 _DAYS_IN = {"s": 1 / 86400, "min": 1 / 1440, "h": 1 / 24, "d": 1.0, "w": 7.0}
 _MONTHS_IN = {"mo": 1, "y": 12}
 _MONTH = 365.2425 / 12
 
 
-def on_grid(texts: Sequence[str], names: Sequence[str], dated: Sequence[bool]) -> Columns:
-    """Every combination of one `FIRST:LAST:COUNT` a column. The last column runs fastest."""
+class Listed(Mapping[str, NDArray[Any]]):
+    """A grid's points as columns, which are made only if they are used. The last runs fastest."""
+
+    def __init__(self, grid: cv.Grid, names: Sequence[str]) -> None:
+        self._grid, self._names = grid, list(names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        axes = np.meshgrid(*self._grid.axes, indexing="ij", copy=False)
+        return dict(zip(self._names, axes, strict=True))[name].ravel()
+
+
+def read_grid(texts: Sequence[str], names: Sequence[str], dated: Sequence[bool]) -> cv.Grid:
+    """From one `FIRST:LAST:COUNT` a column."""
     if len(texts) != len(names):
         raise cv.InputError(
             f"Give --grid once for each input column, in the order {', '.join(names)}; "
             f"got {len(texts)}. Covariates need --at."
         )
     ends = [_read_axis(text, is_dated) for text, is_dated in zip(texts, dated, strict=True)]
-    _require_points(np.prod([count for _, _, count in ends]) * len(ends))
-    axes = [_evenly(first, last, int(count)) for first, last, count in ends]
-    grids = np.meshgrid(*axes, indexing="ij")
-    return {name: grid.ravel() for name, grid in zip(names, grids, strict=True)}
+    _require_points(math.prod(count for _, _, count in ends))
+    return cv.Grid(*(_evenly(first, last, int(count)) for first, last, count in ends))
 
 
 def _read_axis(text: str, dated: bool) -> tuple[Any, Any, float]:
@@ -186,4 +202,4 @@ def _times_of(model: cv.Fit, what: str) -> tuple[str, NDArray[Any]]:
 
 
 def _require_points(count: float) -> None:
-    require_memory(48 * count, f"A grid of {count:,.0f} times", "Take fewer.")
+    require_memory(48 * count, f"A grid of {count:,.0f} points", "Take fewer.")

@@ -20,6 +20,7 @@ class Query(NamedTuple):
 
     columns: places.Columns
     whole: NDArray[np.bool_]
+    grid: cv.Grid | None = None
 
     def points(self, model: cv.Fit) -> dict[Any, NDArray[Any]]:
         names = model.points.columns.names or self.columns
@@ -41,9 +42,11 @@ def query_for(
     if table is not None:
         return _rows_of(table, model, listed(x, table.names))
     if grid:
-        columns = places.on_grid(grid, model.labels.x, model.points.columns.dated)
-    else:
-        columns = places.ahead(model, horizon, step) if horizon else places.across(model)
+        points = places.read_grid(grid, model.labels.x, model.points.columns.dated)
+        return Query(
+            places.Listed(points, model.labels.x), np.ones(len(points), dtype=bool), points
+        )
+    columns = places.ahead(model, horizon, step) if horizon else places.across(model)
     return Query(columns, np.ones(len(columns[model.labels.x[0]]), dtype=bool))
 
 

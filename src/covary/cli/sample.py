@@ -1,16 +1,28 @@
 """`covary sample`."""
 
 import secrets
+from dataclasses import replace
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from typer import Argument, Option
 
 import covary as cv
 from covary.cli import common, output, pictures, places
-from covary.cli.expressions import parse_kernel, parse_mean
+from covary.cli.expressions import parse_kernel, parse_mean, parse_motion
+from covary.cli.output import Ensemble
+from covary.cli.passages import write_passages
 from covary.cli.predict import query_for
+
+_UNIT_INTERVAL = ["0:1:101"]
+
+
+class Construction(StrEnum):
+    bridge = "bridge"
+    pca = "pca"
 
 
 def sample(
@@ -21,15 +33,29 @@ def sample(
     kernel: Annotated[
         str | None, Option(help='The covariance, as in Python: "Matern(nu=1.5) + White(0.1)".')
     ] = None,
-    mean: Annotated[str | None, Option(help='A number, or a formula in t: "2 + sin(t)".')] = None,
+    mean: Annotated[
+        str | None, Option(help='A number, or a formula in t, or in x, y and z: "2 + sin(t)".')
+    ] = None,
+    process: Annotated[
+        str | None,
+        Option(
+            help='In place of a kernel: "GeometricBrownianMotion(volatility=0.2, initial=100)".'
+        ),
+    ] = None,
     grid: common.Grid = None,
     at: common.At = None,
     horizon: common.Horizon = None,
     step: common.Step = None,
-    paths: Annotated[int, Option(min=1, help="How many paths to draw.")] = 1,
+    paths: Annotated[int, Option(min=1, help="How many paths or fields to draw.")] = 1,
     seed: common.Seed = None,
     noise: Annotated[float, Option(help="Variance of independent noise on each value.")] = 0.0,
     method: common.Method = None,
+    antithetic: Annotated[bool, Option("--antithetic", help="In mirrored pairs.")] = False,
+    sobol: Annotated[Construction | None, Option(help="From scrambled Sobol points.")] = None,
+    float32: Annotated[bool, Option("--float32", help="In single precision.")] = False,
+    barrier: Annotated[
+        float | None, Option(help="For a --process: write when each path first reached this.")
+    ] = None,
     out: Annotated[
         Path | None,
         Option(
@@ -44,39 +70,79 @@ def sample(
     date_format: common.DateFormat = None,
     decimal: common.Decimal = None,
 ) -> None:
-    """Draw paths of a process, or of a saved model given its data."""
+    """Draw paths or fields of a process, or of a saved model given its data."""
     with common.plain_errors():
-        wanted = [(out, (*output.TABLES, *pictures.KINDS)), (plot, pictures.KINDS)]
-        output.require_writable(wanted, inputs=[model_file, at])
-        seed = secrets.randbits(32) if seed is None else seed
-        model = None
-        if model_file and not (kernel or mean):
+        kinds = (*output.TABLES, *pictures.KINDS) if barrier is None else (".csv",)
+        output.require_writable([(out, kinds), (plot, pictures.KINDS)], inputs=[model_file, at])
+        sources = {"a saved model": model_file, "--kernel": kernel, "--process": process}
+        given = [name for name, source in sources.items() if source is not None]
+        if len(given) != 1:
+            raise cv.InputError("Give one of a saved model, --kernel and --process.")
+        for option, value, needs in (
+            ("--mean", mean, ["--kernel"]),
+            ("--at, --horizon or --step", at or horizon or step, ["a saved model"]),
+            ("--noise or --method", noise or method, ["a saved model", "--kernel"]),
+            ("--barrier", barrier is not None, ["--process"]),
+        ):
+            if value and given[0] not in needs:
+                raise cv.InputError(f"{option} goes with {' or '.join(needs)}, not {given[0]}.")
+
+        seed, model = secrets.randbits(32) if seed is None else seed, None
+        if model_file:
             model = cv.load(model_file)
             table = common.table_at(at, missing, date_format, decimal) if at else None
-            query = query_for(model, table, None, grid, horizon, step)
-            marginal = model.posterior(query.points(model), noise=noise, method=method)
-            job = output.Ensemble(marginal, paths, seed, query.columns, query.whole, model.labels)
-            title = f"{model.labels.y}, given the data"
-        elif kernel is not None and not (model_file or at or horizon or step):
-            process = cv.GP(parse_kernel(kernel), parse_mean(mean or "0"))
-            columns = places.on_grid(grid or ["0:1:101"], ["t"], [False])
-            marginal, title = process(columns["t"], noise=noise, method=method), kernel
-            job = output.Ensemble(marginal, paths, seed, columns)
-        else:
-            raise cv.InputError(
-                "Give a saved model, or --kernel. --mean goes with --kernel, and --at and "
-                "--horizon go with a model."
+            query, title = (
+                query_for(model, table, None, grid, horizon, step),
+                f"{model.labels.y}, given the data",
             )
-        method = marginal.plan("sample").method
-        summary = f"{paths:,} x {len(marginal):,} values by the {method} method (exact)"
-        common.say(f"Drawing {summary}, with --seed {seed}.")
-        output.write_all(
-            {
-                path: partial(pictures.of_paths, job, title, model, path)
-                if path and path.suffix.lower() in pictures.KINDS
-                else output.table_writer(job, path)
-                for path in (out, plot)
-            }
+            marginal = model.posterior(
+                query.grid or query.points(model), noise=noise, method=method
+            )
+            job = Ensemble(marginal, paths, seed, query.columns, query.whole, model.labels)
+        elif kernel is not None:
+            names = _column_names(len(grid or _UNIT_INTERVAL))
+            points = places.read_grid(grid or _UNIT_INTERVAL, names, [False] * len(names))
+            gp = cv.GP(parse_kernel(kernel), parse_mean(mean, names) if mean else 0.0)
+            marginal, title = gp(points, noise=noise, method=method), kernel
+            job = Ensemble(marginal, paths, seed, places.Listed(points, names))
+        else:
+            job, title = _of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed), str(process)
+        dtype = np.float32 if float32 else np.float64
+        job = replace(
+            job, options={"antithetic": antithetic, "sobol": sobol and sobol.value, "dtype": dtype}
         )
-        if not (out or plot):
+
+        how = (
+            f"from Sobol points ({sobol.value})"
+            if sobol
+            else f"by the {job.source.plan('sample').method} method"
+        )
+        shape = " x ".join(f"{count:,}" for count in (paths, *job.source.shape))
+        common.say(f"Drawing {shape} values {how} (exact), with --seed {seed}.")
+        writers = {
+            path: partial(pictures.of_paths, job, title, model, path)
+            if path and path.suffix.lower() in pictures.KINDS
+            else output.table_writer(job, path)
+            for path in (out, plot)
+        }
+        if barrier is not None:
+            writers[out] = partial(write_passages, job, barrier)
+        output.write_all(writers)
+        if barrier is not None and not out:
+            output.print_with(writers[out])
+        elif not (out or plot):
             output.print_table(job)
+
+
+def _column_names(count: int) -> list[str]:
+    if count > 3:
+        return [f"x{column}" for column in range(count)]
+    return ["t"] if count == 1 else ["x", "y", "z"][:count]
+
+
+def _of_motion(text: str, grid: list[str], paths: int, seed: int) -> Ensemble:
+    motion, (times,) = parse_motion(text), places.read_grid(grid, ["t"], [False]).axes
+    columns = {"t": times}
+    for count in motion.components:
+        columns = {"t": times.repeat(count), "component": np.tile(np.arange(count), len(times))}
+    return Ensemble(motion(times), paths, seed, columns)

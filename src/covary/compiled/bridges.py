@@ -2,7 +2,7 @@
 
 import math
 
-from covary.compiled.jit import In1, In3, Out2, Table, compiled, fma, inlined, scratch
+from covary.compiled.jit import In1, In2, In3, Out2, Table, compiled, fma, inlined, scratch
 
 
 @compiled
@@ -77,3 +77,13 @@ def add_weighted_means(A: In3, Q: In3, pulls: In1, column: int, work: Out2, stat
         for i in range(d):
             mean[i] = moved[i]
             states[k, column + i] += mean[i]
+
+
+@compiled
+def bisect(order: Table, weights: In2, normals: In2, values: Out2) -> None:
+    """Fill the row of `values` in each (row, left, right, normal). Paths run along the rows."""
+    for step in range(len(order)):
+        target, left, right = values[order[step, 0]], values[order[step, 1]], values[order[step, 2]]
+        z, a, b, c = normals[order[step, 3]], weights[step, 0], weights[step, 1], weights[step, 2]
+        for k in range(len(target)):
+            target[k] = fma(a, left[k], fma(b, right[k], c * z[k]))

@@ -52,13 +52,6 @@ def other_key(key: int, number: int) -> int:
     return (key + 0x9E3779B97F4A7C15 * number) % 2**64
 
 
-def normal_quantiles(values: Array, shift: float) -> None:
-    from scipy.special import ndtri
-
-    values += shift
-    for_each(lambda part: ndtri(values[part], out=values[part]), slices(len(values), TILE // 2))
-
-
 def standard_normals(key: int, stream: int, start: int, count: int) -> Array:
     """The `count` normals of a stream from number `start` on."""
     skip = start % 2
@@ -118,16 +111,19 @@ def _as_float(bits: U) -> float:
 
 
 @inlined
-def box_muller(radial: U, angular: U) -> tuple[float, float]:
-    """Two normals from two 64-bit words. 52 bits set the radius, which reaches 8.57."""
-    uniform = _as_float(radial >> U(12) | _ONE) - (1 - 2.0**-53)
-    # uniform = mantissa * 2^exponent, with the mantissa within a factor of root two of 1.
-    shifted = np.float64(uniform).view(U) + (_ONE - _ROOT_HALF)
+def logarithm(value: float) -> float:
+    # value = mantissa * 2^exponent, with the mantissa within a factor of root two of 1.
+    shifted = np.float64(value).view(U) + (_ONE - _ROOT_HALF)
     exponent = _as_float(shifted >> U(52) | _TWO_TO_52) - (2.0**52 + 1023)
     mantissa = _as_float((shifted & _MANTISSA) + _ROOT_HALF)
     ratio = (mantissa - 1) / (mantissa + 1)
-    log = fma(exponent, _LOG_2, 2 * ratio * _polynomial(_ATANH, ratio * ratio))
-    radius = math.sqrt(-2 * log)
+    return fma(exponent, _LOG_2, 2 * ratio * _polynomial(_ATANH, ratio * ratio))
+
+
+@inlined
+def box_muller(radial: U, angular: U) -> tuple[float, float]:
+    """Two normals from two 64-bit words. 52 bits set the radius, which reaches 8.57."""
+    radius = math.sqrt(-2 * logarithm(_as_float(radial >> U(12) | _ONE) - (1 - 2.0**-53)))
     # An angle within 45 degrees of an axis, and two spare bits to pick the axis.
     angle = (_as_float(angular >> U(12) | _ONE) - 1.5) * (math.pi / 2)
     radius = -radius if angular & U(1) else radius

@@ -1,14 +1,17 @@
-"""Giving white noise a spectrum."""
+"""The loops on either side of a draw's FFT."""
 
 from covary.compiled.jit import In2, Out2, compiled
 
 
 @compiled
 def colour(noise: Out2, root: In2) -> None:
-    """Scale rows of complex numbers, stored as pairs. `root` has the lower half of each row's."""
+    """Scale rows of complex numbers, stored as pairs, by the rows of `root` in turn.
+
+    Where those are shorter, they run back again from their ends.
+    """
     size, half = noise.shape[1] // 2, root.shape[1]
     for row in range(len(noise)):
-        values, scale = noise[row], root[row]
+        values, scale = noise[row], root[row % len(root)]
         for k in range(half):
             values[2 * k] *= scale[k]
             values[2 * k + 1] *= scale[k]
@@ -16,3 +19,17 @@ def colour(noise: Out2, root: In2) -> None:
         for k in range(size - half):
             upper[2 * k] *= mirrored[k]
             upper[2 * k + 1] *= mirrored[k]
+
+
+@compiled
+def running_sums(steps: In2, out: Out2) -> None:
+    """Each row of `out` starts at 0. Steps are added in pairs, which halves the wait for sums."""
+    for row in range(len(out)):
+        source, target, total = steps[row], out[row, 1:], 0.0
+        out[row, 0] = 0.0
+        for k in range(len(target) // 2):
+            target[2 * k] = total + source[2 * k]
+            total += source[2 * k] + source[2 * k + 1]
+            target[2 * k + 1] = total
+        if len(target) % 2:
+            target[-1] = total + source[len(target) - 1]

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from covary.errors import InputError
-from covary.inputs import Index
-from covary.points import Inputs, as_points
+from covary.inputs import Array, Index
+from covary.points import Inputs, Points, as_points
 
 
 def along(x: Inputs) -> tuple[NDArray[Any], Index]:
@@ -43,3 +43,21 @@ def new_axes(rows: int = 1, columns: int = 1, size: tuple[float, float] | None =
     import matplotlib.pyplot as plt
 
     return plt.subplots(rows, columns, figsize=size, layout="constrained")[1]
+
+
+def paint(ax: Axes, at: Points, values: Array, **style: Any) -> Any:
+    """Over the first two columns: as cells if the points are some of a lattice's, else as dots."""
+    (xs, i), (ys, j) = (np.unique(at.column(column), return_inverse=True) for column in (0, 1))
+    if len(xs) * len(ys) > 8 * len(values) or min(len(xs), len(ys)) < 2:
+        image: Any = ax.scatter(at.column(0), at.column(1), c=values, s=12, **style)
+    else:
+        cells = np.full((len(ys), len(xs)), np.nan)
+        cells[j, i] = values
+        image = ax.pcolormesh(xs, ys, cells, shading="nearest", rasterized=True, **style)
+    if not any(at.columns.dated):
+        width, height = np.ptp(at.values[:, :2], axis=0)
+        ax.locator_params(nbins=4)
+        ax.set_aspect("equal" if height / 4 < width < 4 * height else "auto")
+    shorten_dates(xs, ax.xaxis)
+    shorten_dates(ys, ax.yaxis)
+    return image

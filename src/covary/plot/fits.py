@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from numpy.typing import NDArray
 
 from covary.errors import InputError
 from covary.fitting import Fit
-from covary.inputs import Array
-from covary.plot.axes import name_axes, new_axes, shorten_dates
+from covary.plot.axes import name_axes, new_axes, paint, shorten_dates
 from covary.points import Inputs, Points, as_points
 
 _CURVE_POINTS = 1500
@@ -86,14 +84,14 @@ def maps(
     latent = model.posterior(at)
     axes = new_axes(1, 2, (10, 4.5)) if axes is None else axes
     shown = np.flatnonzero(~np.isnan(model.y))[:: 1 + len(points) // 2000]
-    sites, spans = (points.column(0)[shown], points.column(1)[shown]), np.ptp(at.values, axis=0)
+    sites = points.column(0)[shown], points.column(1)[shown]
     panels = (latent.mean, "viridis", "mean"), (latent.std, "magma", "standard deviation")
     for ax, (values, colours, what) in zip(axes, panels, strict=True):
         low, high = values.min(), values.max()
         if what == "mean" and low < np.nanmax(model.y) and high > np.nanmin(model.y):
             # A guess far from the data must not take up the colours.
             low, high = max(low, np.nanmin(model.y)), min(high, np.nanmax(model.y))
-        image = _paint(ax, at, values, cmap=colours, norm=Normalize(low, high))
+        image = paint(ax, at, values, cmap=colours, norm=Normalize(low, high))
         beyond = ["neither", "min", "max", "both"][
             int(values.min() < low) + 2 * int(values.max() > high)
         ]
@@ -104,11 +102,6 @@ def maps(
             f"{what} of {model.labels.values}, without noise", fontsize="medium", parse_math=False
         )
         name_axes(ax, *names[:2])
-        if not any(at.columns.dated):
-            ax.locator_params(nbins=4)
-            ax.set_aspect("equal" if spans[1] / 4 < spans[0] < 4 * spans[1] else "auto")
-        shorten_dates(sites[0], ax.xaxis)
-        shorten_dates(sites[1], ax.yaxis)
     return axes
 
 
@@ -145,16 +138,6 @@ def residuals(model: Fit, *, axes: Sequence[Axes] | None = None) -> Sequence[Axe
     quantiles.axline((0, 0), slope=1, **guide)
     name_axes(quantiles, "normal quantile", "error, in standard deviations")
     return axes
-
-
-def _paint(ax: Axes, at: Points, values: Array, **style: Any) -> Any:
-    """As cells if the points are some of a lattice's, and otherwise as dots."""
-    (xs, i), (ys, j) = (np.unique(at.column(column), return_inverse=True) for column in (0, 1))
-    if len(xs) * len(ys) > 8 * len(values) or min(len(xs), len(ys)) < 2:
-        return ax.scatter(at.column(0), at.column(1), c=values, s=12, **style)
-    cells: NDArray[Any] = np.full((len(ys), len(xs)), np.nan)
-    cells[j, i] = values
-    return ax.pcolormesh(xs, ys, cells, shading="nearest", rasterized=True, **style)
 
 
 def _points_of(model: Fit) -> Points:

@@ -1,5 +1,6 @@
 """Pictures of processes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
 from covary.inputs import Seed, as_values
-from covary.plot.axes import along, new_axes, shorten_dates
+from covary.lattice import flattened
+from covary.plot.axes import along, name_axes, new_axes, paint, shorten_dates
 from covary.process import GP, Marginal
 
 
@@ -37,6 +39,47 @@ def paths(
         line.set_label(label)
     shorten_dates(x, ax.xaxis)
     return ax
+
+
+def fields(
+    marginal: Marginal,
+    draws: int | ArrayLike = 1,
+    *,
+    rng: Seed = None,
+    axes: Sequence[Axes] | None = None,
+    names: Sequence[str] = ("x", "y", "z"),
+    **style: Any,
+) -> Sequence[Axes]:
+    """Show draws over the first two columns, side by side and in the same colours.
+
+    `draws` is how many, or their values. Of a grid with more axes, the middle slice is shown.
+    """
+    if _points_of(marginal).size == len(marginal):
+        raise InputError("This picture needs two input columns or more. For one, use paths.")
+    if isinstance(draws, int | np.integer):
+        draws = marginal.sample(int(draws), rng=rng)
+    points = marginal.points
+    values = np.atleast_2d(as_values(flattened(draws, marginal.shape), len(points), "draws"))
+    where = ""
+    if marginal.grid and len(marginal.shape) > 2:
+        middle = [count // 2 for count in marginal.shape[2:]]
+        rows = np.arange(len(points)).reshape(-1, *marginal.shape[2:]).T[tuple(middle[::-1])]
+        points, values = points.take(rows), values[:, rows]
+        where = (
+            f"at {names[2]} = {points.column(2)[0].item():.4g}"
+            if not points.columns.dated[2]
+            else ""
+        )
+    if axes is None:
+        axes = np.atleast_1d(new_axes(1, len(values), (2 + 3.3 * len(values), 4))).tolist()
+    if not style.keys() & {"norm", "vmin", "vmax"}:
+        style |= {"vmin": np.nanmin(values), "vmax": np.nanmax(values)}
+    for ax, field in zip(axes, values, strict=True):
+        image = paint(ax, points, field, **style)
+        name_axes(ax, names[0], names[1] if ax is axes[0] else "")
+        ax.set_title(where, fontsize="medium", parse_math=False)
+    ax.figure.colorbar(image, ax=list(axes), shrink=0.8)
+    return axes
 
 
 def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **style: Any) -> Axes:

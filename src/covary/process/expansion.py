@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from covary.errors import InputError
 from covary.inputs import Array, as_count, as_floats
 from covary.lattice import Lattice, lattice_in
+from covary.process.constructions import principal_components
 from covary.process.law import Law
-from covary.process.sobol import principal_components
 
 
 @dataclass(frozen=True, eq=False, repr=False)

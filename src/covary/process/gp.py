@@ -227,9 +227,14 @@ class Marginal(Drawable):
         return self._law
 
     @property
+    def points(self) -> Points:
+        """The points, with what is known of their columns."""
+        return self._points.points if isinstance(self._points, Grid) else self._points
+
+    @property
     def x(self) -> NDArray[Any]:
         """The points, as floats or dates, one a row."""
-        return (self._points.points if isinstance(self._points, Grid) else self._points).labels
+        return self.points.labels
 
     @property
     def grid(self) -> Grid | None:

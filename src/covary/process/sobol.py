@@ -4,42 +4,42 @@ import math
 
 import numpy as np
 
-from covary.compiled.normals import normal_quantiles
-from covary.compiled.threads import TILE
+from covary.compiled.jit import Table
+from covary.compiled.quantiles import BITS, quantiles_of_cells
+from covary.compiled.threads import TILE, for_each
 from covary.errors import InputError
-from covary.inputs import EPSILON, Array
+from covary.inputs import Array
+from covary.process.constructions import CONSTRUCTIONS
 from covary.process.law import Law
-from covary.solvers.protocol import tie_breaks
-
-_BITS = 32
 
 
-def bridge_root(covariance: Array) -> Array:
-    """Each row fixes the value that is least known so far. For a Wiener path, that bisects."""
-    from scipy.linalg import lapack
+class Net:
+    """SciPy's sequence, with random access to its blocks.
 
-    scale = tie_breaks(len(covariance))
-    tolerance = (len(covariance) + 32) * EPSILON * covariance.diagonal().max()
-    factor, pivots, rank, _ = lapack.dpstrf(covariance / scale / scale[:, None], tol=tolerance)
-    root = np.empty((rank, len(covariance)))
-    root[:, pivots - 1] = np.triu(factor[:rank])
-    return root * scale
+    Its digits are linear in those of a point's number. So each block is the first one with some
+    digits flipped, which the points at the powers of two give.
+    """
 
+    def __init__(self, dimensions: int, size: int, key: int) -> None:
+        from scipy.stats import qmc
 
-def principal_components(covariance: Array, terms: int | None = None) -> tuple[Array, Array]:
-    """Eigenvalues above rounding, the largest first, and their vectors as rows."""
-    from scipy.linalg import eigh
+        self._engine, self._size = qmc.Sobol(dimensions, bits=BITS, rng=key), size
+        self.first = self._next(size)
+        self._flips: list[Table] = []
 
-    size, free = len(covariance), covariance.diagonal() > 0
-    wanted = None if terms is None or terms >= size else (size - terms, size - 1)
-    values, columns = eigh(covariance, subset_by_index=wanted)
-    kept = values[::-1] > 8 * EPSILON * values[-1]
-    values, vectors = values[::-1][kept], columns.T[::-1][kept] * free
-    # An eigenvector's sign is arbitrary, so make its first large entry positive.
-    leading = np.argmax(
-        abs(vectors) > 0.3 * abs(vectors).max(axis=1, keepdims=True, initial=0), axis=1
-    )
-    return values, vectors * np.sign(vectors[np.arange(len(vectors)), leading])[:, None]
+    def reach(self, blocks: int) -> None:
+        while 2 ** len(self._flips) < blocks:
+            if skipped := self._size * 2 ** len(self._flips) - self._engine.num_generated:
+                self._engine.fast_forward(skipped)
+            self._flips.append(self._next(1) ^ self.first[:, :1])
+
+    def flips(self, block: int) -> Table:
+        chosen = [flips for bit, flips in enumerate(self._flips) if block >> bit & 1]
+        return np.bitwise_xor.reduce([0 * self.first[:, :1], *chosen])
+
+    def _next(self, count: int) -> Table:
+        """With one row a coordinate."""
+        return (self._engine.random(count).T * 2**BITS).astype(np.int64, order="C")
 
 
 class SobolPaths:
@@ -48,36 +48,39 @@ class SobolPaths:
     def __init__(self, law: Law, construction: str, copies: int, key: int) -> None:
         from scipy.stats import qmc
 
-        if construction not in ("bridge", "pca"):
+        if not isinstance(construction, str) or construction not in CONSTRUCTIONS:
             raise InputError(f"sobol must be 'bridge' or 'pca'; got {construction!r}.")
         if law.count * copies > qmc.Sobol.MAXDIM:
             raise InputError(
                 f"Sobol points have at most {qmc.Sobol.MAXDIM:,} coordinates, and a path has "
                 f"{law.count * copies:,} values. Take fewer points, or leave sobol out."
             )
-        if construction == "bridge":
-            self._root = bridge_root(law.covariance())
-        else:
-            values, vectors = principal_components(law.covariance())
-            self._root = np.sqrt(values)[:, None] * vectors
-        self._copies, dimensions = copies, max(1, len(self._root) * copies)
-        self._engine = qmc.Sobol(dimensions, bits=_BITS, rng=key)
-        # A path always has the same place in a product of the same shape, and so the same bits.
-        self._batch = 2 ** int(math.log2(max(64, 16 * TILE // dimensions / 4)))
+        self._construction, self._copies = CONSTRUCTIONS[construction](law), copies
+        dimensions = max(1, self._construction.rank) * copies
+        # A path always has the same place in a block of the same shape, and so the same bits.
+        self._size = 2 ** int(
+            math.log2(max(self._construction.least_block, TILE // 2 // dimensions))
+        )
+        self._net = Net(dimensions, self._size, key)
 
     def fill(self, out: Array, first: int) -> None:
-        engine, batch, last = self._engine, self._batch, first + len(out)
-        if last > 2**_BITS - batch:
-            raise InputError(f"There are only 2**{_BITS} Sobol points.")
-        begin = first - first % batch
-        if engine.num_generated > begin:
-            engine.reset()
-        if engine.num_generated < begin:
-            engine.fast_forward(begin - engine.num_generated)
-        for start in range(begin, last, batch):
-            normals = engine.random(batch)
-            normal_quantiles(normals.reshape(-1), 2.0 ** -(_BITS + 1))
-            by_copy = normals[:, : len(self._root) * self._copies].reshape(batch, -1, self._copies)
-            paths = by_copy.transpose(0, 2, 1).reshape(batch * self._copies, -1) @ self._root
-            low, high = max(start, first), min(start + batch, last)
-            out[low - first : high - first] = paths.reshape(batch, -1)[low - start : high - start]
+        size, last, net = self._size, first + len(out), self._net
+        if last > 2**BITS:
+            raise InputError(f"There are only 2**{BITS} Sobol points.")
+
+        def work(block: int) -> None:
+            normals = quantiles_of_cells(net.first, net.flips(block))
+            values = self._construction.values(normals.reshape(-1, self._copies * size))
+            low, high = max(block * size, first), min((block + 1) * size, last)
+            wanted = values.reshape(-1, self._copies, size)[
+                :, :, low - block * size : high - block * size
+            ]
+            out[low - first : high - first].reshape(wanted.T.shape)[:] = wanted.T
+
+        blocks = range(first // size, -(-last // size))
+        net.reach(blocks.stop)
+        if self._construction.shares_threads:
+            for_each(work, blocks)
+        else:
+            for block in blocks:
+                work(block)

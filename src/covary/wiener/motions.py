@@ -174,7 +174,7 @@ class Paths(Drawable):
     """A motion at some times. It has a marginal's `sample` and `batches`."""
 
     def __init__(self, motion: Motion, t: ArrayLike) -> None:
-        self._motion, self._points, self._elapsed = (
+        self.motion, self.points, self._elapsed = (
             motion,
             as_points(t, "t"),
             elapsed(t, motion.start),
@@ -186,16 +186,16 @@ class Paths(Drawable):
         return len(self._elapsed)
 
     def __repr__(self) -> str:
-        return f"<Paths of {self._motion!r} at {len(self):,} times>"
+        return f"<Paths of {self.motion!r} at {len(self):,} times>"
 
     @property
     def x(self) -> NDArray[Any]:
         """The times, as floats or dates."""
-        return self._points.labels
+        return self.points.labels
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return len(self), *self._motion.components
+        return len(self), *self.motion.components
 
     def plan(self, task: str = "sample") -> Plan:
         return self._standard.plan(task)
@@ -205,7 +205,7 @@ class Paths(Drawable):
         return self._standard._proper
 
     def _finish(self, paths: Array) -> None:
-        motion, centre = self._motion, self._motion._centre(self._elapsed)
+        motion, centre = self.motion, self.motion._centre(self._elapsed)
         at_start = np.flatnonzero(self._elapsed == 0)
 
         def work(rows: slice) -> None:
@@ -232,7 +232,7 @@ class BrownianPaths(Paths):
     barrier exactly if it has a first passage.
     """
 
-    _motion: BrownianMotion
+    motion: BrownianMotion
 
     def maximum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
         """Draw each path's highest value."""
@@ -253,12 +253,12 @@ class BrownianPaths(Paths):
     ) -> Any:
         """Draw when each path first reached the barrier: infinity, or NaT for dates, if never."""
         key, first, times = new_key(rng), as_count(first, "first"), np.append(0, self._elapsed)
-        when = instant(self._motion.start, "start") + self._each(
+        when = instant(self.motion.start, "start") + self._each(
             paths,
             *self._side(barrier),
             lambda h, v, row: extremes.first_passage(h, v, times, key, first + row),
         )
-        if not self._points.columns.dated[0]:
+        if not self.points.columns.dated[0]:
             return when
         return np.where(
             np.isinf(when), np.datetime64("NaT", "us"), as_dates(np.nan_to_num(when, posinf=0))
@@ -267,15 +267,15 @@ class BrownianPaths(Paths):
     def _extreme(self, paths: ArrayLike, sign: float, key: int, first: int) -> Any:
         def find(heights: Array, variances: Array, row: int) -> Array:
             found = sign * extremes.step_maxima(heights, variances, key, first + row).max(axis=1)
-            self._motion._show(found)
+            self.motion._show(found)
             return found
 
         return self._each(paths, sign, 0.0, find)
 
     def _side(self, barrier: float) -> tuple[float, float]:
         """The sign that puts the barrier above the start, and its height."""
-        height = float(self._motion._heights(np.array(real(barrier, "barrier")), "barrier"))
-        return 1.0 if np.all(barrier >= np.asarray(self._motion.initial)) else -1.0, height
+        height = float(self.motion._heights(np.array(real(barrier, "barrier")), "barrier"))
+        return 1.0 if np.all(barrier >= np.asarray(self.motion.initial)) else -1.0, height
 
     def _each(
         self,
@@ -284,7 +284,7 @@ class BrownianPaths(Paths):
         level: float,
         find: Callable[[Array, Array, int], Array],
     ) -> Any:
-        motion = self._motion
+        motion = self.motion
         if motion.components:
             raise InputError("Extremes are for one component. Make a motion of that one alone.")
         gaps = np.diff(self._elapsed, prepend=0)

@@ -7,6 +7,7 @@ until its spectrum is negative only by rounding. Nothing more is ever clipped.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from covary.compiled.threads import thread_count
 from covary.inputs import EPSILON, Array
 from covary.lattice import Lattice
+from covary.solvers.circulant.transform import long_irfft
 from covary.structures import Formula
 from covary.structures.matrices import covariance_matrix
 
@@ -48,6 +50,10 @@ class Embedding:
     @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(ring.size for ring in self.rings)
+
+    @cached_property
+    def inverse(self) -> "Embedding":
+        return Embedding(self.rings, 1 / np.where(self.spectrum > 0, self.spectrum, np.inf))
 
 
 def lag_table(formula: Formula, lags: Sequence[Array]) -> Array:
@@ -87,7 +93,7 @@ def _tori(
         last = count - 1
         if not last:
             return Ring(1, 0, 0)
-        size = even_and_fast(2 * last + margins * max(scale, last / 24, 4))
+        size = even_and_fast(2 * last + margins * max(scale, last / 24, 32 if smooth else 4))
         if last + support < size:  # it dies away by itself
             return Ring(even_and_fast(last + support + 1), int(support), int(support))
         return Ring(size, last, size - last) if margins else Ring(size, size // 2, size // 2)
@@ -128,9 +134,11 @@ def _spectrum(formula: Formula, rings: Sequence[Ring], steps: Sequence[float]) -
         table = np.moveaxis(_folded(np.moveaxis(table, axis, 0), ring), 0, axis)
     # Each entry's own rounding spreads evenly over the spectrum, by about this much.
     allowance = 8 * EPSILON * math.sqrt(2 ** len(rings) * np.einsum("i,i", *[table.ravel()] * 2))
-    spectrum = dctn(
-        table, 1, axes=[j for j, ring in enumerate(rings) if ring.size > 1], workers=thread_count()
-    )
+    if len(rings) == 1:
+        spectrum = long_irfft(table, len(table))
+    else:
+        wide = [axis for axis, ring in enumerate(rings) if ring.size > 1]
+        spectrum = dctn(table, 1, axes=wide, workers=thread_count())
     if (least := spectrum.min()) >= 0:
         return spectrum
     if least < -64 * EPSILON * spectrum.max() or np.minimum(spectrum, 0).mean() < -allowance:

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product
+from covary.compiled.spectra import running_sums
 from covary.compiled.threads import TILE, for_each, row_groups, slices
 from covary.inputs import EPSILON, Array, Index
 from covary.lattice import Cover, Lattice, rounding
-from covary.solvers.circulant import strays
 from covary.solvers.circulant.embedding import Embedding, embed
 from covary.solvers.circulant.fields import Fields
+from covary.solvers.circulant.strays import STENCIL, Strays
 from covary.solvers.toeplitz import Series
 from covary.solvers.toeplitz.solvers import Increments
 from covary.structures import Covariance
@@ -41,17 +42,22 @@ def _on_torus(embedding: Embedding) -> tuple[str, int]:
 
 @dataclass(frozen=True, eq=False)
 class Steady:
-    """A stationary term. `cells` place the points in a lattice of this `shape`."""
+    """A stationary term. `cells` place the points in a lattice of this `shape`.
+
+    If there are strays, that lattice is the whole torus, and `join` makes what draws them.
+    """
 
     embedding: Embedding
     shape: tuple[int, ...]
     cells: Index | None
-    join: Callable[[], strays.Strays] | None = None
+    join: Callable[[], Strays] | None = None
 
     @property
     def account(self) -> tuple[str, int]:
         reason, numbers = _on_torus(self.embedding)
-        return reason + ", and points off the lattice are drawn given it" * bool(self.join), numbers
+        if self.join:
+            return f"{reason}, given which the points off it are drawn", 4 * numbers
+        return reason, numbers
 
     def draw(self, out: Array, key: int, first: int) -> None:
         if self.cells is None:
@@ -66,14 +72,21 @@ class Steady:
             self._fields.draw(fields, key, first + rows.start)
             fields.take(self.cells, axis=1, out=out[rows], mode="clip")
             if self.join:
-                out[rows, is_stray] = self._strays.given(fields) + rest[rows]
+                solved = np.empty(fields.shape)
+                self._solved_fields.draw(solved, key, first + rows.start)
+                out[rows, is_stray] = rest[rows] + list(map(self._strays.given, fields, solved))
 
     @cached_property
     def _fields(self) -> Fields:
         return Fields(self.embedding, self.shape)
 
     @cached_property
-    def _strays(self) -> strays.Strays:
+    def _solved_fields(self) -> Fields:
+        """From the same normals, these are the inverse covariance times the fields."""
+        return Fields(self.embedding.inverse, self.shape)
+
+    @cached_property
+    def _strays(self) -> Strays:
         assert self.join
         return self.join()
 
@@ -90,41 +103,26 @@ def steady(term: Covariance, cover: Cover, points: Array | None, most_cells: flo
     # The lattice grows to take in the strays, and the cells that they lean on.
     steps = np.where(np.array(shape) > 1, steps, steps[np.argmax(shape)])
     places = (points[cells < 0] - [axis[0] for axis in lattice.axes]) / steps
-    low, high = np.floor(places.min(axis=0)), np.floor(places.max(axis=0)) + 1
-    spanned = np.maximum(high + 1, shape) - np.minimum(low, 0)
-    if spanned.prod() > most_cells:
+    are_cells = abs(places - np.rint(places)).max() <= 4 * EPSILON * max(*shape, abs(places).max())
+    places, reach = (np.rint(places), [0, 0]) if are_cells else (places, STENCIL[[0, -1]])
+    before = -np.minimum(np.floor(places.min(axis=0)) + reach[0], 0)
+    sides = np.maximum(np.floor(places.max(axis=0)) + reach[1] + 1, shape) + before
+    if sides.prod() > most_cells:
         return None
-    is_on_cells = abs(places - np.rint(places)).max() <= 4 * EPSILON * spanned.max()
-    window = (
-        None
-        if is_on_cells
-        else strays.screening_window(term, spanned.astype(int).tolist(), steps.tolist())
-    )
-    margin = strays.half_width(window) - 1 if window else 0
-    before = -np.minimum(low - margin, 0).astype(np.intp)
-    wider = tuple((np.maximum(high + margin + 1, shape) + before).astype(int).tolist())
-    torus = embed(term, wider, steps.tolist(), most_cells, smooth=not (window or is_on_cells))
-    if torus is None:
+    wider, places = tuple(map(int, sides)), places + before
+    if not (torus := embed(term, wider, steps.tolist(), most_cells, smooth=not are_cells)):
         return None
-    wider, places = wider if window or is_on_cells else torus.sizes, places + before
-    indices = np.array(np.unravel_index(np.maximum(cells, 0), shape)) + before[:, None]
-    if is_on_cells:
-        indices[:, cells < 0] = np.rint(places).T
+    indices = np.array(np.unravel_index(np.maximum(cells, 0), shape)) + before.astype(int)[:, None]
+    if are_cells:
+        indices[:, cells < 0] = places.T
         return Steady(torus, wider, np.ravel_multi_index(tuple(indices), wider))
-
-    def join() -> strays.Strays:
-        if window:
-            return strays.Screened(window, places, wider, steps)
-        return strays.Unscreened(term, torus, places, steps)
-
-    return Steady(
-        torus, wider, np.where(cells < 0, -1, np.ravel_multi_index(tuple(indices), wider)), join
-    )
+    cells = np.where(cells < 0, -1, np.ravel_multi_index(tuple(indices), torus.sizes))
+    return Steady(torus, torus.sizes, cells, partial(Strays, term, torus, places, steps))
 
 
 @dataclass(frozen=True, eq=False)
 class Summed:
-    """A term with stationary increments, on `count` cells. It is 0 at the cell `origin`, if any."""
+    """A term with stationary increments. It is 0 at the cell `origin`, if there is one."""
 
     term: Covariance
     embedding: Embedding
@@ -139,21 +137,26 @@ class Summed:
 
     def draw(self, out: Array, key: int, first: int) -> None:
         count, fields, anchor = len(self.lattice), self._fields, self._anchor
+        is_whole = isinstance(self.cells, slice) and count == out.shape[1]
 
         def work(rows: slice) -> None:
-            steps, paths = np.empty((len(out[rows]), count - 1)), np.zeros((len(out[rows]), count))
-            fields.draw(steps, key, first + rows.start)
-            np.cumsum(steps, axis=1, out=paths[:, 1:])
+            steps = fields.lines(len(out[rows]), key, first + rows.start)
+            paths = out[rows] if is_whole else np.empty((len(steps), count))
+            running_sums(steps, paths)
             if anchor:
                 weights, left = anchor.regression
                 normals = normal_rows(key, Stream.WEIGHTS, first + rows.start, len(paths), 1)
-                value = np.einsum("pi,i->p", steps, weights)[:, None] + math.sqrt(left) * normals
+                value = (
+                    np.einsum("pi,i->p", steps[:, : count - 1], weights)[:, None]
+                    + math.sqrt(left) * normals
+                )
                 paths += value - paths[:, [anchor.anchor]]
             elif self.origin:
                 paths -= paths[:, [self.origin]]
-            out[rows] = paths[:, self.cells]
+            if not is_whole:
+                out[rows] = paths[:, self.cells]
 
-        for_each(work, row_groups(len(out), 2 * count))
+        fields.for_each_group(work, len(out))
 
     @cached_property
     def _fields(self) -> Fields:
@@ -185,7 +188,11 @@ def summed(term: Covariance, cover: Cover, points: Array | None, most_cells: flo
     if cells is not None:
         placed = cells + before
         placed[cells < 0] = np.rint(places[1:]) + before
-    lattice = Lattice((times[0] + step * np.arange(-before, last + 1),))
+    lattice = (
+        cover.lattice
+        if (before, last) == (0, len(times) - 1)
+        else Lattice((times[0] + step * np.arange(-before, last + 1),))
+    )
     return Summed(
         term, embedding, lattice, placed, before + int(reached[0]) if has_origin else None
     )

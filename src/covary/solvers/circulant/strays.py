@@ -1,162 +1,186 @@
-"""Points off the lattice, drawn given the field on it.
+"""Points off the lattice, drawn given the whole field X on the torus (Dietrich and Newsam, 1996).
 
-Each is a weighted sum of the field, plus a remainder that is independent of it. The nearest cells
-screen off the others for most kernels. That is tested, and if it holds to rounding, only they
-get weights. Otherwise every cell of the torus does (Dietrich and Newsam, 1996).
+Such a point's mean is r' C⁻¹ X, where r has its covariances with the cells and C theirs with each
+other. r is long, but polynomial interpolation w from the nearest cells gives it to rounding
+wherever the kernel is smooth. So r = C w + e with e sparse, and the mean is w' X + e' C⁻¹ X.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from covary.compiled.threads import for_each, slices
+from covary.compiled.spectra import colour
+from covary.compiled.threads import for_each
 from covary.errors import MethodError
-from covary.inputs import Array
+from covary.inputs import Array, Index
 from covary.lattice import Lattice
 from covary.memory import require_memory
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.circulant.embedding import Embedding, lag_table
-from covary.solvers.dense import Dense
+from covary.solvers.kronecker import along_axes
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, variances
 
-SCREENED = 1e-12
-"""The largest error in a covariance with a far cell, relative to the variance."""
+STENCIL = np.arange(-7, 9)
+"""The cells along each axis that a point is interpolated from, counted from the one before it."""
 
-_WINDOW_CELLS = (128, 512, 1500, 4096)
-_NO_NOISE = np.zeros(1)
-
-
-class Strays(Protocol):
-    remainder: Cholesky
-
-    def given(self, fields: Array) -> Array:
-        """Their means, for one flattened field a row."""
+_NEGLIGIBLE = 2e-14  # of the variance: what the interpolation's own rounding can reach
+_REMEDY = "Move them onto points of the grid, or take a coarser grid."
 
 
-def screening_window(
-    formula: Covariance, shape: Sequence[int], steps: Sequence[float]
-) -> Dense | None:
-    """The cells around a point that leave it no covariance with any further one, if some do."""
-    from scipy.signal import fftconvolve
-
-    for cells in _WINDOW_CELLS:
-        half = max(1, round(cells ** (1 / len(steps)) / 2))
-        window = Lattice(tuple(step * np.arange(1.0 - half, half + 1) for step in steps))
-        solver = Dense(formula, window.rows, _NO_NOISE, proven=True)
-        # By symmetry, it is enough to look one way along each axis.
-        reaches = list(zip(steps, (max(count, 2 * half) + half for count in shape), strict=True))
-        table = lag_table(
-            formula, [step * np.arange(-half, far + half - 1.0) for step, far in reaches]
-        )
-
-        def error(part: float) -> float:
-            weights = _weights(solver, part * np.array([steps]))  # noqa: B023
-            exact = lag_table(formula, [step * (np.arange(far) - part) for step, far in reaches])  # noqa: B023
-            return abs(exact - fftconvolve(table, weights.reshape(window.shape), "valid")).max()  # noqa: B023
-
-        if all(error(part) <= SCREENED * table.max() for part in (0.5, 0.2)):
-            return solver
-    return None
+def _lagrange(part: float) -> Array:
+    gaps = STENCIL[:, None] - STENCIL + np.eye(len(STENCIL))
+    return np.where(np.eye(len(STENCIL)), 1.0, (part - STENCIL) / gaps).prod(axis=1)
 
 
-def _weights(window: Dense, offsets: Array) -> Array:
-    weights = np.zeros((len(offsets), len(window.points)))
-    weights[:, window.order] = window.solve(
-        covariance_matrix(window.formula, offsets, window.points[window.order])
-    )
-    return weights
-
-
-def half_width(window: Dense) -> int:
-    return round(len(window.points) ** (1 / window.points.shape[1]) / 2)
-
-
-class Screened:
-    """`places` are in steps from the first cell, and lie half a window inside the lattice."""
-
-    def __init__(self, window: Dense, places: Array, shape: Sequence[int], steps: Array) -> None:
-        corners, half = np.floor(places), half_width(window)
-        self.weights = _weights(window, (places - corners) * steps)
-        strides = np.cumprod([1, *shape[:0:-1]])[::-1]
-        self.corners = corners.astype(np.intp) @ strides
-        self.around = np.rint(window.points / steps).astype(np.intp) @ strides
-        left = np.zeros((len(places), len(places)))
-
-        def work(row: int) -> None:
-            near = np.flatnonzero(abs(places - corners[row] - 0.5).max(axis=1) < half + 1)
-            offsets = (places[near] - corners[row]) * steps
-            with_window = window.formula(offsets[:, None], window.points[None])
-            own = window.formula(offsets, (places[row : row + 1] - corners[row]) * steps)
-            left[row, near] = own - np.einsum("ij,j->i", with_window, self.weights[row])
-
-        for_each(work, range(len(places)))
-        self.remainder = _remainder((left + left.T) / 2, window.formula, places)
-
-    def given(self, fields: Array) -> Array:
-        cells = self.corners[:, None] + self.around
-        return np.array([np.einsum("ij,ij->i", field[cells], self.weights) for field in fields])
-
-
-class Unscreened:
-    """For fields that cover the whole torus. It holds one of those for each point."""
+class Strays:
+    """`places` are in steps from the first cell. The lattice holds all of their stencils."""
 
     def __init__(self, formula: Covariance, torus: Embedding, places: Array, steps: Array) -> None:
+        self._formula, self._torus, self._places, self._steps = formula, torus, places, steps
+        self._variance = variances(formula, 0 * places)
+        self._corners = np.floor(places).astype(np.intp)
+        self._stencils = [list(map(_lagrange, parts)) for parts in places - self._corners]
+        self._near = self._sparse(
+            lambda row: (reduce(np.multiply.outer, self._stencils[row]), STENCIL[0])
+        )
+        self._errors = self._interpolation_errors()
+        self.remainder = self._factor(self._left_over())
+
+    def given(self, field: Array, solved: Array) -> Array:
+        """Their means, from X and C⁻¹ X on the whole torus."""
+        return self._near @ field + self._errors @ solved
+
+    def _interpolation_errors(self) -> Any:
+        # Two trial points show how far the errors reach.
+        widest = [ring.reach + len(STENCIL) for ring in self._torus.rings]
+        table, floor = self._table_for(widest), _NEGLIGIBLE * self._variance[0]
+        halves, count = np.ones(len(widest), dtype=int), 0
+        for part in (0.5, 0.2):
+            errors = self._error(table, [part] * len(widest), widest)
+            found = np.argwhere(abs(errors) > floor / 2) - widest
+            halves, count = (
+                np.maximum(halves, abs(found).max(axis=0, initial=0) + 2),
+                max(count, len(found)),
+            )
+        job = f"Joining {len(self._places):,} points that are off the grid to it"
+        require_memory(24 * count * len(self._places), job, _REMEDY)
+        table = self._table_for(halves.tolist())
+
+        def errors_of(row: int) -> tuple[Array, Any]:
+            errors = self._error(table, self._places[row] - self._corners[row], halves.tolist())
+            return np.where(abs(errors) > floor, errors, 0), -halves
+
+        return self._sparse(errors_of)
+
+    def _table_for(self, halves: Sequence[int]) -> Array:
+        return self._tapered(
+            [np.arange(-half - STENCIL[-1], half - STENCIL[0] + 1.0) for half in halves]
+        )
+
+    def _error(self, table: Array, parts: Any, halves: Sequence[int]) -> Array:
+        """e, at the cells within `halves` of a point that lies these `parts` of a step on."""
+        from scipy.ndimage import correlate1d
+
+        for axis, part in enumerate(parts):
+            moved = np.moveaxis(correlate1d(table, _lagrange(part)[::-1], axis), axis, 0)
+            table = np.moveaxis(moved[len(STENCIL) // 2 : 1 - len(STENCIL) // 2], 0, axis)
+        lags = [np.arange(-half, half + 1) - part for half, part in zip(halves, parts, strict=True)]
+        return self._tapered(lags) - table
+
+    def _tapered(self, lags: Sequence[Array]) -> Array:
+        table = lag_table(
+            self._formula, [each * step for each, step in zip(lags, self._steps, strict=True)]
+        )
+        tapers = [ring.taper(each) for ring, each in zip(self._torus.rings, lags, strict=True)]
+        return table * reduce(np.multiply.outer, tapers)
+
+    def _sparse(self, block_of: Any) -> Any:
+        """A row a point, from its block of values and how far that starts from the point's cell."""
+        from scipy.sparse import csr_array
+
+        sizes, rows = self._torus.sizes, dict[int, tuple[Array, Index]]()
+
+        def work(row: int) -> None:
+            block, offset = block_of(row)
+            cells = np.argwhere(block) + (self._corners[row] + offset)
+            rows[row] = block[block != 0], np.ravel_multi_index(tuple(cells.T), sizes, mode="wrap")
+
+        for_each(work, range(len(self._places)))
+        values, cells = zip(*(rows[row] for row in range(len(rows))), strict=True)
+        parts = np.concatenate(values), np.concatenate(cells), np.cumsum([0, *map(len, values)])
+        return csr_array(parts, shape=(len(rows), math.prod(sizes)))
+
+    def _left_over(self) -> Array:
+        """The covariance that the field does not explain: k - r' C⁻¹ r."""
+        points, errors = self._places * self._steps, self._errors
+        left = covariance_matrix(self._formula, points, points)
+        crossed = (errors @ self._near.T).toarray()
+        solve = _SparseSolve(self._torus.inverse, errors)
+
+        def work(row: int) -> None:
+            axes = (self._corners[row][:, None] + STENCIL) * self._steps[:, None]
+            with_cells = covariance_matrix(self._formula, points, Lattice(tuple(axes)).rows)
+            left[row] -= along_axes([each[None] for each in self._stencils[row]], with_cells)[:, 0]
+            left[row] -= crossed[row] + solve.products(row)
+
+        for_each(work, range(len(points)))
+        return (left + left.T) / 2
+
+    def _factor(self, left: Array) -> Cholesky:
+        factor = Cholesky(lambda i, j: left[np.ix_(i, j)], np.zeros(1), self._variance)
+        root = factor.root()
+        if factor.rank < len(left) and abs(root @ root.T - left).max() > 1e-10 * self._variance[0]:
+            raise MethodError(
+                f"Under this kernel, points off the grid cannot be joined to it exactly. {_REMEDY}"
+            )
+        return factor
+
+
+class _SparseSolve:
+    """e' C⁻¹ e, with one FFT a row. Slices of the first axis where nothing lies are skipped."""
+
+    def __init__(self, inverse: Embedding, errors: Any) -> None:
+        from scipy.sparse import csr_array
+
+        self._count, *others = inverse.sizes
+        self._others, self._width = others or [1], math.prod(others)
+        mirrors = [
+            np.minimum(np.arange(size), size - np.arange(size))
+            for size in inverse.sizes[:-1] or inverse.sizes
+        ]
+        # The first axis goes last, where its transforms are quickest.
+        self._spectrum = np.ascontiguousarray(
+            inverse.spectrum[np.ix_(*mirrors)].reshape(self._count, -1).T
+        )
+        slices, within = np.divmod(errors.indices, self._width)
+        self._used = np.flatnonzero(np.bincount(slices, minlength=self._count))
+        cells = np.searchsorted(self._used, slices) * self._width + within
+        self._errors = csr_array(
+            (errors.data, cells, errors.indptr),
+            (errors.shape[0], max(1, len(self._used)) * self._width),
+        )
+
+    def products(self, row: int) -> Array | float:
+        """Of one row of e with them all."""
         from scipy import fft
 
-        sizes, cells = torus.sizes, math.prod(torus.sizes)
-        require_memory(
-            8 * cells * (len(places) + 64),
-            f"Joining {len(places):,} points that are off the grid to it, under this kernel,",
-            "Move them onto points of the grid, or take a coarser grid or a Matern kernel.",
+        own = slice(*self._errors.indptr[row : row + 2])
+        if own.start == own.stop:
+            return 0.0
+        slices, within = np.divmod(self._errors.indices[own], self._width)
+        slices, place = np.unique(slices, return_inverse=True)
+        block = np.bincount(
+            place * self._width + within, self._errors.data[own], len(slices) * self._width
         )
-        mirrors = [np.minimum(np.arange(size), size - np.arange(size)) for size in sizes[:-1]]
-        spectrum = torus.spectrum[np.ix_(*mirrors, np.arange(sizes[-1] // 2 + 1))]
-        inverse = 1 / np.where(spectrum > 0, spectrum, np.inf)
-
-        def with_torus(place: Array) -> Array:
-            nodes = [
-                np.arange(math.ceil(at - r.reach), math.floor(at + r.reach) + 1)
-                for at, r in zip(place, torus.rings, strict=True)
-            ]
-            table = lag_table(
-                formula, [(n - at) * step for n, at, step in zip(nodes, place, steps, strict=True)]
-            )
-            for axis, ring in enumerate(torus.rings):
-                tapered = np.moveaxis(table, axis, -1) * ring.taper(nodes[axis] - place[axis])
-                table = np.zeros((*tapered.shape[:-1], ring.size))
-                for lap in slices(len(nodes[axis]), ring.size):
-                    table[..., nodes[axis][lap] % ring.size] += tapered[..., lap]
-                table = np.moveaxis(table, -1, axis)
-            return table
-
-        def weigh(row: int) -> None:
-            self.weights[row] = fft.irfftn(
-                fft.rfftn(with_torus(places[row])) * inverse, sizes
-            ).ravel()
-
-        self.weights = np.empty((len(places), cells))
-        for_each(weigh, range(len(places)))
-        left = covariance_matrix(formula, places * steps, places * steps)
-        for rows in slices(len(places), 64):
-            left[rows] -= (
-                np.array([with_torus(place).ravel() for place in places[rows]]) @ self.weights.T
-            )
-        self.remainder = _remainder((left + left.T) / 2, formula, places)
-
-    def given(self, fields: Array) -> Array:
-        return np.array([self.weights @ field for field in fields])
-
-
-def _remainder(left: Array, formula: Covariance, places: Array) -> Cholesky:
-    reference = variances(formula, 0 * places)
-    factor = Cholesky(lambda i, j: left[np.ix_(i, j)], _NO_NOISE, reference)
-    root = factor.root()
-    if factor.rank < len(left) and abs(root @ root.T - left).max() > 100 * SCREENED * reference[0]:
-        raise MethodError(
-            "Points off the grid cannot be joined to it exactly under this kernel. "
-            "Move them onto points of the grid, or give method='dense'."
-        )
-    return factor
+        axes = range(1, 1 + len(self._others))
+        across = fft.rfftn(block.reshape(-1, *self._others), axes=axes)
+        waves = np.zeros(self._spectrum.shape, complex)
+        waves[:, self._used[slices]] = across.reshape(len(slices), -1).T
+        waves = fft.fft(waves, overwrite_x=True)
+        colour(waves.view(float), self._spectrum)
+        waves = fft.ifft(waves, overwrite_x=True).T[self._used].reshape(-1, *across.shape[1:])
+        return self._errors @ fft.irfftn(waves, self._others, axes, overwrite_x=True).ravel()

@@ -1,0 +1,125 @@
+"""Ways to make paths from normals, such that the first few normals decide the most."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from covary.compiled.bridges import bisect
+from covary.inputs import EPSILON, Array
+from covary.process.law import Law
+from covary.process.prior import Prior
+from covary.solvers.protocol import tie_breaks
+from covary.structures.dynamics import steps
+
+
+class Construction(Protocol):
+    least_block: int
+    """How many paths it takes to be efficient."""
+    shares_threads: bool
+    """False if BLAS has threads of its own at work."""
+
+    @property
+    def rank(self) -> int: ...
+
+    def values(self, normals: Array) -> Array:
+        """With one column a path, in both."""
+
+
+@dataclass
+class _ByMatrix:
+    root: Array
+    least_block: int = 512
+    shares_threads: bool = False
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[1]
+
+    def values(self, normals: Array) -> Array:
+        return self.root @ normals[: self.rank]
+
+
+class _Bisection:
+    """For a Markov process with one state: each value from the two around it, in O(n)."""
+
+    least_block, shares_threads = 16, True
+
+    def __init__(self, prior: Prior) -> None:
+        (chain,), self._sites = prior.structure.chains, prior.sites
+        t, count = prior.sites.points[:, chain.column], len(prior.sites)
+        # -1 is a further row of zeros, which stands for no neighbour.
+        levels, (left, right) = [([count - 1], [-1], [-1])], np.array([[-1], [count - 1]])
+        while (wide := right - left > 1).any():
+            left, right = left[wide], right[wide]
+            middle = (left + right) // 2
+            levels.append((middle.tolist(), left.tolist(), right.tolist()))
+            left, right = (
+                np.column_stack([left, middle]).ravel(),
+                np.column_stack([middle, right]).ravel(),
+            )
+        rows, left, right = np.hstack(levels)
+        ((a,),), ((q,),) = steps(chain.dynamics, t[np.where(left < 0, rows, left)], t[rows])
+        ((b,),), ((r,),) = steps(chain.dynamics, t[rows], t[right])
+        q, b = (
+            np.where(left < 0, chain.dynamics.covariance(t[rows])[0, 0], q),
+            np.where(right < 0, 0, b),
+        )
+        whole = b * b * q + r
+        gain = q * b / np.where(whole > 0, whole, np.inf)
+        kept = np.divide(r, whole, out=np.ones(count), where=whole > 0)
+        self._weights = np.column_stack([a * kept, gain, np.sqrt(q * kept)])
+        used = np.cumsum(self._weights[:, 2] > 0)
+        self._order, self.rank = (
+            np.column_stack([rows, left, right, np.maximum(used - 1, 0)]),
+            int(used[-1]),
+        )
+        self._scale = chain.weights.at(prior.sites.points).T
+
+    def values(self, normals: Array) -> Array:
+        values = np.empty((len(self._order) + 1, normals.shape[1]))
+        values[-1] = 0
+        bisect(self._order, self._weights, normals, values)
+        values = np.multiply(values[:-1], self._scale, out=values[:-1])
+        return values if self._sites.index is None else values[self._sites.index]
+
+
+def _bridge(law: Law) -> Construction:
+    """Each normal fixes the value that is least known so far. For a Wiener path, that bisects."""
+    from scipy.linalg import lapack
+
+    if isinstance(law, Prior) and not law.noise.any():
+        structure = law.structure
+        if structure.state_size == 1 and not (structure.white or structure.features):
+            return _Bisection(law)
+    covariance, scale = law.covariance(), tie_breaks(law.count)
+    tolerance = (law.count + 32) * EPSILON * covariance.diagonal().max()
+    factor, pivots, rank, _ = lapack.dpstrf(covariance / scale / scale[:, None], tol=tolerance)
+    root = np.empty((law.count, rank))
+    root[pivots - 1] = np.triu(factor[:rank]).T
+    return _ByMatrix(root * scale[:, None])
+
+
+def _principal(law: Law) -> Construction:
+    values, vectors = principal_components(law.covariance())
+    return _ByMatrix(vectors.T * np.sqrt(values))
+
+
+def principal_components(covariance: Array, terms: int | None = None) -> tuple[Array, Array]:
+    """Eigenvalues above rounding, the largest first, and their vectors as rows."""
+    from scipy.linalg import eigh
+
+    size, free = len(covariance), covariance.diagonal() > 0
+    wanted = None if terms is None or terms >= size else (size - terms, size - 1)
+    values, columns = eigh(covariance, subset_by_index=wanted)
+    kept = values[::-1] > 8 * EPSILON * values[-1]
+    values, vectors = values[::-1][kept], columns.T[::-1][kept] * free
+    # An eigenvector's sign is arbitrary, so make its first large entry positive.
+    is_large = abs(vectors) > 0.3 * abs(vectors).max(axis=1, keepdims=True, initial=0)
+    return values, vectors * np.sign(vectors[np.arange(len(vectors)), is_large.argmax(axis=1)])[
+        :, None
+    ]
+
+
+CONSTRUCTIONS: dict[str, Callable[[Law], Construction]] = {"bridge": _bridge, "pca": _principal}

@@ -33,6 +33,7 @@ CASES = [
     (cv.Spherical(lengthscale=1.2) + cv.Constant(), PLANE, "circulant"),
     (cv.Matern(nu=0.5, lengthscale=0.4), cv.Grid(range(4), [7], range(3)), "circulant"),
     (cv.Matern(nu=0.5, lengthscale=[0.2, 0.5, 0.3]), BOX, "circulant"),
+    (cv.Matern(lengthscale=0.1) + SHEET + cv.Periodic(period=0.37), PLANE, "circulant"),
     (cv.RBF(lengthscale=[1, 9], variance=2) + cv.Linear(), PLANE, "kronecker"),
     (SHEET + cv.White(0.1), cv.Grid([0, 0.3, 2], [1, 5, 1.5]), "kronecker"),
     (cv.Periodic().on([0, 2]) * (cv.Matern() + cv.Constant()).on(1) * 3, BOX, "kronecker"),
@@ -65,7 +66,12 @@ def test_paths_are_independent_and_keep_their_bits(kernel, x, method, monkeypatc
         (cv.RBF(), np.arange(100), "circulant toeplitz"),
         (cv.RBF(), np.arange(20), "dense dense"),
         (cv.RBF(), np.arange(100) ** 1.001, "dense dense"),
-        (cv.RBF(), 2.45e6 + np.arange(100) / 1e4, "dense dense"),  # too coarsely rounded
+        (
+            cv.RBF(lengthscale=0.04),
+            2.45e6 + np.arange(100) / 24,
+            "circulant dense",
+        ),  # coarsely rounded
+        (cv.RBF(), 2.45e6 + np.arange(100) / 1e6, "dense dense"),
         (cv.RBF(lengthscale=30), np.arange(400), "circulant dense"),  # singular
         (cv.RBF(), np.delete(np.arange(100), 7), "circulant dense"),
         (cv.Matern(), np.arange(100), "markov markov"),
@@ -167,11 +173,12 @@ def test_the_exact_law_given_points_off_the_grid(kernel, x, new, method, noise):
 )
 def test_a_conditional_field_on_both_sides_of_a_datum(kernel):
     x = np.vstack([[30.4, 20.5], np.random.default_rng(0).uniform(0, 50, (20, 2))])
-    posterior = cv.GP(kernel)(x).condition(np.cos(x).sum(axis=1))
+    posterior = cv.GP(kernel, cv.Trend(1))(x).condition(np.cos(x).sum(axis=1))
     field = posterior(cv.Grid(range(60), range(50)))
     assert field.plan("sample").method != "dense"
     paths = field.sample(1500, rng=0)
-    assert_array_equal(field.sample(2, rng=0, first=900), paths[900:902])
+    assert_array_equal(field.sample(3, rng=0, first=901), paths[901:904])
+    assert_array_equal(field.sample(rng=0), paths[0])
     near = posterior(cv.Grid(range(28, 34), [20, 21]))
     assert near.cov[0, -2] < 0.5 * np.sqrt(near.cov[0, 0] * near.cov[-2, -2])
     oracle.assert_gaussian(paths[:, 28:34, 20:22].reshape(1500, -1), near.mean.ravel(), near.cov)

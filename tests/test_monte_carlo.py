@@ -19,7 +19,7 @@ PHI = stats.norm.cdf
 def test_correlated_motion_with_drift():
     sigma = np.array([1, 2, 0.5])
     motion = cv.BrownianMotion(
-        drift=[1, 0, -1], volatility=sigma, initial=3, correlation=CORRELATION, start=-1
+        drift=pd.Series([1, 0, -1]), volatility=sigma, initial=3, correlation=CORRELATION, start=-1
     )
     mean, cov = oracle.law_of(lambda: motion(T).sample(rng=0))
     assert_allclose(mean, (3 + np.outer(T + 1, [1, 0, -1])).ravel())
@@ -49,6 +49,7 @@ SOURCES = {
     "wiener": cv.GP(cv.Wiener(), np.sin)(T),
     "bridge": cv.GP(cv.BrownianBridge(end=1.5) * cv.Linear())([1, 0.2, 1.5, 1, 0, 0.7]),
     "reverting": cv.GP(cv.OrnsteinUhlenbeck())(T),
+    "started": cv.MeanReversion(rate=2, initial=1)(T),
     "posterior": cv.GP(cv.RBF())([0.5]).condition([1])(T, noise=0.1),
     "field": cv.GP(cv.Matern())(cv.Grid([0, 1], [0, 1, 2])),
     "assets": cv.BrownianMotion(drift=1, correlation=CORRELATION)(T),
@@ -162,7 +163,7 @@ def test_a_down_and_out_call():
 
 def test_passages_at_the_start_on_a_straight_line_and_in_dates():
     days = pd.date_range("2020-01-01", periods=3)
-    line = cv.BrownianMotion(drift=1, volatility=0, start=days[0])(days)
+    line = cv.BrownianMotion(drift=1, volatility=0)(days)
     path = line.sample(rng=0)
     assert line.first_passage(path, 1.25) == np.datetime64("2020-01-02T06:00")
     assert line.first_passage(path, 0) == np.datetime64("2020-01-01")

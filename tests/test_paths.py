@@ -1,5 +1,7 @@
 """One path as a function."""
 
+import pickle
+
 import numpy as np
 import oracle
 import pandas as pd
@@ -68,6 +70,21 @@ def test_a_smooth_path_stays_smooth_as_it_is_refined(kernel):
     assert slopes[12] == pytest.approx(slopes[14], abs=0.02)
     assert abs(values[-15:] - values[0]).max() < 3e-6
     assert abs(np.diff(path(np.linspace(0.5, 3, 500)), 2)).max() < 1e-3
+
+
+def test_a_posterior_on_singular_data_is_no_wider_than_it_should_be():
+    x, new = np.linspace(0, 5, 60), np.array([6, 2.51, 7, 6.5])
+    posterior = cv.GP(cv.RBF())(x).condition(np.sin(x))
+    mean, cov = oracle.law_of(lambda: in_pieces(posterior, new))
+    assert_allclose(mean, posterior(new).mean, atol=1e-3)
+    assert_allclose(cov, posterior(new).cov, rtol=1e-2, atol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", [cv.Wiener(), cv.RBF()], ids=repr)
+def test_a_pickled_path_goes_on_as_it_would_have(kernel):
+    path = cv.GP(kernel)([1]).condition([2]).draw(rng=0)
+    path([0.3, 2]), path(0.7)
+    assert_array_equal(pickle.loads(pickle.dumps(path))([0.7, 0.5, 2]), path([0.7, 0.5, 2]))
 
 
 def test_dates_grids_and_a_posterior_through_its_data():

@@ -41,6 +41,8 @@ from covary.means import Trend
 from covary.parameters import Fixed, Param
 from covary.planner import Plan
 from covary.process import GP, Expansion, Marginal, Path, Posterior
+from covary.process.accuracy import Accuracy
+from covary.solvers.vecchia import Vecchia
 from covary.wiener import (
     BrownianMotion,
     GeometricBrownianMotion,
@@ -55,6 +57,7 @@ __version__ = "0.2.0"
 __all__ = [
     "GP",
     "RBF",
+    "Accuracy",
     "BrownianBridge",
     "BrownianMotion",
     "ConflictError",
@@ -97,6 +100,7 @@ __all__ = [
     "TooLargeError",
     "Trend",
     "Validation",
+    "Vecchia",
     "White",
     "Wiener",
     "check",

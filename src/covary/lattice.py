@@ -63,7 +63,7 @@ class Lattice:
 def rounding(axis: Array, step: float) -> float:
     """How far evenly spaced values may be from their places. Coarse rounding makes them uneven."""
     own = 2 * EPSILON * max(abs(axis[0]), abs(axis[-1]))
-    return float(max(8 * EPSILON * (axis[-1] - axis[0]), min(own, 1e-9 * step)))
+    return float(max(8 * EPSILON * (axis[-1] - axis[0]), min(own, 1e-5 * step)))
 
 
 def rows_of(points: Array | Lattice) -> Array:

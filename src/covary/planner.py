@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.errors import InputError, MethodError
 from covary.inputs import Array
-from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in, rows_of
+from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in, rounding, rows_of
 from covary.memory import format_bytes, require_memory
 from covary.solvers.circulant import Circulant, parts_of
 from covary.solvers.circulant.parts import Part
@@ -22,7 +22,10 @@ from covary.solvers.markov.prepared import Prepared
 from covary.solvers.markov.timeline import Timeline
 from covary.solvers.protocol import Sampler, Solver
 from covary.solvers.toeplitz import Series, condition_bound, toeplitz_solver
+from covary.solvers.vecchia import Neighbourly, Vecchia
 from covary.structures import Basis, Covariance, Structure, constant
+
+Method = str | Vecchia | None
 
 TASKS = ("sample", "logpdf", "condition")
 ON_LATTICES = ("kronecker", "circulant", "toeplitz")
@@ -30,6 +33,7 @@ ON_LATTICES = ("kronecker", "circulant", "toeplitz")
 _SMALL = 48  # below this many points, one matrix is as quick as anything
 _LARGEST_TORUS = 2**29
 _WORST_CONDITION = 1e9
+_AFFORDABLE = 5000  # points, for one matrix
 _LONG_AXIS = 2048
 
 
@@ -85,7 +89,7 @@ class Problem:
     structure: Structure
     points: Array | Lattice
     diagonal: Array
-    forced: str | None = None
+    forced: Method = None
     trend: int = 0
     new: int = 0
     core: Array | Lattice | None = None
@@ -185,12 +189,18 @@ def _kronecker_obstacle(problem: Problem, task: str) -> str:
     return "its axes are long" if is_long and not _circulant_obstacle(problem, task) else ""
 
 
-def _stationary_obstacle(problem: Problem, lattice: Lattice | None) -> str:
+def _stationary_obstacle(
+    problem: Problem, lattice: Lattice | None, *, or_separable: bool = False
+) -> str:
     assert problem.structure.rest
     if not (lattice and lattice.steps):
         return "the points are not evenly spaced"
     for term in problem.structure.rest.terms:
-        if not (term.stationary or (term.pinned and len(lattice.axes) == 1)):
+        columns = len(lattice.axes)
+        if not (
+            term.stationary
+            or (term.pinned if columns == 1 else or_separable and term.separated(columns))
+        ):
             return "neither the process nor its increments are stationary"
     return ""
 
@@ -200,7 +210,9 @@ def _circulant_obstacle(problem: Problem, task: str) -> str:
         return "it gives exact draws, but not densities or predictions"
     if obstacle := _lattice_obstacle(problem):
         return obstacle
-    if obstacle := _stationary_obstacle(problem, problem.cover and problem.cover.lattice):
+    if obstacle := _stationary_obstacle(
+        problem, problem.cover and problem.cover.lattice, or_separable=True
+    ):
         return obstacle
     return "" if problem.parts else "no torus of a reasonable size has a valid spectrum"
 
@@ -214,7 +226,10 @@ def _toeplitz_obstacle(problem: Problem, task: str) -> str:
         return "the points have several columns"
     if obstacle := _noise_obstacle(problem):
         return obstacle
-    size, new = problem.size, problem.new
+    size, new, lattice = problem.size, problem.new, problem.series.lattice
+    is_coarse = rounding(lattice.axes[0], np.inf) > 1e-9 * np.ptp(lattice.axes[0]) / size
+    if is_coarse and size <= _AFFORDABLE and not problem.forced:
+        return "the times are evenly spaced only to their coarse rounding"
     if size * size * (size / 3 + new) < 4000 * new * size and not problem.forced:
         return f"one matrix is quicker for {new:,} new points"
     return "the matrix may be nearly singular" * (
@@ -282,9 +297,11 @@ _ONLY_FOR = {"circulant": ("sample",), "toeplitz": ("logpdf", "condition")}
 def require_applicable(problem: Problem) -> None:
     """Raise if a method is forced that no points could suit. These need not be sorted."""
     method = problem.forced
+    if isinstance(method, Vecchia):
+        return
     if not (isinstance(method, str) and method in _FASTEST_FIRST):
         known = ", ".join(map(repr, _FASTEST_FIRST))
-        raise MethodError(f"method must be one of {known}; got {method!r}.")
+        raise MethodError(f"method must be one of {known}, or Vecchia(); got {method!r}.")
     if method not in ON_LATTICES:
         make_plan(problem, "logpdf")
 
@@ -293,6 +310,8 @@ def make_plan(problem: Problem, task: str) -> Plan:
     """The fastest exact method for a task, or the forced one."""
     if task not in TASKS:
         raise InputError(f"task must be one of {', '.join(map(repr, TASKS))}; got {task!r}.")
+    if isinstance(problem.forced, Vecchia):
+        return _vecchia_plan(problem, task, problem.forced.neighbors)
     name, remarks = problem.forced, ["it was asked for by name"]
     if name is None:
         remarks = []
@@ -312,9 +331,17 @@ def make_plan(problem: Problem, task: str) -> Plan:
     return Plan(task, name, (reason, *remarks), f"{cost}, n = {problem.size:,}", 8 * numbers)
 
 
+def _vecchia_plan(problem: Problem, task: str, count: int) -> Plan:
+    count = min(count, problem.size)
+    reason = f"each value is conditioned on only its m = {count} nearest earlier ones"
+    memory = 8 * (problem.size * (3 * count + 20 + 5 * problem.rank) + 64 * count**2)
+    cost = f"O(n m³), n = {problem.size:,}"
+    return Plan(task, "vecchia", (reason, "it was asked for by name"), cost, memory, exact=False)
+
+
 def keeps_structure(plan: Plan) -> bool:
     """Whether the method also serves the data and any new points together."""
-    return plan.method not in ("dense", *ON_LATTICES)
+    return plan.method not in ("dense", "vecchia", *ON_LATTICES)
 
 
 def matrix_is_cheap(data: int, new: int) -> bool:
@@ -322,20 +349,30 @@ def matrix_is_cheap(data: int, new: int) -> bool:
     return new * max(new, data) <= 2**21
 
 
+def require_room(plan: Plan) -> None:
+    remedy = "Take fewer neighbors."
+    if plan.exact:
+        remedy = (
+            "Ask for the approximation method=Vecchia(neighbors=30), or use fewer points, or a "
+            f"kernel with a faster method ({'; '.join(plan.reasons[3:] or plan.reasons)})."
+        )
+    require_memory(
+        plan.memory, f"The {plan.method} method at {plan.cost.partition('n = ')[2]} points", remedy
+    )
+
+
 def _planned(problem: Problem, task: str) -> str:
     plan = make_plan(problem, task)
     if task != "sample" or not keeps_structure(plan):  # other draws hold little but their output
-        require_memory(
-            plan.memory,
-            f"The {plan.method} method on {problem.size:,} points",
-            f"Use fewer points, or a kernel with a faster method ({'; '.join(plan.reasons[3:])}).",
-        )
+        require_room(plan)
     return plan.method
 
 
-def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense, bool]:
+def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense | Neighbourly, bool]:
     """A solver for any points, and whether it leaves the features to be added."""
     structure, diagonal = problem.structure, problem.diagonal
+    if isinstance(problem.forced, Vecchia) and structure.rest:
+        return Neighbourly(structure.rest, rows_of(problem.points), diagonal, problem.forced), True
     if method != "dense" and not structure.chains:
         return Diagonal(diagonal), True
     points = rows_of(problem.points)

@@ -41,7 +41,7 @@ Grid = Annotated[
     list[str] | None,
     Option(
         metavar="FIRST:LAST:COUNT",
-        help="Evenly spaced numbers or dates, both ends included. One for each input column.",
+        help="Evenly spaced numbers, or a model's dates, with both ends. One for each column.",
     ),
 ]
 At = Annotated[Path | None, Option(help="A table with the model's input columns.")]

@@ -1,6 +1,8 @@
 """Distances between all pairs of two sets of points."""
 
-from covary.compiled.jit import In1, In2, Out1, Out2, compiled, fma
+from covary.compiled.jit import In1, In2, Out1, Out2, compiled, fma, scratch
+
+_RUN = 256
 
 
 @compiled
@@ -35,3 +37,30 @@ def sum_weighted_squares(
         for j in range(len(work)):
             total += work[j]
         out[axis] = total
+
+
+@compiled
+def paired_squares(s: In2, t: In2, inverse_scale: In1, out: Out1) -> None:
+    """The squared distance of each pair, for points of shape (d, n)."""
+    for axis in range(len(s)):
+        own, others, factor = s[axis], t[axis], inverse_scale[axis]
+        for k in range(len(out)):
+            difference = (own[k] - others[k]) * factor
+            out[k] = fma(difference, difference, out[k] if axis else 0.0)
+
+
+@compiled
+def sum_paired_squares(s: In2, t: In2, inverse_scale: In1, weights: In1, out: Out1) -> None:
+    """As `sum_weighted_squares`, for those pairs."""
+    sums = scratch(1, _RUN)[0]
+    for axis in range(len(s)):
+        for k in range(_RUN):
+            sums[k] = 0.0
+        for low in range(0, len(weights), _RUN):
+            own, others, weight = s[axis, low:], t[axis, low:], weights[low : low + _RUN]
+            for k in range(len(weight)):
+                difference = (own[k] - others[k]) * inverse_scale[axis]
+                sums[k] = fma(difference * weight[k], difference, sums[k])
+        out[axis] = 0.0
+        for k in range(_RUN):
+            out[axis] += sums[k]

@@ -29,6 +29,8 @@ Out1 = Annotated[Array, types.Array(types.float64, 1, "C")]
 Out2 = Annotated[Array, types.Array(types.float64, 2, "C")]
 Out3 = Annotated[Array, types.Array(types.float64, 3, "C")]
 Table = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C", readonly=True)]
+OutTable = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C")]
+Rows = Annotated[NDArray[np.int32], types.Array(types.int32, 2, "C", readonly=True)]
 Word = Annotated[int, types.uint64]
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 

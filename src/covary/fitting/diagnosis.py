@@ -24,6 +24,7 @@ _OBSTACLES = {
 
 def standard_errors(objective: Objective, coordinates: Array) -> Array:
     """From the curvature at the optimum. NaN on a bound, and infinite where it is flat."""
+    objective.settle(coordinates)
     ranges, errors = Ranges(objective), np.full(len(coordinates), np.nan)
     errors[ranges.sides(coordinates) == 0] = np.inf
     if curvature := Climber(ranges, objective, lambda: None).curvature(coordinates):

@@ -13,7 +13,9 @@ from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
 from covary.means import Trend
 from covary.parameters import Fixed, LeftOut, Marked, Param, read_marked, real
 from covary.parameters.readers import Instant
+from covary.planner import Method
 from covary.process import GP
+from covary.solvers.vecchia import Vecchia
 
 _LEAVES = {
     name: kind
@@ -37,6 +39,16 @@ def numbers_to_json(values: Any) -> Any:
 
 def array_from_json(values: Any) -> Array:
     return np.array(values, dtype=np.float64)
+
+
+def method_to_json(method: Method) -> Any:
+    if isinstance(method, Vecchia):
+        return {"vecchia": [method.neighbors, method.prediction_neighbors]}
+    return method
+
+
+def method_from_json(saved: Any) -> Method:
+    return Vecchia(*saved["vecchia"]) if isinstance(saved, dict) else saved
 
 
 def process_to_json(gp: GP, noise: Noise) -> dict[str, Any]:
@@ -89,7 +101,11 @@ def _kernel_from_json(saved: dict[str, Any]) -> Kernel:
         return _kernel_from_json(saved["kernel"]).on(saved["columns"])
     if kind not in _LEAVES:
         raise ValueError(f"it has the unknown kernel {kind!r}")
-    values = {k: v if k == "name" else _value_from_json(v) for k, v in saved.items() if k != "kind"}
+    values = {
+        k: v if k in ("name", "lonlat") else _value_from_json(v)
+        for k, v in saved.items()
+        if k != "kind"
+    }
     return _LEAVES[kind](**values)
 
 

@@ -12,6 +12,7 @@ from covary.fitting.observations import Observations
 from covary.fitting.progress import Progress
 from covary.fitting.search import Search
 from covary.inputs import Array
+from covary.planner import Method
 from covary.process import GP
 
 
@@ -22,7 +23,7 @@ class Request:
     gp: GP
     data: Observations
     noise: Noise
-    method: str | None
+    method: Method
     starts: int | None
 
     def on(self, rows: Any) -> "Request":
@@ -58,6 +59,8 @@ def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> 
         search = Search(objective)
         summit = search.run(request.starts, progress)
         coordinates, logpdf = summit.coordinates, summit.value
+        if not objective.plan.exact:  # with the neighbours that the fitted process will have
+            logpdf = Objective(model, model.data).value(coordinates)
         log_likelihood = logpdf - objective.log_prior(coordinates)
         said = diagnosis.remarks(search.ranges, summit, log_likelihood) if diagnose else []
     else:

@@ -15,7 +15,7 @@ from covary.fitting.search import Search
 from covary.inputs import Array, as_floats
 from covary.kernels import Kernel
 from covary.lattice import Grid
-from covary.planner import Plan
+from covary.planner import Method, Plan
 from covary.points import Inputs
 from covary.process import GP
 
@@ -48,7 +48,7 @@ class Likelihood:
         *,
         noise: Any = None,
         yerr: ArrayLike | None = None,
-        method: str | None = None,
+        method: Method = None,
     ) -> None:
         data = as_observations(x, y, yerr)
         self._model = model = Model(as_process(gp), data, as_noise(noise, data), method)
@@ -58,6 +58,8 @@ class Likelihood:
             for number, slot in enumerate(model.slots)
             if any(map(math.isfinite, slot.bounds))
         ]
+        if not self._objective.plan.exact:
+            self._objective.settle(self._constrained(self._start)[0])
         self._with_priors = [number for number, _ in self._objective.priors]
 
     def __repr__(self) -> str:

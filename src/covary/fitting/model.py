@@ -25,6 +25,7 @@ from covary.parameters import (
     read_marked,
     with_values,
 )
+from covary.planner import Method
 from covary.points import Points
 from covary.process import GP, Posterior
 from covary.process.sites import Sites
@@ -65,7 +66,7 @@ class Model:
         The terms of the kernel that the trend does not absorb, and the power of each slot in each.
     """
 
-    def __init__(self, gp: GP, data: Observations, noise: Noise, method: str | None) -> None:
+    def __init__(self, gp: GP, data: Observations, noise: Noise, method: Method) -> None:
         self.method, self.mean = method, Trend(0) if isinstance(gp.mean, LeftOut) else gp.mean
         self.noise: float = noise if isinstance(noise, float) else 0.0
         if not isinstance(noise, float):

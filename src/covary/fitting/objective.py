@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +14,18 @@ from covary.fitting.observations import Observations
 from covary.fitting.terms import detrended
 from covary.inputs import Array
 from covary.means import Regressors, Trend, mean_at
-from covary.parameters import Gradient, Tracked
-from covary.planner import Plan, keeps_structure, make_shortcut
+from covary.parameters import Gradient, NoGradient, Tracked
+from covary.planner import Plan, keeps_structure, make_shortcut, require_room
 from covary.process.data import observe
 from covary.process.law import Score
 from covary.process.prior import Prior
 from covary.solvers.markov.prepared import Prepared
+from covary.solvers.vecchia import Vecchia
+from covary.solvers.vecchia.graph import Graph, Metric
 from covary.structures.matrices import variances
 
 _WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
+_TINY = 1e-150  # stands for 0, which has no logarithm to take a derivative in
 _PRIOR_STEP = 1e-5
 _OUT_OF_RANGE = (ArithmeticError, ValueError)
 
@@ -50,6 +54,7 @@ class Objective:
                     "nothing to fit. Give more data, or a known mean."
                 )
             self.y = detrended(self.y, self.template.sites.spread(basis.values))
+        require_room(self.plan)
         self.priors = [
             (number, getattr(slot.param.prior, "logpdf", slot.param.prior))
             for number, slot in enumerate(model.slots)
@@ -110,12 +115,31 @@ class Objective:
     def plan(self) -> Plan:
         """As it is where the covariance is far from singular."""
         prior = self.template
+        if prior.structure.chains:
+            return prior.plan("logpdf")
         noise = prior.noise + 1e3 * prior.count * prior.largest_prior_variance()
         return prior.retuned(prior.kernel, prior.mean, noise).plan("logpdf")
 
+    def settle(self, coordinates: Array) -> bool:
+        """Keep an approximation's neighbours as they are here. Tells whether they are new."""
+        method, old = self.model.method, self.template.method
+        if not isinstance(method, Vecchia) or not (
+            rest := self.prior_at(coordinates).structure.rest
+        ):
+            return False
+        points = self.template.sites.points
+        places, graph = (
+            Metric(rest, points)(points),
+            old.graph if isinstance(old, Vecchia) else None,
+        )
+        if graph and graph.is_like(places):
+            return False
+        self.template.method = replace(method, graph=Graph.of(places, method.neighbors))
+        return True
+
     def unexplained(self, coordinates: Array) -> Array:
         """The inverse covariance times `y`. Any pattern in it is one that the model lacks."""
-        return self.prior_at(coordinates).linearise(self.y)[1](Gradient()).solved
+        return self.prior_at(coordinates).linearise(self.y)[1](NoGradient()).solved
 
     def refusal(self, coordinates: Array) -> CovaryError:
         """Why the data have no density here. A conflict among them is raised at once."""
@@ -151,12 +175,14 @@ class Objective:
                 score, back = prior.linearise(self.y)
                 if (value := self._comparable(prior, score)) == -math.inf:
                     return value, slope
-                solved, precision = back(gradient)
+                solved, precision, _ = back(gradient)
         except _OUT_OF_RANGE as error:
             return self._impossible(error), slope
         values = model.values(coordinates)
         for number, derivative in gradient.items():
-            slope[number] = derivative if model.logarithmic[number] else derivative / values[number]
+            slope[number] = derivative / (
+                1 if model.logarithmic[number] else values[number] or _TINY
+            )
         if model.noise_slot is not None:
             change = np.einsum("i,i", solved, solved) - precision.sum()
             slope[model.noise_slot] += 0.5 * values[model.noise_slot] * change
@@ -166,7 +192,9 @@ class Objective:
 
     def _kernel(self, values: Sequence[float], tracked: bool) -> Any:
         if tracked:
-            values = [Tracked.of(value, {number: 1}) for number, value in enumerate(values)]
+            values = [
+                Tracked.of(value or _TINY, {number: 1}) for number, value in enumerate(values)
+            ]
         kernel = self.model.kernel_at(values)
         return kernel if self.origin is None else kernel.measured_from(self.origin)
 

@@ -10,6 +10,7 @@ from covary.fitting.periodogram import likely_periods
 from covary.fitting.slots import Slot
 from covary.fitting.variogram import Variogram, spreads
 from covary.inputs import Array
+from covary.kernels.geometry import chords, on_globe
 
 _LONGEST = 1e4  # times the span of the data
 _AMPLITUDES = (1e-18, 1e8)  # times the variance of the data
@@ -47,6 +48,8 @@ class Ranges:
         for number, slot in enumerate(slots):
             if slot.search.kind == "mean":
                 self.basis[number, number] = math.sqrt(self.variogram.variance)
+            elif slot.search.kind == "angle":
+                self.basis[number, number] = 45.0
             elif slot.search.kind == "fraction":
                 moved = self._amplitudes_of_unit_size(middle + 0.25 * self.basis[:, number])
                 self.basis[:, number] += 4 * (moved - reference) * np.isinf(self.bounds).all(axis=0)
@@ -98,8 +101,12 @@ class Ranges:
             if slot.places[0].leaf is None and self.objective.needs_noise:
                 low = min(1e-8, 1e-4 * variogram.roughness / variogram.variance)
             return 0, 0, math.log(low) / slot.power, math.log(high) / slot.power
-        if kind in ("shape", "fraction"):
+        if kind in ("shape", "fraction", "angle"):
             return tuple(map(slot.coordinate, slot.search.usual + slot.search.limits))
+        if getattr(self.model.leaves[slot.places[0].leaf or 0][0], "lonlat", None):
+            return self._range_in_km(
+                self.objective.data.points.values[:, self.model.leaves[slot.places[0].leaf or 0][1]]
+            )
         columns = [column for column in slot.columns if self._spans[column]]
         span, closest = math.hypot(*self._spans[columns]), self._closest[columns].min()
         # In several columns, neighbours are further apart than they are along any one.
@@ -116,6 +123,12 @@ class Ranges:
             usual = shortest * width, reach * width
         ends = np.log([*sorted(usual), closest / 10, _LONGEST * span])
         return tuple(-ends[[1, 0, 3, 2]] if kind == "rate" else ends)
+
+    def _range_in_km(self, places: Array) -> tuple[float, ...]:
+        span = float(np.linalg.norm(np.ptp(on_globe(places), axis=0))) or 1.0
+        gaps = chords(*(places[rows] for rows in self.variogram.neighbours))
+        nearest = float(np.median(gaps[gaps > 0])) if gaps.any() else span
+        return tuple(np.log([min(2 * nearest, span), span, nearest / 100, _LONGEST * span]))
 
     @staticmethod
     def _limits(slot: Slot, low: float, high: float) -> tuple[float, float]:

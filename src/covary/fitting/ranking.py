@@ -12,6 +12,7 @@ from covary.fitting.progress import Progress
 from covary.fitting.result import Fit, request_for, warn_of
 from covary.kernels import Kernel
 from covary.lattice import Grid
+from covary.planner import Method
 from covary.points import Inputs
 from covary.process import GP
 
@@ -57,7 +58,7 @@ def compare(
     mean: Any = None,
     noise: Any = None,
     yerr: ArrayLike | None = None,
-    method: str | None = None,
+    method: Method = None,
     starts: int | None = None,
     progress: bool | None = None,
 ) -> Ranking:

@@ -22,9 +22,10 @@ from covary.fitting.validation import Validation, folds_of, leave_one_out
 from covary.inputs import Array, as_count
 from covary.kernels import Kernel
 from covary.lattice import Grid
-from covary.planner import Plan
+from covary.planner import Method, Plan
 from covary.points import Inputs, Points
 from covary.process import GP, Marginal, Posterior
+from covary.process.accuracy import Accuracy, accuracy_of
 
 
 class Fit:
@@ -118,6 +119,10 @@ class Fit:
         """How the data were scored, and why."""
         return self.posterior.data.prior.plan("logpdf")
 
+    def accuracy(self) -> Accuracy:
+        """How far an approximate method is from exact, on these data."""
+        return accuracy_of(self.posterior.data.prior.solver)
+
     def predict(self, x: Inputs | Grid, *, yerr: ArrayLike | None = None) -> Marginal:
         """The law of new observations at `x`: the latent function, plus the noise and `yerr`.
 
@@ -187,7 +192,7 @@ class Fit:
         return Validation(self.y, self.y - error, var)
 
 
-def _marginal(gp: GP, data: Observations, noise: float | Array, method: str | None) -> Marginal:
+def _marginal(gp: GP, data: Observations, noise: float | Array, method: Method) -> Marginal:
     return Marginal(gp, data.points, data.errors + noise, None, method)
 
 
@@ -206,7 +211,7 @@ def fit(
     *,
     noise: Any = None,
     yerr: ArrayLike | None = None,
-    method: str | None = None,
+    method: Method = None,
     starts: int | None = None,
     progress: bool | None = None,
 ) -> Fit:
@@ -254,7 +259,7 @@ def request_for(
     y: ArrayLike,
     noise: Any,
     yerr: ArrayLike | None,
-    method: str | None,
+    method: Method,
     starts: int | None,
 ) -> Request:
     data = as_observations(x, y, yerr)

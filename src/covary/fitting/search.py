@@ -26,6 +26,9 @@ class Search:
     def __init__(self, objective: Objective, *, thorough: bool = False) -> None:
         self.objective, self.ranges = objective, Ranges(objective)
         self.trial = objective if thorough else on_fewer_rows(objective)
+        self.trial.settle(
+            np.where(np.isnan(self.ranges.given), self.ranges.usual.mean(axis=0), self.ranges.given)
+        )
         self.starts = Starts(self.ranges, self.trial)
         self._candidates = 10 * len(self.starts.keys) + 24 * len(self.starts.periods) or 1
 
@@ -69,7 +72,9 @@ class Search:
         ratio = len(self.objective.y) / len(self.trial.y)
         if guide := climber.curvature(best.coordinates):
             guide = guide._replace(strengths=guide.strengths * ratio)
-        summit = self._polish(best.coordinates, on_all, guide, 1e-8)
+        summit = self._polish(
+            best.coordinates, on_all, guide, 1e-8 if self.objective.plan.exact else 1e-3
+        )
         # A fair sample falls short by about half a unit a parameter, times that ratio.
         shortfall = summit.value - self.objective.value(best.coordinates)
         is_worse = given and self.objective.value(self.first[0].coordinates) > summit.value
@@ -116,7 +121,12 @@ class Search:
         self, start: Array, climber: Climber, guide: Curvature | None, tolerance: float
     ) -> Summit:
         tolerance += 1e-12 * len(self.objective.y)
+        self.objective.settle(start)
         summit = climber.climb(start, tolerance, 500, guide)
+        for _ in range(2):
+            if summit.value == -math.inf or not self.objective.settle(summit.coordinates):
+                break
+            summit = climber.climb(summit.coordinates, tolerance, 500, guide)
         if summit.value == -math.inf:
             start = self._possible_start(self.objective, start).coordinates
             summit = climber.climb(start, tolerance, 500)

@@ -59,7 +59,7 @@ class Slot:
     @property
     def logarithmic(self) -> bool:
         """Whether its coordinate is its logarithm. Otherwise it is the value."""
-        return self.search.kind not in ("fraction", "mean")
+        return self.search.kind not in ("fraction", "angle", "mean")
 
     def coordinate(self, value: float) -> float:
         if not self.logarithmic:
@@ -83,7 +83,7 @@ def slot_for(
     if isinstance(mark, Fixed):
         return None
     # Neither 0 nor infinity can start a search among logarithms.
-    stuck = search.kind != "mean" and start in (0.0, math.inf)
+    stuck = search.kind not in ("angle", "mean") and start in (0.0, math.inf)
     if mark is None and (search.optional or stuck):
         return None
     key = mark.name if mark and mark.name else key
@@ -99,7 +99,12 @@ def kernel_slots(leaves: Leaves, spans: Array) -> list[Slot]:
         for field, (search, by_column) in searches(type(leaf)).items():
             value = getattr(leaf, field)
             whole = not isinstance(value, tuple) or getattr(value[0], "listed", False)
-            if by_column and len(seen) > 1 and is_left_out(value):
+            if (
+                by_column
+                and len(seen) > 1
+                and is_left_out(value)
+                and not getattr(leaf, "lonlat", None)
+            ):
                 value = (value,) * len(seen)
             for position, each in enumerate(numbers_in(value)):
                 index = position if isinstance(value, tuple) else None

@@ -11,6 +11,8 @@ import numpy as np
 from covary.errors import ModelFileError
 from covary.fitting.encoding import (
     array_from_json,
+    method_from_json,
+    method_to_json,
     numbers_to_json,
     process_from_json,
     process_to_json,
@@ -41,7 +43,7 @@ def write(
         "log_likelihood": found.log_likelihood,
         "warnings": list(found.warnings),
         "given": process_to_json(request.gp, request.noise),
-        "method": request.method,
+        "method": method_to_json(request.method),
         "starts": request.starts,
         "labels": labels._asdict(),
         "columns": {
@@ -119,7 +121,9 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     found = Estimate(
         gp, noise, by_key("value"), *scores, tuple(model["warnings"]), by_key("stderr")
     )
-    return Request(given, data, given_noise, model["method"], model["starts"]), found
+    return Request(
+        given, data, given_noise, method_from_json(model["method"]), model["starts"]
+    ), found
 
 
 def _text(value: Any) -> str:

@@ -30,6 +30,7 @@ def of_fit(fit: "Fit") -> str:
     lines = [
         f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, "
         f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})",
+        *([] if plan.exact else [_wrapped(f"approximation: {fit.accuracy()}")]),
         *["dates count in days"] * any(fit.points.columns.dated),
         _wrapped(f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"),
         f"mean: {mean}" + ("" if "noise" in fit.params else _held_noise(fit)),

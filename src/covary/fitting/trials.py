@@ -8,7 +8,12 @@ from covary.errors import InputError
 from covary.fitting.objective import Objective
 from covary.fitting.variogram import in_order, in_own_spreads
 
-_ROWS = {"dense": (600, 400), "toeplitz": (8_000, 4_000), "kronecker": (math.inf, 0)}
+_ROWS = {
+    "dense": (600, 400),
+    "toeplitz": (8_000, 4_000),
+    "kronecker": (math.inf, 0),
+    "vecchia": (3_000, 2_000),
+}
 _USUAL_ROWS = (20_000, 10_000)
 """Past the first number of rows, trials are made on about the second."""
 

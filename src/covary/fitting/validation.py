@@ -10,7 +10,7 @@ import numpy as np
 from covary.errors import InputError
 from covary.fitting.observations import Observations
 from covary.inputs import Array, Index, as_count, as_generator
-from covary.parameters import Gradient
+from covary.parameters import NoGradient
 from covary.process.conditional import Conditional
 from covary.process.data import Data
 from covary.process.prior import Prior
@@ -68,7 +68,7 @@ class Validation:
 def leave_one_out(prior: Prior, y: Array) -> tuple[Array, Array]:
     """Each row's error and variance given all the others, for the cost of one gradient."""
     score, back = prior.linearise(y)
-    solved, precision = back(Gradient())
+    solved, precision, _ = back(NoGradient())
     determined = prior.sites.rows_at(score.determined) & (prior.noise == 0)
     # These rows alone fix some of the weights, or so nearly that the precision has no digits.
     own = 1 / np.maximum(prior.noise + prior.latent_variance(), 1e-300)

@@ -97,7 +97,7 @@ class Kernel(ABC):
 
     def is_stationary(self, columns: int) -> bool:
         """Whether the covariance depends only on the differences between points."""
-        return all(leaf.stationary for leaf, _ in self.leaves(range(columns)))
+        return all(leaf.is_stationary(len(seen)) for leaf, seen in self.leaves(range(columns)))
 
     def accept(self, points: Points, name: str = "x") -> tuple["Kernel", Array]:
         """This kernel and the points, both measured from the points' origin, if they have one.
@@ -106,7 +106,7 @@ class Kernel(ABC):
         """
         for leaf, columns in self.leaves(range(len(points.columns))):
             leaf.require_columns(len(columns))
-            leaf.require_times(points, columns[0], name)
+            leaf.require_times(points, columns, name)
         origin = points.columns.origin
         return self if origin is None else self.measured_from(origin), points.from_origin
 
@@ -164,7 +164,7 @@ class Leaf(Kernel):
         structure = self.unstructured(f"{type(self).__name__} has no state-space form")
         return (
             replace(structure, rest=self.by_column(columns))
-            if self.separable and columns > 1
+            if self.separable and self.is_even and columns > 1
             else structure
         )
 
@@ -195,6 +195,9 @@ class Leaf(Kernel):
     def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
         return change(self)
 
+    def is_stationary(self, columns: int) -> bool:
+        return self.stationary
+
     def anchored(self, start: float, remoteness: float) -> "Leaf":
         """For use beside an unknown level: with this `start`, if it has one that was left out.
 
@@ -204,7 +207,16 @@ class Leaf(Kernel):
 
     @property
     def covariance(self) -> Covariance:
-        return Covariance(self.formula, self.pull, self.stationary)
+        return Covariance(self.formula, self.pull, self.is_even, placed=self.placed)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether it depends only on the size of the difference in each column."""
+        return self.stationary
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        """Coordinates in which near points are the most correlated."""
+        return points / spans
 
     def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
         """Add the gradient of sum(weights * formula) in the parameters that are tracked."""
@@ -260,8 +272,8 @@ class Leaf(Kernel):
                     "columns. Give one number, or one per column."
                 )
 
-    def require_times(self, points: Points, column: int, name: str) -> None:
-        start, end = self.interval
+    def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
+        (start, end), column = self.interval, columns[0]
         if (start, end) == (-math.inf, math.inf):
             return
         origin = 0.0 if points.columns.origin is None else points.columns.origin[column]

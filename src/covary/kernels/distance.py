@@ -4,7 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from covary.compiled.distances import squared_distances, sum_weighted_squares
+from covary.compiled.distances import (
+    paired_squares,
+    squared_distances,
+    sum_paired_squares,
+    sum_weighted_squares,
+)
 from covary.inputs import Array
 from covary.parameters import PerColumn
 from covary.structures import inner
@@ -22,9 +27,13 @@ def differences(s: Array, t: Array, scale: PerColumn) -> Iterator[Array]:
 
 def squared_distance(s: Array, t: Array, scale: PerColumn) -> Array:
     if _is_wide_tile(s, t):
-        out, inverse = np.empty((len(s), t.shape[1])), np.ones(s.shape[2]) / scale
+        out, inverse = np.empty((len(s), t.shape[1])), _inverse(scale, s)
         squared_distances(s[:, 0].copy(), t[0].T.copy(), inverse, out)
         return out
+    if pairs := _by_column(s, t):
+        flat = np.empty(pairs[0].shape[1])
+        paired_squares(*pairs, _inverse(scale, s), flat)
+        return flat.reshape(s.shape[:-1])
     with np.errstate(over="ignore"):
         squares = (np.square(each, out=each) for each in differences(s, t, scale))
         total = next(squares)
@@ -35,16 +44,34 @@ def squared_distance(s: Array, t: Array, scale: PerColumn) -> Array:
 
 def weighted_squares(s: Array, t: Array, scale: PerColumn, weights: Array) -> Iterable[float]:
     """For each column, the sum of the weights times its part of the squared distance."""
+    if pairs := _by_column(s, t):
+        out = np.empty(s.shape[-1])
+        sum_paired_squares(*pairs, _inverse(scale, s), weights.reshape(-1), out)
+        return out.tolist()
     if not _is_wide_tile(s, t):
         return [inner(weights * each, each) for each in differences(s, t, scale)]
-    out, inverse = np.empty(s.shape[2]), np.ones(s.shape[2]) / scale
+    out, inverse = np.empty(s.shape[2]), _inverse(scale, s)
     sum_weighted_squares(s[:, 0].copy(), t[0].T.copy(), inverse, weights, np.empty(t.shape[1]), out)
     return out.tolist()
 
 
+def _inverse(scale: PerColumn, s: Array) -> Array:
+    return np.ones(s.shape[-1]) / scale
+
+
+def _by_column(s: Array, t: Array) -> tuple[Array, Array] | None:
+    """Tables of pairs with shape (d, n), if that is how they lie in memory."""
+    if s.ndim != 3 or s.shape != t.shape:
+        return None
+    s, t = s.transpose(2, 0, 1), t.transpose(2, 0, 1)
+    if not (s.flags.c_contiguous and t.flags.c_contiguous):
+        return None
+    return s.reshape(len(s), -1), t.reshape(len(t), -1)
+
+
 def _is_wide_tile(s: Array, t: Array) -> bool:
     """Whether these are the rows and columns of a part of a matrix, with several input columns."""
-    return s.ndim == 3 and s.shape[1] == 1 == len(t) and s.shape[2] > 1
+    return s.ndim == 3 == t.ndim and s.shape[1] == 1 == len(t) and s.shape[2] > 1
 
 
 def distance(s: Array, t: Array, scale: PerColumn) -> Array:

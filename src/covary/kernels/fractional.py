@@ -56,7 +56,7 @@ class FractionalBrownian(Started):
 
     @property
     def covariance(self) -> Covariance:
-        return Covariance(self.formula, self.pull, pinned=Pinned(self.start, self._increments))
+        return replace(super().covariance, pinned=Pinned(self.start, self._increments))
 
     def _increments(self, step: float) -> Covariance:
         power = 2 * float(self.hurst) * math.log(step)
@@ -67,6 +67,9 @@ class FractionalBrownian(Started):
             gradient.add(self.hurst, power * inner(weights, unit.formula(s, t)))
 
         return Covariance(unit.formula, pull, stationary=True)
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        return points / spans.max()
 
     def anchored(self, start: float, remoteness: float) -> Leaf:
         # A far origin changes nothing then, but costs digits.

@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.inputs import Array
 from covary.kernels.base import Leaf
-from covary.kernels.distance import capped, distance
+from covary.kernels.distance import capped
 from covary.kernels.radial import Radial
 from covary.parameters import (
     RATE,
@@ -41,10 +41,11 @@ class Matern(Radial):
     why_valid = "its spectral density, a power of 1 / (1 + frequency²), is positive"
 
     def formula(self, s: Array, t: Array) -> Array:
-        return self.variance * _correlation(self.nu, distance(s, t, self.lengthscale))
+        value = _correlation(self.nu, self.distance(s, t))
+        return np.multiply(value, float(self.variance), out=value)
 
     def steepness(self, s: Array, t: Array, value: Array) -> Array:
-        nu, r = float(self.nu), distance(s, t, self.lengthscale)
+        nu, r = float(self.nu), self.distance(s, t)
         if nu > 1:  # a Matern of one order less, at the same z
             ratio = 1 / (1 - 1 / nu)
             return ratio * self.variance * _correlation(nu - 1, math.sqrt(ratio) * r)
@@ -69,20 +70,25 @@ class Matern(Radial):
 
 
 def _correlation(nu: float, r: Array) -> Array:
+    """Uses `r` up."""
     if nu > _LARGEST_BESSEL:
         return _gaussian_mixture(nu, r)
-    z = capped(math.sqrt(2 * nu) * r, 2000.0)
+    z = r if nu == 0.5 else capped(np.multiply(r, math.sqrt(2 * nu), out=r), 2000.0)
     return _polynomial(nu, z) if nu % 1 == 0.5 else _bessel(nu, z)
 
 
 def _polynomial(nu: float, z: Array) -> Array:
-    order = math.floor(nu)
-    nested = np.zeros(z.shape)
-    for k in range(order, -1, -1):
+    order, decay = math.floor(nu), np.negative(z)
+    np.exp(decay, out=decay)
+    if not order:
+        return decay
+    terms = [2**k * math.comb(order, k) / math.perm(2 * order, k) for k in range(order, -1, -1)]
+    nested = terms[0] * z
+    for term in terms[1:-1]:
+        nested += term
         nested *= z
-        nested += 2**k * math.comb(order, k) / math.perm(2 * order, k)
-    nested *= np.exp(-z)
-    return nested
+    nested += 1
+    return np.multiply(nested, decay, out=nested)
 
 
 def _bessel(nu: float, z: Array) -> Array:
@@ -129,6 +135,9 @@ class OrnsteinUhlenbeck(Leaf):
 
     def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
         self._as_matern().pull(s, t, weights, gradient)
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        return points * float(self.rate)
 
     def _as_matern(self) -> Matern:
         variance = self.volatility**2 / (2 * self.rate)

@@ -8,6 +8,7 @@ import numpy as np
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import differences, distance
+from covary.kernels.geometry import squared_sine
 from covary.parameters import (
     PERIOD,
     Gradient,
@@ -40,7 +41,7 @@ class Periodic(Scaled):
     why_valid = "it is an RBF kernel on points wrapped round a circle, one circle a column"
 
     def formula(self, s: Array, t: Array) -> Array:
-        total = sum(_squared_sine(tangent) / c**2 for _, tangent, c in self._columns(s, t))
+        total = sum(squared_sine(tangent) / c**2 for _, tangent, c in self._columns(s, t))
         return self.variance * np.exp(-2 * total)
 
     def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
@@ -49,20 +50,18 @@ class Periodic(Scaled):
             return
         for turns, tangent, scale in self._columns(s, t):
             if name == "lengthscale":
-                yield 4 / scale**2 * _squared_sine(tangent) * value
+                yield 4 / scale**2 * squared_sine(tangent) * value
             else:
                 yield 2 * math.tau / scale**2 * turns * tangent / (1 + tangent * tangent) * value
 
+    def placed(self, points: Array, spans: Array) -> Array:
+        angles = math.tau * _part_turn(points / np.asarray(self.period))
+        return np.hstack([wave(angles) / np.asarray(self.lengthscale) for wave in (np.cos, np.sin)])
+
     def _columns(self, s: Array, t: Array) -> Iterator[tuple[Array, Array, float]]:
-        """NumPy finds tangents several times sooner than sines."""
         scales = np.broadcast_to(self.lengthscale, s.shape[-1])
         for turns, scale in zip(differences(s, t, self.period), scales, strict=True):
             yield turns, np.tan(math.pi * _part_turn(turns)), scale
-
-
-def _squared_sine(tangent: Array) -> Array:
-    square = tangent * tangent
-    return square / (1 + square)
 
 
 @parametrised
@@ -86,6 +85,9 @@ class Cosine(Scaled):
 
     def structure(self, columns: int) -> Structure:
         return Structure(features=Features(2, self._features, self._pull, self.covariance))
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        return points[:, :0]
 
     def _pull(self, x: Array, weights: Array, gradient: Gradient) -> None:
         if not (is_tracked(self.variance) or is_tracked(self.period)):
@@ -144,6 +146,9 @@ class Oscillator(Scaled):
 
     def structure(self, columns: int) -> Structure:
         return self.markov(self._dynamics, self.variance)
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        return points * (math.tau / float(self.period))
 
     @property
     def _dynamics(self) -> Oscillation:

@@ -1,28 +1,90 @@
 """Kernels of r, the Euclidean distance after each column is divided by its length scale."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from covary.errors import DomainError, KernelError
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import distance, squared_distance, weighted_squares
+from covary.kernels.geometry import chords, on_globe, turned
 from covary.parameters import (
     LENGTH,
+    LeftOut,
     PerColumn,
     Search,
     parameter,
     parametrised,
     per_column,
     positive,
+    real,
 )
+from covary.points import Points
+from covary.structures import inner
+
+_ANGLES = Search("angle", usual=(0.0, 180.0), limits=(-360.0, 540.0), optional=True)
 
 
 @parametrised
 class Radial(Scaled):
+    """`angle` turns the first two axes anticlockwise, in degrees.
+
+    With `lonlat`, the two columns are longitude and latitude in degrees, r is the straight line
+    through the Earth, and the one length scale is in km.
+    """
+
     lengthscale: PerColumn = parameter(per_column, LENGTH, default=1.0)
+    angle: float = parameter(real, _ANGLES, default=0.0)
+    lonlat: bool | None = None
 
     stationary = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lonlat and (isinstance(self.lengthscale, tuple) or self._is_turned):
+            raise KernelError(
+                f"{type(self).__name__}: with lonlat, give one length scale in km, and no angle."
+            )
+
+    @property
+    def is_even(self) -> bool:
+        return not (self.lonlat or self._is_turned)
+
+    @property
+    def _is_turned(self) -> bool:
+        return not isinstance(self.angle, LeftOut)
+
+    def is_stationary(self, columns: int) -> bool:
+        return not self.lonlat
+
+    def require_columns(self, count: int) -> None:
+        super().require_columns(count)
+        if (self.lonlat and count != 2) or (self._is_turned and count < 2):
+            needs = "longitude and latitude" if self.lonlat else "two columns or more for its angle"
+            raise DomainError(
+                f"{self!r} needs {needs}, but sees {count} columns. Choose them with .on()."
+            )
+
+    def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
+        if self.lonlat and abs(latitudes := points.values[:, columns[1]]).max() > 90:
+            row = int(np.argmax(abs(latitudes) > 90))
+            raise DomainError(
+                f"{name} has the latitude {latitudes[row]:g} in row {row}. "
+                "Give longitude first, and then latitude, in degrees."
+            )
+
+    def distance(self, s: Array, t: Array) -> Array:
+        """r."""
+        return distance(*self._plain(s, t), self.lengthscale)
+
+    def squared_distance(self, s: Array, t: Array) -> Array:
+        return squared_distance(*self._plain(s, t), self.lengthscale)
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        plain = on_globe(points) if self.lonlat else self._plain(points, 0 * spans)[0]
+        return plain / np.asarray(self.lengthscale)
 
     def steepness(self, s: Array, t: Array, value: Array) -> Array | None:
         """Minus the derivative of the formula, which is `value`, in r²/2. Finite where r is 0."""
@@ -31,10 +93,22 @@ class Radial(Scaled):
     def weighted_slopes(
         self, name: str, s: Array, t: Array, value: Array, weights: Array
     ) -> Iterable[float]:
-        steepness = self.steepness(s, t, value) if name == "lengthscale" else None
+        steepness = self.steepness(s, t, value) if name in ("lengthscale", "angle") else None
         if steepness is None:
             return super().weighted_slopes(name, s, t, value, weights)
-        return weighted_squares(s, t, self.lengthscale, weights * steepness)
+        s, t = self._plain(s, t)
+        if name == "lengthscale":
+            return weighted_squares(s, t, self.lengthscale, weights * steepness)
+        first, second = np.resize(self.lengthscale, 2)
+        rate = math.radians(self.angle) * (1 / second**2 - 1 / first**2)
+        return [rate * inner(weights * steepness, s[..., 0] * s[..., 1])]
+
+    def _plain(self, s: Array, t: Array) -> tuple[Array, Array]:
+        """Points whose Euclidean distance is this kernel's."""
+        if self.is_even:
+            return s, t
+        moved = chords(s, t)[..., None] if self.lonlat else turned(s - t, self.angle)
+        return moved, np.zeros(moved.shape[-1])
 
 
 @parametrised
@@ -45,7 +119,7 @@ class RBF(Radial):
     why_valid = "its spectral density is a Gaussian, which is positive"
 
     def formula(self, s: Array, t: Array) -> Array:
-        return self.variance * np.exp(-0.5 * squared_distance(s, t, self.lengthscale))
+        return self.variance * np.exp(-0.5 * self.squared_distance(s, t))
 
     def steepness(self, s: Array, t: Array, value: Array) -> Array:
         return value
@@ -72,7 +146,7 @@ class RationalQuadratic(Radial):
         return [self.alpha * value * (ratio / (1 + ratio) - np.log1p(ratio))]
 
     def _ratio(self, s: Array, t: Array) -> Array:
-        return squared_distance(s, t, self.lengthscale) / (2 * self.alpha)
+        return self.squared_distance(s, t) / (2 * self.alpha)
 
 
 @parametrised
@@ -83,9 +157,9 @@ class Spherical(Radial):
     why_valid = "it is the volume shared by two balls in three dimensions"
 
     def formula(self, s: Array, t: Array) -> Array:
-        r = np.minimum(distance(s, t, self.lengthscale), 1.0)
+        r = np.minimum(self.distance(s, t), 1.0)
         return self.variance * (1 - r) ** 2 * (1 + 0.5 * r)
 
     def steepness(self, s: Array, t: Array, value: Array) -> Array:
-        r = np.minimum(distance(s, t, self.lengthscale), 1.0)
+        r = np.minimum(self.distance(s, t), 1.0)
         return 1.5 * self.variance * (1 - r * r) / np.where(r > 0, r, np.inf)

@@ -58,7 +58,7 @@ class Wiener(_FromStart):
     @property
     def covariance(self) -> Covariance:
         pinned = Pinned(self.start, lambda step: White(self.variance * step).covariance)
-        return Covariance(self.formula, self.pull, pinned=pinned)
+        return replace(super().covariance, pinned=pinned)
 
 
 @parametrised

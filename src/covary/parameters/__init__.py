@@ -30,7 +30,7 @@ from covary.parameters.readers import (
     since,
     whole_up_to,
 )
-from covary.parameters.tracking import Gradient, Tracked, is_tracked
+from covary.parameters.tracking import Gradient, NoGradient, Tracked, is_tracked
 
 __all__ = [
     "LENGTH",
@@ -42,6 +42,7 @@ __all__ = [
     "Gradient",
     "LeftOut",
     "Marked",
+    "NoGradient",
     "Param",
     "PerColumn",
     "Search",

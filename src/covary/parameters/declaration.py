@@ -19,16 +19,18 @@ class Search(NamedTuple):
     Attributes
     ----------
     kind
-        What it measures. The data set the range of all but a "shape" or a "fraction".
+        What it measures. The data set the range of all but a shape, a fraction or an angle.
     usual, limits
-        For those two: where starts lie, and how far the search may go.
+        For those: where starts lie, and how far the search may go.
     optional
         Whether it is held unless it is given as a `Param`.
     overtones
         Whether a period's kernel also has its halves, thirds and so on.
     """
 
-    kind: Literal["variance", "volatility", "length", "rate", "period", "shape", "fraction", "mean"]
+    kind: Literal[
+        "variance", "volatility", "length", "rate", "period", "shape", "fraction", "angle", "mean"
+    ]
     usual: tuple[float, float] = (0.5, 2.0)
     limits: tuple[float, float] = (1e-3, 1e4)
     optional: bool = False

@@ -51,6 +51,8 @@ def is_tracked(value: Any) -> bool:
 class Gradient(dict[int, float]):
     """A sum of derivatives with respect to the logarithm of each slot's parameter."""
 
+    is_wanted = True
+
     def add(self, number: float, derivative: float) -> None:
         """Take in a derivative with respect to the logarithm of `number`, if that is tracked."""
         for slot, power in number.powers.items() if isinstance(number, Tracked) else ():
@@ -59,3 +61,9 @@ class Gradient(dict[int, float]):
     def merge(self, other: "Gradient") -> None:
         for slot, derivative in other.items():
             self[slot] = self.get(slot, 0.0) + derivative
+
+
+class NoGradient(Gradient):
+    """For callers that want only the sensitivity."""
+
+    is_wanted = False

@@ -17,6 +17,7 @@ from covary.process.prior import Prior
 from covary.process.sites import Sites
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.protocol import Predictor
+from covary.solvers.vecchia import Vecchia
 from covary.structures.matrices import new_matrix
 
 _ZERO = np.zeros(1)
@@ -175,6 +176,8 @@ class Conditional(Law):
             return False
         if task != "sample" or self.query.method == "dense":
             return True
+        if isinstance(self.query.method, Vecchia):
+            return False
         if self.query.method is None and matrix_is_cheap(
             len(self.data.prior.sites), len(self.sites)
         ):

@@ -7,6 +7,7 @@ import numpy as np
 
 from covary.errors import ConflictError
 from covary.inputs import Array, Index
+from covary.planner import Method
 from covary.process.law import Mask, Score
 from covary.process.prior import Prior
 
@@ -37,7 +38,7 @@ class Data:
             return self
         return Data(self.prior.subset(keep), self.values[keep]) if keep.any() else None
 
-    def by_method(self, method: str | None) -> "Data":
+    def by_method(self, method: Method) -> "Data":
         old = self.prior
         if method == old.method:
             return self

@@ -114,7 +114,7 @@ class Drawable(ABC):
 
     def _take(self, fill: Fill, count: int, first: int, dtype: DTypeLike) -> NDArray[Any]:
         width = math.prod(self.shape)
-        if dtype not in (np.float64, np.float32, float, "float64", "float32"):
+        if dtype not in (np.float64, np.float32, float, "float64", "float32", "f8", "f4"):
             raise InputError(f"dtype must be float64 or float32; got {dtype!r}.")
         if (first + count) * width > 2**56:
             raise InputError("(first + size) times the number of points can be at most 2**56.")

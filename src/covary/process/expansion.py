@@ -59,10 +59,11 @@ def _weights(law: Law) -> Array:
     """The trapezoid rule on times or a grid. Scattered points count equally, and sum to 1."""
     sites = law.sites
     lattice = lattice_in(sites.layout)
-    if lattice is None or sites.repeats:
+    if lattice is None:
         return np.full(law.count, 1 / law.count)
     widths = (
         np.convolve(np.diff(axis), [0.5, 0.5]) if len(axis) > 1 else np.ones(1)
         for axis in lattice.axes
     )
-    return sites.spread(Lattice(tuple(widths)).rows.prod(axis=1))
+    rows_at = 1 if sites.index is None else np.bincount(sites.index)
+    return sites.spread(Lattice(tuple(widths)).rows.prod(axis=1) / rows_at)

@@ -16,8 +16,9 @@ from covary.kernels import Kernel
 from covary.lattice import Grid, Lattice, flattened
 from covary.means import Mean, Regressors, Trend, as_mean, mean_at
 from covary.parameters import Fixed, LeftOut, Param
-from covary.planner import ON_LATTICES, Plan
+from covary.planner import ON_LATTICES, Method, Plan
 from covary.points import Columns, Inputs, Points, as_points
+from covary.process.accuracy import Accuracy, accuracy_of
 from covary.process.conditional import Conditional
 from covary.process.data import Data, observe
 from covary.process.ensemble import Drawable
@@ -73,7 +74,7 @@ class GP:
         *,
         noise: ArrayLike | None = None,
         yerr: ArrayLike | None = None,
-        method: str | None = None,
+        method: Method = None,
     ) -> "Marginal":
         """The joint law of the process at the points `x`, as seen through noise.
 
@@ -87,7 +88,7 @@ class GP:
             Given both, the variances add.
         method
             "diagonal", "low_rank", "markov", "kronecker", "circulant", "toeplitz" or "dense".
-            Left out, the fastest that is exact.
+            Left out, the fastest that is exact. `Vecchia()` is an approximation.
         """
         return Marginal(
             self, self._matched(x if isinstance(x, Grid) else as_points(x)), noise, yerr, method
@@ -112,7 +113,7 @@ class GP:
     def _matched(self, points: Points | Grid) -> Points | Grid:
         return points
 
-    def _prior(self, places: Points | Grid, noise: Array, method: str | None) -> Prior:
+    def _prior(self, places: Points | Grid, noise: Array, method: Method) -> Prior:
         layout: Array | Lattice
         if isinstance(places, Points):
             (kernel, layout), points = self._kernel.accept(places), places
@@ -122,7 +123,7 @@ class GP:
         trend = Regressors(self._mean, points) if isinstance(self._mean, Trend) else None
         return Prior(kernel, layout, mean_at(self._mean, points), noise, method, trend)
 
-    def _data(self, method: str | None) -> Data | None:
+    def _data(self, method: Method) -> Data | None:
         return None
 
 
@@ -166,17 +167,18 @@ class Posterior(GP):
         return f"<Posterior of {self.prior!r}, given {self.data.prior.count:,} observations>"
 
     def draw(self, *, rng: Seed = None) -> Path:
-        return Path(self._kernel, self._mean, new_key(rng), self.data, self._columns)
+        data = self.data if self.data.prior.plan("logpdf").exact else self.data.by_method(None)
+        return Path(self._kernel, self._mean, new_key(rng), data, self._columns)
 
     def _matched(self, points: Points | Grid) -> Points | Grid:
         return points.matched_to(self._columns, "x", "the data")
 
     # What suits the data's lattice need not suit the new points', nor the other way round.
-    def _prior(self, places: Points | Grid, noise: Array, method: str | None) -> Prior:
+    def _prior(self, places: Points | Grid, noise: Array, method: Method) -> Prior:
         own = self.data.prior.method
         return super()._prior(places, noise, method or (None if own in ON_LATTICES else own))
 
-    def _data(self, method: str | None) -> Data:
+    def _data(self, method: Method) -> Data:
         return self.data if method in (None, *ON_LATTICES) else self.data.by_method(method)
 
 
@@ -200,7 +202,7 @@ class Marginal(Drawable):
         points: Points | Grid,
         noise: ArrayLike | None,
         yerr: ArrayLike | None,
-        method: str | None,
+        method: Method,
     ) -> None:
         self._process, self._points = process, points
         noise = noise.value if isinstance(noise, Fixed | Param) else noise
@@ -283,6 +285,12 @@ class Marginal(Drawable):
     def plan(self, task: str = "logpdf") -> Plan:
         """How "sample", "logpdf" or "condition" will be done, and why."""
         return self._law.plan(task)
+
+    def accuracy(self) -> Accuracy:
+        """How far an approximate method is from exact: for the density, or a posterior's points."""
+        if self._data:
+            return accuracy_of(self._data.prior.solver, self._prior.sites.points)
+        return accuracy_of(self._prior.solver)
 
     def karhunen_loeve(self, terms: int | None = None) -> Expansion:
         """The first `terms` of the expansion in eigenfunctions, or all that are above rounding."""

@@ -12,7 +12,15 @@ from covary.kernels import Kernel
 from covary.lattice import Lattice, columns_in, rows_of
 from covary.means import Regressors
 from covary.parameters import Gradient
-from covary.planner import Plan, Problem, make_plan, make_sampler, make_solver, require_applicable
+from covary.planner import (
+    Method,
+    Plan,
+    Problem,
+    make_plan,
+    make_sampler,
+    make_solver,
+    require_applicable,
+)
 from covary.process.law import Law, Mask, Score
 from covary.process.sites import Sites
 from covary.solvers.protocol import Sampler, Sensitivity, Solver, Whitened
@@ -29,7 +37,7 @@ class Prior(Law):
         layout: Array | Lattice,
         mean: Array,
         noise: Array,
-        method: str | None,
+        method: Method,
         trend: Regressors | None = None,
         core: Array | Lattice | None = None,
     ) -> None:
@@ -109,7 +117,8 @@ class Prior(Law):
             return whitened
 
         def back(gradient: Gradient) -> Sensitivity:
-            (solved,), precision = ways_back.pop()(None, gradient)
+            (solved,), precision, excess = ways_back.pop()(None, gradient)
+            precision += excess
             if white := self.structure.white:
                 weights = np.where(self.white > 0, 0.5 * (solved * solved - precision), 0.0)
                 white.pull(self.sites.points, self.sites.points, weights, gradient)

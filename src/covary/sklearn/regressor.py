@@ -14,7 +14,7 @@ import covary as cv
 from covary.fitting.slots import leaf_names
 from covary.inputs import Array
 from covary.kernels.base import Leaf
-from covary.parameters import numbers_in, searches
+from covary.parameters import LeftOut, numbers_in, searches
 from covary.sklearn.kernels import translate
 
 _DEFAULT_KERNEL = cv.Matern(nu=2.5)
@@ -60,7 +60,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         mean: Any = None,
         noise: Any = None,
         alpha: ArrayLike | None = None,
-        method: str | None = None,
+        method: str | cv.Vecchia | None = None,
         starts: int | None = None,
         optimizer: str | None = "fmin_l_bfgs_b",
         normalize_y: bool = False,
@@ -183,7 +183,9 @@ def held(leaf: Leaf) -> Leaf:
         return cv.Fixed(numbers if isinstance(value, tuple) else numbers[0])
 
     held: dict[str, Any] = {name: fixed(getattr(leaf, name)) for name in searches(type(leaf))}
-    return replace(leaf, **held)
+    optional = [name for name, (search, _) in searches(type(leaf)).items() if search.optional]
+    unset = [name for name in optional if isinstance(getattr(leaf, name), LeftOut)]
+    return replace(leaf, **{name: value for name, value in held.items() if name not in unset})
 
 
 def _with_parameter(kernel: cv.Kernel, key: str, value: Any) -> cv.Kernel:

@@ -87,7 +87,8 @@ class _Kriging:
     points: Array
 
     def mean(self, paths: Array) -> Array:
-        weights = self.solver.solve(paths[:, self.solver.order])
+        # One by one, as BLAS's rounding depends on how many there are.
+        weights = np.vstack([self.solver.solve(path[None, self.solver.order]) for path in paths])
         return weighted_sums(
             self.solver.formula, self.solver.points[self.solver.order], weights, self.points
         )

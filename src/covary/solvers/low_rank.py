@@ -17,6 +17,7 @@ from covary.compiled.products import add_product, rowwise_product
 from covary.compiled.threads import TILE, for_each, slices
 from covary.inputs import EPSILON, Array, Index
 from covary.parameters import Gradient
+from covary.solvers.dense import Dense
 from covary.solvers.least_squares import orthogonalise
 from covary.solvers.protocol import (
     Back,
@@ -102,7 +103,7 @@ class LowRank:
             assert mix is None
             spread = np.vstack([weights, self.constraints.free_spread])
             mix = np.hstack([np.eye(len(spread), 1), -spread])
-            solved, precision = go_back(mix, gradient)
+            solved, precision, excess = go_back(mix, gradient)
             precision -= np.einsum("in,in->n", solved[1:], solved[1:])
             prior, kept = np.arange(len(self.values)) < self.proper, self.kept_points
             # At a point that fixes weights, the value is what makes those weights the best.
@@ -114,7 +115,7 @@ class LowRank:
                     self._balance(effects, moments)
                 self.features.pull(self.points, effects, gradient)
             precision[kept] = np.nan
-            return Sensitivity(solved[:1], precision)
+            return Sensitivity(solved[:1], precision, excess)
 
         return whitened, back
 
@@ -250,7 +251,9 @@ class _Kriging:
     features: Array
 
     def mean(self, paths: Array) -> Array:
-        weights, _ = self.solver.regress(paths.copy())
+        self.solver.constraints  # noqa: B018 (found apart from any paths)
+        groups = paths[:, None] if isinstance(self.solver.base, Dense) else [paths]  # as there
+        weights = np.vstack([self.solver.regress(group.copy())[0] for group in groups])
         residuals = paths.copy()
         add_product(residuals, 0, -weights, self.solver.values)
         mean = np.ascontiguousarray(self.base.mean(residuals))

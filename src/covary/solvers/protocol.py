@@ -41,11 +41,12 @@ class Sensitivity(NamedTuple):
     """With P the inverse of the covariance: P times each path, and the diagonal of P.
 
     Both are 0 at determined points. The derivative of the log density in the covariance is
-    (solved' solved - P) / 2.
+    (solved' solved - P) / 2. For an approximation, `excess` is added to P's diagonal in that.
     """
 
     solved: Array
     precision: Array
+    excess: Array = np.zeros(1)
 
 
 Back = Callable[[Array | None, Gradient], Sensitivity]

@@ -65,6 +65,13 @@ class Cascade:
             yield self.rate, *_faster(A, drifted, intensity, (t - s) * self.rate)
 
 
+class FromRest(Cascade):
+    """The same, started from 0 at time 0."""
+
+    def covariance(self, t: Array) -> Array:
+        return steps(self, np.zeros(1), t)[1]
+
+
 def _faster(A: Array, drifted: Array, intensity: float, tau: Array) -> tuple[Array, Array]:
     """The slopes of x' = F x + noise in the length of the step. `drifted` is F A."""
     drifted *= tau

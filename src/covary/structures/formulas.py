@@ -25,6 +25,10 @@ def inner(a: Array, b: Array) -> float:
     return float(np.einsum(f"{axes},{axes}", a, b))
 
 
+def _nowhere(points: Array, spans: Array) -> Array:
+    return points[:, :0]
+
+
 class Pinned(NamedTuple):
     """Of a process in one column that is 0 at `origin`, and has stationary increments.
 
@@ -47,6 +51,9 @@ class Covariance:
         Those that it depends on. None stands for all.
     summands, factors
         If it is a sum or a product.
+    placed
+        `placed(points, spans)` gives coordinates in which near points are the most correlated.
+        `spans` are the data's widths, for a kernel with no scale of its own.
     """
 
     formula: Formula
@@ -56,6 +63,7 @@ class Covariance:
     columns: frozenset[int] | None = None
     summands: tuple["Covariance", ...] = ()
     factors: Callable[[], Sequence["Covariance"]] | None = None
+    placed: Callable[[Array, Array], Array] = _nowhere
 
     def __call__(self, s: Array, t: Array) -> Array:
         return self.formula(s, t)
@@ -75,6 +83,7 @@ class Covariance:
             self.stationary and other.stationary,
             columns=self._columns_with(other),
             summands=self.terms + other.terms,
+            placed=self._placed_with(other),
         )
 
     def __mul__(self, other: "Covariance") -> "Covariance":
@@ -94,6 +103,7 @@ class Covariance:
             self._columns_with(other),
             tuple(scale * term for term in scaled.summands) if is_scaled else (),
             lambda: [*self._as_factors(), *other._as_factors()],
+            self._placed_with(other),
         )
 
     def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Covariance":
@@ -109,6 +119,7 @@ class Covariance:
             columns,
             tuple(term.after(move, chosen) for term in self.summands),
             self.factors and (lambda: [each.after(move, chosen) for each in self._as_factors()]),
+            lambda x, spans: self.placed(move(x), spans if chosen is None else move(spans)),
         )
 
     def separated(self, count: int) -> list["Covariance"] | None:
@@ -122,6 +133,10 @@ class Covariance:
 
     def _as_factors(self) -> Sequence["Covariance"]:
         return self.factors() if self.factors else [self]
+
+    def _placed_with(self, other: "Covariance") -> Callable[[Array, Array], Array]:
+        # Squared distances add, so the shortest scale in each direction counts the most.
+        return lambda x, spans: np.hstack([self.placed(x, spans), other.placed(x, spans)])
 
     def _columns_with(self, other: "Covariance") -> frozenset[int] | None:
         return (

@@ -13,13 +13,16 @@ from covary.compiled.normals import new_key
 from covary.compiled.threads import for_each, row_groups
 from covary.errors import InputError
 from covary.inputs import Array, Seed, as_count, as_floats, as_values
-from covary.kernels import OrnsteinUhlenbeck, Wiener
-from covary.parameters import instant, positive, real
+from covary.kernels import Wiener
+from covary.kernels.base import Leaf
+from covary.parameters import instant, parameter, parametrised, positive, real
 from covary.planner import Plan
 from covary.points import as_dates, as_points
 from covary.process import GP, Marginal
 from covary.process.ensemble import Drawable
 from covary.process.law import Law
+from covary.structures import Structure
+from covary.structures.dynamics import FromRest
 from covary.wiener import extremes
 from covary.wiener.walk import elapsed
 
@@ -32,22 +35,25 @@ class Motion:
 
     With a `correlation` matrix, or lists of values, it has several components, and a path has shape
     (times, components). With dates, the unit of time is the day.
+    Left out, `start` is 0, or the first date.
     """
 
     _: KW_ONLY
     volatility: ArrayLike = 1.0
     initial: ArrayLike = 0.0
     correlation: ArrayLike | None = None
-    start: Any = 0.0
+    start: Any = None
 
     _each: ClassVar[tuple[str, ...]] = ("volatility", "initial")
 
     def __post_init__(self) -> None:
-        instant(self.start, "start")
+        if self.start is not None:
+            instant(self.start, "start")
         for name in self._each:
             values = as_floats(getattr(self, name), name)
             if values.ndim > 1 or not values.size or not np.isfinite(values).all():
                 raise InputError(f"{name} must be a finite number, or one for each component.")
+            object.__setattr__(self, name, values.tolist())
         if np.min(self.volatility) < 0:
             raise InputError(f"volatility must be at least 0; got {self.volatility}.")
         self._mix  # noqa: B018
@@ -162,7 +168,7 @@ class MeanReversion(Motion):
         positive(self.rate, "rate")
 
     def _standard(self) -> GP:
-        return GP(OrnsteinUhlenbeck(rate=self.rate))([0.0]).condition([0.0])
+        return GP(_Reverting(rate=self.rate))
 
     def _centre(self, elapsed: Array) -> Array:
         return self.initial - np.subtract(self.level, self.initial) * np.expm1(
@@ -170,15 +176,30 @@ class MeanReversion(Motion):
         )
 
 
+@parametrised
+class _Reverting(Leaf):
+    """Ornstein-Uhlenbeck with unit volatility, from 0 at time 0."""
+
+    rate: float = parameter(positive, default=1.0)
+
+    why_valid = "it is the covariance of the solution of a stochastic differential equation"
+
+    def formula(self, s: Array, t: Array) -> Array:
+        shared, gap = np.minimum(s, t)[..., 0], abs(s - t)[..., 0]
+        return np.exp(-self.rate * gap) * -np.expm1(-2 * self.rate * shared) / (2 * self.rate)
+
+    def structure(self, columns: int) -> Structure:
+        return self.markov(FromRest(1, self.rate), 0.5 / self.rate)
+
+
 class Paths(Drawable):
     """A motion at some times. It has a marginal's `sample` and `batches`."""
 
     def __init__(self, motion: Motion, t: ArrayLike) -> None:
-        self.motion, self.points, self._elapsed = (
-            motion,
-            as_points(t, "t"),
-            elapsed(t, motion.start),
-        )
+        self.motion, self.points, self._start = motion, as_points(t, "t"), motion.start
+        if self._start is None:
+            self._start = self.points.column(0).min() if self.points.columns.dated[0] else 0.0
+        self._elapsed = elapsed(t, self._start)
         self._standard: Marginal = motion._standard()(self._elapsed)
         self._copies = len(motion._mix)
 
@@ -253,7 +274,7 @@ class BrownianPaths(Paths):
     ) -> Any:
         """Draw when each path first reached the barrier: infinity, or NaT for dates, if never."""
         key, first, times = new_key(rng), as_count(first, "first"), np.append(0, self._elapsed)
-        when = instant(self.motion.start, "start") + self._each(
+        when = instant(self._start, "start") + self._each(
             paths,
             *self._side(barrier),
             lambda h, v, row: extremes.first_passage(h, v, times, key, first + row),

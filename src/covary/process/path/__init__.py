@@ -11,7 +11,7 @@ from covary.inputs import Array
 from covary.kernels import Kernel
 from covary.lattice import Grid
 from covary.means import Mean, mean_at
-from covary.parameters import Gradient
+from covary.parameters import NoGradient
 from covary.points import Columns, Inputs, Points, as_points
 from covary.process.data import Data
 from covary.process.path.parts import Normals, Refined, Sequential
@@ -31,12 +31,20 @@ class Path:
         self, kernel: Kernel, mean: Mean, key: int, data: Data | None, columns: Columns | None
     ) -> None:
         self._kernel, self._mean, self._key, self._columns = kernel, mean, key, columns
+        self._recipe, self._asked = (kernel, mean, key, data, columns), list[Points | float]()
         self._known: dict[Any, float] = {}
         self._lock, self._plain_times = threading.Lock(), (math.inf, -math.inf)
         if data:
             self._key = other_key(key, data.prior.count)  # the data may be a draw with this seed
             self._begin(data.prior.kernel, data.prior.rows.shape[1])
             self._condition(data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Path, self._recipe, self._asked
+
+    def __setstate__(self, asked: list[Points | float]) -> None:
+        for points in asked:  # the same calls give the same values
+            self(points)
 
     def __repr__(self) -> str:
         return f"<Path of {self._kernel!r}, known at {len(self._known):,} points>"
@@ -45,13 +53,14 @@ class Path:
         with self._lock:
             if isinstance(x, float) and self._plain_times[0] <= x <= self._plain_times[1]:
                 if x not in self._known:  # as an adaptive solver asks, with nothing to check
+                    self._asked.append(x)
                     self._known[x] = self._new_values(np.array([[x]])).item()
                 return self._known[x] + self._mean
             points = x.points if isinstance(x, Grid) else as_points(x)
             values = self._at(points)
         if isinstance(x, Grid):
             return values.reshape(x.shape)
-        return values.item() if points.flat and np.ndim(x) == 0 else values  # type: ignore[arg-type]
+        return values.item() if points is not x and points.flat and np.ndim(x) == 0 else values  # type: ignore[arg-type]
 
     def _at(self, points: Points) -> Array:
         if self._columns is None:
@@ -68,6 +77,7 @@ class Path:
             self._plain_times = max(-1e300, *lows), min(1e300, *highs)
         keys = _keys(rows)
         if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
+            self._asked.append(points)
             self._known.update(
                 zip(new, self._new_values(rows[list(new.values())]).tolist(), strict=True)
             )
@@ -80,7 +90,7 @@ class Path:
         if structure.chains:
             self._rest = Refined(structure, key)
         elif structure.rest:
-            self._rest = Sequential(structure.rest, key)
+            self._rest = Sequential(structure, key, data_first=self._recipe[3] is not None)
         self._noise = Normals(key, Stream.WHITE)
         self._trend: Basis | None = None
         self._weights = Normals(key, Stream.WEIGHTS).take(structure.rank).copy()
@@ -101,7 +111,7 @@ class Path:
         noise = np.sqrt(sites.noise) * Normals(self._key, Stream.DATA_NOISE).take(len(sites))
         misfit = data.residuals - self._new_values(sites.points) - noise
         solver = prior.new_solver()
-        (weights,) = solver.linearise(misfit)[1](None, Gradient()).solved
+        (weights,) = solver.linearise(misfit)[1](None, NoGradient()).solved
         self._trend, found = prior.basis, np.empty(0)
         if isinstance(solver := prior.solver, LowRank):
             found = solver.regress(misfit.copy())[0][0]

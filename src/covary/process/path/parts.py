@@ -9,7 +9,8 @@ from covary.compiled.transitions import cholesky
 from covary.errors import KernelError
 from covary.inputs import EPSILON, Array
 from covary.process.path.times import Times
-from covary.structures import Covariance, Structure
+from covary.solvers.cholesky import Cholesky
+from covary.structures import Structure
 from covary.structures.dynamics import steps
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
 
@@ -101,20 +102,21 @@ class Refined:
 class Sequential:
     """Any covariance: new values are conditioned on all so far, whose Cholesky factor grows.
 
-    A factor that cannot pivot is stable only if each value is allowed its rounding error.
+    It can pivot only within one call, and is stable only if each value is allowed its rounding
+    error. A posterior's data come in one call and get none, which their weights would magnify.
     """
 
-    def __init__(self, formula: Covariance, key: int) -> None:
-        self._formula, self._normals = formula, Normals(key, Stream.DENSE)
+    def __init__(self, structure: Structure, key: int, *, data_first: bool) -> None:
+        assert structure.rest
+        self._formula, self._proven = structure.rest, structure.proven
+        self._normals, self._is_data = Normals(key, Stream.DENSE), data_first
         self._points: list[Array] = []
         self._z: Array = np.empty(0)
         self._factor: Array = np.empty((0, 0))
         self._shift: tuple[Array, Array] | None = None
 
     def at(self, points: Array) -> Array:
-        values, free = np.zeros(len(points)), variances(self._formula, points) > 0
-        if free.any():
-            values[free] = self._reveal(points[free])
+        values, self._is_data = self._reveal(points), False
         if self._shift:
             values += weighted_sums(self._formula, *self._shift, points)[0]
         return values
@@ -126,15 +128,11 @@ class Sequential:
     def _reveal(self, points: Array) -> Array:
         from scipy.linalg import lapack
 
-        old, count = len(self._z), len(self._z) + len(points)
-        if count > len(self._factor):
-            grown = new_matrix(*[max(count, 5 * old // 4 + 16)] * 2)
-            grown[:old, :old], self._factor = self._factor[:old, :old], grown
+        old, own = len(self._z), variances(self._formula, points)
         left, explained = (
             covariance_matrix(self._formula, points, points),
             np.empty((0, len(points))),
         )
-        left.flat[:: len(points) + 1] *= 1 + 4 * (count + 32) * EPSILON
         if old:
             self._points = [np.concatenate(self._points)]
             with_old = covariance_matrix(self._formula, points, self._points[0]).T
@@ -142,13 +140,21 @@ class Sequential:
                 self._factor[:old].T, with_old, trans=1, lda=len(self._factor)
             )[0]
             left -= explained.T @ explained
-        root, failed = lapack.dpotrf(left, lower=1)
-        if failed:
+        allowed = 0.0 if self._is_data else 4 * (old + len(points) + 32) * EPSILON
+        block = Cholesky(lambda i, j: left[np.ix_(i, j)], allowed * own, own)
+        root, kept = block.root(), block.order[: block.rank]
+        if not self._proven and abs(root @ root.T - left).max() > 1e-6 * own.max():
             raise KernelError(
                 "The kernel is not a covariance at these points and the earlier ones together. "
                 "covary.check(kernel, x) shows where."
             )
-        self._factor[old:count, :old], self._factor[old:count, old:count] = explained.T, root
-        self._z = np.append(self._z, self._normals.take(len(points)))
-        self._points.append(points)
-        return self._factor[old:count, :count] @ self._z
+        if (count := old + len(kept)) > len(self._factor):
+            grown = new_matrix(*[max(count, 5 * old // 4 + 16)] * 2)
+            grown[:old, :old], self._factor = self._factor[:old, :old], grown
+        self._factor[old:count, :old], self._factor[old:count, old:count] = (
+            explained.T[kept],
+            root[kept],
+        )
+        self._z = np.append(self._z, self._normals.take(len(kept)))
+        self._points.append(points[kept])
+        return self._z[:old] @ explained + root @ self._z[old:]

@@ -7,7 +7,7 @@ import numpy as np
 from covary.compiled.normals import Stream, add_normals, other_key
 from covary.inputs import Array
 from covary.lattice import Cover, Lattice, rows_of
-from covary.solvers.circulant.parts import Part, factored, steady, summed
+from covary.solvers.circulant.parts import Part, factored, separable, steady, summed
 from covary.structures import Covariance
 from covary.structures.formulas import total
 
@@ -17,15 +17,27 @@ def parts_of(
 ) -> list[Part] | None:
     """Independent parts that add up to the covariance. None if some term has no way."""
     rows = None if cover.cells is None else rows_of(points)
-    parts = [summed(term, cover, rows, most_cells) for term in covariance.terms if term.pinned]
-    terms = [term for term in covariance.terms if not term.pinned]
-    if together := total(terms):
-        if whole := steady(together, cover, rows, most_cells):
-            parts.append(whole)
-        else:
-            for term in terms:
-                alone = steady(term, cover, rows, most_cells) if len(terms) > 1 else None
-                parts.append(alone or factored(term, rows_of(points), most_cells))
+    modest = min(most_cells, max(2**16, 6 * 2 ** len(cover.lattice.axes) * len(cover.lattice)))
+
+    def alone(term: Covariance) -> Part | None:
+        if not term.stationary:
+            is_series = len(cover.lattice.axes) == 1
+            return (
+                summed(term, cover, rows, most_cells) if is_series else separable(term, cover, rows)
+            )
+        return (
+            steady(term, cover, rows, modest)
+            or separable(term, cover, rows)
+            or factored(term, rows_of(points), most_cells)
+            or steady(term, cover, rows, most_cells)
+        )
+
+    # One torus for all is the quickest, unless one of them makes it large.
+    terms, parts = list(covariance.terms), list[Part | None]()
+    stationary = total(term for term in terms if term.stationary)
+    if stationary and stationary.summands and (whole := steady(stationary, cover, rows, modest)):
+        terms, parts = [term for term in terms if not term.stationary], [whole]
+    parts += map(alone, terms)
     found = [part for part in parts if part]
     return found if len(found) == len(parts) else None
 

@@ -17,12 +17,14 @@ from covary.lattice import Cover, Lattice, rounding
 from covary.solvers.circulant.embedding import Embedding, embed
 from covary.solvers.circulant.fields import Fields
 from covary.solvers.circulant.strays import STENCIL, Strays
+from covary.solvers.kronecker import KroneckerSampler
 from covary.solvers.toeplitz import Series
 from covary.solvers.toeplitz.solvers import Increments
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, variances
 
 _HIGHEST_RANK = 400
+_LONGEST_AXIS = 4096
 
 
 class Part(Protocol):
@@ -101,7 +103,8 @@ def steady(term: Covariance, cover: Cover, points: Array | None, most_cells: flo
         return Steady(embedding, shape, cells) if embedding else None
 
     # The lattice grows to take in the strays, and the cells that they lean on.
-    steps = np.where(np.array(shape) > 1, steps, steps[np.argmax(shape)])
+    spans = np.ptp(np.vstack([points[cells < 0], [axis[0] for axis in lattice.axes]]), axis=0)
+    steps = np.where(np.array(shape) > 1, steps, np.maximum(steps[np.argmax(shape)], spans / 16))
     places = (points[cells < 0] - [axis[0] for axis in lattice.axes]) / steps
     are_cells = abs(places - np.rint(places)).max() <= 4 * EPSILON * max(*shape, abs(places).max())
     places, reach = (np.rint(places), [0, 0]) if are_cells else (places, STENCIL[[0, -1]])
@@ -196,6 +199,35 @@ def summed(term: Covariance, cover: Cover, points: Array | None, most_cells: flo
     return Summed(
         term, embedding, lattice, placed, before + int(reached[0]) if has_origin else None
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Separable:
+    """A term that is a product over the columns."""
+
+    factors: list[Covariance]
+    cover: Cover
+    strays: Array
+
+    @property
+    def account(self) -> tuple[str, int]:
+        return "it is a product over the axes", 4 * sum(
+            count**2 for count in self.cover.lattice.shape
+        )
+
+    def draw(self, out: Array, key: int, first: int) -> None:
+        self._sampler.draw(out, key, first)
+
+    @cached_property
+    def _sampler(self) -> KroneckerSampler:
+        return KroneckerSampler(self.factors, self.cover, self.strays, np.zeros(1))
+
+
+def separable(term: Covariance, cover: Cover, points: Array | None) -> Part | None:
+    shape = cover.lattice.shape
+    factors = term.separated(len(shape)) if len(shape) > 1 and max(shape) <= _LONGEST_AXIS else None
+    strays = np.empty(0) if cover.cells is None or points is None else points[cover.cells < 0]
+    return Separable(factors, cover, strays) if factors else None
 
 
 @dataclass(frozen=True, eq=False)

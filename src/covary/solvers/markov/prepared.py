@@ -108,7 +108,7 @@ class Prepared:
             mix[-1] *= factor[-1][-1]
         states, gradient = np.zeros((old.size + len(factor), old.size)), Gradient()
         start = Start(old.spans[0], False, states[: old.size], states[old.size :])
-        solved, precision = go_back(timeline, [start], self._rows, mix, gradient)
+        solved, precision, _ = go_back(timeline, [start], self._rows, mix, gradient)
         gradient[0] = 0.5 * numbers[0] * (np.einsum("ij,ij", solved, solved) - precision.sum())
         return logpdf, np.dot([gradient.get(row, 0.0) for row in range(len(numbers))], self._powers)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.compiled.threads import TILE, slices
 from covary.inputs import EPSILON, Array, Index
+from covary.lattice import rounding
 from covary.parameters import Gradient
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Solver, Whitened, mixed
 from covary.solvers.toeplitz.matrix import ToeplitzMatrix
@@ -174,6 +175,6 @@ class _Kriging:
     def _split(self) -> tuple[Index, Index, Index]:
         """The new points that are data, which data those are, and the other new points."""
         times, new = self.solver.points[:, 0], self.points[:, 0]
-        at = np.minimum(np.searchsorted(times, new), len(times) - 1)
-        is_own = times[at] == new
+        at = np.searchsorted((times[1:] + times[:-1]) / 2, new)
+        is_own = abs(times[at] - new) <= rounding(times, float(times[1] - times[0]))  # as for draws
         return np.flatnonzero(is_own), at[is_own], np.flatnonzero(~is_own)

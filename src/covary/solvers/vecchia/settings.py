@@ -1,0 +1,40 @@
+"""What a user says of the approximation."""
+
+from dataclasses import dataclass, field
+
+from covary.inputs import as_count
+from covary.solvers.vecchia.graph import Graph
+
+_PREDICTING = 60
+
+
+@dataclass(frozen=True)
+class Vecchia:
+    """An approximate `method` for very many scattered points, in time and memory linear in n.
+
+    Parameters
+    ----------
+    neighbors
+        How many earlier points each is conditioned on. With n - 1, the result is exact.
+    prediction_neighbors
+        How many data each new point is predicted from. Left out, 60, or `neighbors` + 1 if more.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.GP(cv.RBF())([[0, 0], [1, 2]], method=cv.Vecchia(neighbors=30)).plan().exact
+    False
+    """
+
+    neighbors: int = 30
+    prediction_neighbors: int | None = None
+    graph: Graph | None = field(default=None, kw_only=True, repr=False, compare=False)
+    """Neighbours that are kept while the parameters change, so that the density is smooth."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "neighbors", as_count(self.neighbors, "neighbors", least=1))
+        wanted = self.prediction_neighbors
+        count = max(_PREDICTING, self.neighbors + 1) if wanted is None else wanted
+        object.__setattr__(
+            self, "prediction_neighbors", as_count(count, "prediction_neighbors", least=1)
+        )

@@ -15,10 +15,11 @@ from importlib.metadata import version
 import fitting
 import numpy as np
 import processes
+import scattered
 import simulation
-from timing import best_times, peak_megabytes
+from timing import best_times, one_time_each, peak_megabytes
 
-ROWS = processes.ROWS | simulation.ROWS | fitting.ROWS
+ROWS = processes.ROWS | simulation.ROWS | fitting.ROWS | scattered.ROWS
 
 STARTS = {
     "first ever use: draw, score and predict": ("cv.Matern()", 1_000),
@@ -43,6 +44,10 @@ def start_up():
             print(f"| {name} | {time.perf_counter() - start:.1f} |")
 
 
+def milliseconds(seconds):
+    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
 def main(wanted=""):
     packages = (
         "covary",
@@ -58,6 +63,7 @@ def main(wanted=""):
         "gstools",
         "torchsde",
         "QuantLib",
+        "gpboost",
     )
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},")
     print(", ".join(f"{name} {version(name)}" for name in packages), "\n")
@@ -71,13 +77,15 @@ def main(wanted=""):
             continue
         for peer in contest.peers.values() if contest.comparable else ():
             np.testing.assert_allclose(contest.ours(), peer(), rtol=1e-6, atol=1e-6)
-        times = best_times({"covary": contest.ours, **contest.peers})
+        times = (one_time_each if contest.once else best_times)(
+            {"covary": contest.ours, **contest.peers}
+        )
         ours, versus = times.pop("covary"), "| |"
         if times:
             peer = min(times, key=times.get)
-            versus = f"{peer} | {times[peer] * 1e3:.4g} | {times[peer] / ours:.3g}"
+            versus = f"{peer} | {milliseconds(times[peer])} | {times[peer] / ours:.3g}"
         memory = "" if name.startswith("`") else f"{peak_megabytes(contest.ours):.1f}"
-        print(f"| {name} | {ours * 1e3:.4g} | {versus} | {memory} |")
+        print(f"| {name} | {milliseconds(ours)} | {versus} | {memory} |", flush=True)
     if wanted in "start-up":
         start_up()
 

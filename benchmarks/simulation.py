@@ -62,7 +62,7 @@ def conditional_fields(kernel, with_peer=True):
         fields.set_pos([axis, axis], "structured")
         return [fields(seed=seed) for seed in range(20)]
 
-    return Contest(ours, {"GSTools": theirs} if with_peer else {})
+    return Contest(ours, {"GSTools": theirs} if with_peer else {}, once=True)
 
 
 def queries(count, at_once=False):

@@ -15,6 +15,8 @@ class Contest(NamedTuple):
     ours: Callable
     peers: dict[str, Callable]
     comparable: bool = False
+    once: bool = False
+    """For a contest that takes minutes, and has compiled in earlier rows."""
 
 
 def series(n, seed=0):
@@ -25,8 +27,7 @@ def series(n, seed=0):
 
 def best_times(calls):
     best, deadline, rounds = dict.fromkeys(calls, np.inf), time.monotonic() + SECONDS_A_ROW, 0
-    # A contest that takes minutes is run once.
-    while (rounds < 3 and time.monotonic() < deadline + 60) or time.monotonic() < deadline:
+    while rounds < 3 or time.monotonic() < deadline:
         rounds += 1
         for name, call in calls.items():
             time.sleep(0.2)  # BLAS's threads spin for a while, and would slow the other side
@@ -39,6 +40,15 @@ def best_times(calls):
                     calls_made + 1,
                 )
     return best
+
+
+def one_time_each(calls):
+    times = {}
+    for name, call in calls.items():
+        start = time.perf_counter()
+        call()
+        times[name] = time.perf_counter() - start
+    return times
 
 
 def peak_megabytes(call):

@@ -15,7 +15,17 @@ from covary.errors import (
     ModelFileError,
     TooLargeError,
 )
-from covary.fitting import Fit, Likelihood, Ranking, Validation, compare, fit, load
+from covary.fitting import (
+    Fit,
+    Likelihood,
+    Ranking,
+    Validation,
+    Variogram,
+    compare,
+    fit,
+    load,
+    variogram,
+)
 from covary.kernels import (
     RBF,
     BrownianBridge,
@@ -100,6 +110,7 @@ __all__ = [
     "TooLargeError",
     "Trend",
     "Validation",
+    "Variogram",
     "Vecchia",
     "White",
     "Wiener",
@@ -108,6 +119,7 @@ __all__ = [
     "compare",
     "fit",
     "load",
+    "variogram",
     "wiener_increments",
     "wiener_logpdf",
 ]

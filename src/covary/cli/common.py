@@ -18,7 +18,7 @@ _FILES = "Reading the table"
 
 Method = Annotated[
     str | None,
-    Option(help="Such as markov, circulant or dense. Left out, the fastest that is exact."),
+    Option(help="Left out, the fastest exact one. 'Vecchia(neighbors=30)' approximates."),
 ]
 Seed = Annotated[int | None, Option(min=0, help="Left out, one is chosen and shown.")]
 Missing = Annotated[

@@ -12,6 +12,7 @@ import numpy as np
 
 import covary as cv
 from covary.inputs import Array
+from covary.planner import Method
 from covary.wiener import Motion
 
 _LONGEST = 10_000
@@ -87,6 +88,17 @@ def parse_mean(text: str, names: Sequence[str] = ("t",)) -> Callable[[Array], Ar
         return expression.value(_FUNCTIONS | _CONSTANTS | columns)
 
     return mean
+
+
+def parse_method(text: str | None) -> Method:
+    """Read the name of an exact method, or a call such as "Vecchia(neighbors=30)"."""
+    if text is None or not text.lower().startswith("vecchia"):
+        return text
+    method = _Expression(text, "method").value({"Vecchia": cv.Vecchia, "vecchia": cv.Vecchia})
+    method = method() if method is cv.Vecchia else method
+    if not isinstance(method, cv.Vecchia):
+        raise cv.InputError(f"{text!r} is not a method. Write it as 'Vecchia(neighbors=30)'.")
+    return method
 
 
 def parse_motion(text: str) -> Motion:
@@ -165,7 +177,7 @@ class _Expression:
             raise
         except (TypeError, ValueError, ArithmeticError) as error:
             cause = str(error)
-            if function in (*_KERNELS.values(), *_MOTIONS.values()):
+            if function in (*_KERNELS.values(), *_MOTIONS.values(), cv.Vecchia):
                 accepted = ", ".join(f"{name}=" for name in inspect.signature(function).parameters)
                 cause = f"{function.__name__} takes {accepted}"
             raise cv.InputError(

@@ -12,7 +12,7 @@ from typer import Argument, Option
 import covary as cv
 from covary.cli import common, output, pictures, places
 from covary.cli.common import listed, say
-from covary.cli.expressions import parse_kernel, parse_setting
+from covary.cli.expressions import parse_kernel, parse_method, parse_setting
 from covary.cli.tables import Table
 from covary.fitting import Labels
 
@@ -42,6 +42,9 @@ def fit(
         list[str] | None, Option(help="Columns that enter the trend, and not the kernel.")
     ] = None,
     log: Annotated[bool, Option("--log", help="Model the logarithm of a positive y.")] = False,
+    lonlat: Annotated[
+        bool, Option("--lonlat", help="The first two inputs are longitude and latitude.")
+    ] = False,
     kernel: Annotated[
         list[str] | None,
         Option(
@@ -62,13 +65,17 @@ def fit(
     plot: Annotated[Path | None, Option(help="Draw the fit, or maps: .png, .svg or .pdf.")] = None,
     horizon: common.Horizon = None,
     residuals: Annotated[Path | None, Option(help="Draw the leave-one-out errors.")] = None,
+    variogram: Annotated[Path | None, Option(help="Draw the variogram, with the model's.")] = None,
     missing: common.Missing = None,
     date_format: common.DateFormat = None,
     decimal: common.Decimal = None,
 ) -> None:
     """Fit a model to the columns of a table, and print its summary."""
     with common.plain_errors():
-        wanted = [(out, (".json",)), (plot, pictures.KINDS), (residuals, pictures.KINDS)]
+        wanted = [
+            (out, (".json",)),
+            *((path, pictures.KINDS) for path in (plot, residuals, variogram)),
+        ]
         output.require_writable(wanted, inputs=[data])
         if horizon and not plot:
             raise cv.InputError("Here --horizon extends --plot. For numbers, use covary predict.")
@@ -87,13 +94,15 @@ def fit(
                 f"--plot {cause}. Use --residuals, or covary predict --at with --plot."
             )
         ranking = cv.compare(
-            _kernels(kernel, inputs, len(labels.x), len(values)),
+            _kernels(
+                _on_globe(kernel, inputs) if lonlat else kernel, inputs, len(labels.x), len(values)
+            ),
             points,
             values,
             mean=_mean(mean, inputs, len(labels.x)),
             noise=None if noise is None else parse_setting(noise, "noise"),
             yerr=errors,
-            method=method,
+            method=parse_method(method),
             starts=starts,
         )
         model = ranking.best
@@ -110,6 +119,7 @@ def fit(
                 out: model.write,
                 plot: partial(pictures.of_fit, model, future, plot),
                 residuals: partial(pictures.of_residuals, model, residuals),
+                variogram: partial(pictures.of_variogram, model, variogram),
             }
         )
 
@@ -184,6 +194,20 @@ def _kernels(texts: list[str] | None, inputs: int, columns: int, rows: int) -> d
     texts = texts or [text for text in usual if _ROWS_A_TERM * text.count("+") < rows]
     kernels = {text: parse_kernel(text) for text in texts}
     return {text: k.on(range(inputs)) if columns > inputs else k for text, k in kernels.items()}
+
+
+def _on_globe(texts: list[str] | None, inputs: int) -> list[str]:
+    """The usual kernels, times one of the same kind on any further columns, such as time."""
+    if texts or inputs < 2:
+        raise cv.InputError(
+            "--lonlat needs --x LON,LAT, and no --kernel. In a kernel, write lonlat=True instead."
+        )
+    others = list(range(2, inputs))
+    return [
+        f"Matern(nu={nu}, lonlat=True)"
+        + f".on([0, 1]) * Matern(nu={nu}).on({others})" * bool(others)
+        for nu in (0.5, 1.5, 2.5)
+    ]
 
 
 def _mean(text: str, inputs: int, columns: int) -> Any:

@@ -64,6 +64,10 @@ def of_residuals(model: cv.Fit, path: Path | None, file: BinaryIO) -> None:
     _save(cv.plot.residuals(model, axes=_axes(2, 2, (9, 7)).ravel())[0], path, file)
 
 
+def of_variogram(model: cv.Fit, path: Path | None, file: BinaryIO) -> None:
+    _save(cv.plot.variogram(model, ax=_axes(1, 1, (6, 4))), path, file)
+
+
 def _axes(rows: int, columns: int, size: tuple[float, float], *, squeeze: bool = True) -> Any:
     from matplotlib.figure import Figure
 

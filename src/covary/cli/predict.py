@@ -126,6 +126,7 @@ def predict(
             columns[name][query.whole] = values
         seed = secrets.randbits(32) if seed is None else seed
         what = "the function itself" if latent else "new observations"
+        what += "" if model.plan().exact else ", approximately,"
         say(
             f"Predicting {what} at {len(marginal):,} points{f', with --seed {seed}' * (draws > 0)}."
         )

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import covary as cv
 from covary.cli import common, output, pictures, places
-from covary.cli.expressions import parse_kernel, parse_mean, parse_motion
+from covary.cli.expressions import parse_kernel, parse_mean, parse_method, parse_motion
 from covary.cli.output import Ensemble
 from covary.cli.passages import write_passages
 from covary.cli.predict import query_for
@@ -96,14 +96,14 @@ def sample(
                 f"{model.labels.y}, given the data",
             )
             marginal = model.posterior(
-                query.grid or query.points(model), noise=noise, method=method
+                query.grid or query.points(model), noise=noise, method=parse_method(method)
             )
             job = Ensemble(marginal, paths, seed, query.columns, query.whole, model.labels)
         elif kernel is not None:
             names = _column_names(len(grid or _UNIT_INTERVAL))
             points = places.read_grid(grid or _UNIT_INTERVAL, names, [False] * len(names))
             gp = cv.GP(parse_kernel(kernel), parse_mean(mean, names) if mean else 0.0)
-            marginal, title = gp(points, noise=noise, method=method), kernel
+            marginal, title = gp(points, noise=noise, method=parse_method(method)), kernel
             job = Ensemble(marginal, paths, seed, places.Listed(points, names))
         else:
             job, title = _of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed), str(process)
@@ -112,13 +112,11 @@ def sample(
             job, options={"antithetic": antithetic, "sobol": sobol and sobol.value, "dtype": dtype}
         )
 
-        how = (
-            f"from Sobol points ({sobol.value})"
-            if sobol
-            else f"by the {job.source.plan('sample').method} method"
-        )
+        plan = job.source.plan("sample")
+        how = f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})"
+        how = f"from Sobol points ({sobol.value})" if sobol else how
         shape = " x ".join(f"{count:,}" for count in (paths, *job.source.shape))
-        common.say(f"Drawing {shape} values {how} (exact), with --seed {seed}.")
+        common.say(f"Drawing {shape} values {how}, with --seed {seed}.")
         writers = {
             path: partial(pictures.of_paths, job, title, model, path)
             if path and path.suffix.lower() in pictures.KINDS

@@ -1,9 +1,21 @@
 """Learning parameters from data, judging the result, and keeping it."""
 
+from covary.fitting.empirical import Variogram, variogram
 from covary.fitting.likelihood import Likelihood
 from covary.fitting.observations import Labels
 from covary.fitting.ranking import Ranking, compare
 from covary.fitting.result import Fit, fit, load
 from covary.fitting.validation import Validation
 
-__all__ = ["Fit", "Labels", "Likelihood", "Ranking", "Validation", "compare", "fit", "load"]
+__all__ = [
+    "Fit",
+    "Labels",
+    "Likelihood",
+    "Ranking",
+    "Validation",
+    "Variogram",
+    "compare",
+    "fit",
+    "load",
+    "variogram",
+]

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from covary.errors import InputError
-from covary.fitting import Fit
+from covary.fitting import Fit, Variogram
+from covary.fitting import variogram as variogram_of
 from covary.plot.axes import name_axes, new_axes, paint, shorten_dates
 from covary.points import Inputs, Points, as_points
 
@@ -138,6 +139,18 @@ def residuals(model: Fit, *, axes: Sequence[Axes] | None = None) -> Sequence[Axe
     quantiles.axline((0, 0), slope=1, **guide)
     name_axes(quantiles, "normal quantile", "error, in standard deviations")
     return axes
+
+
+def variogram(source: Fit | Variogram, *, ax: Axes | None = None) -> Axes:
+    """The empirical variogram, with what a fitted model expects of the same pairs."""
+    found, ax = variogram_of(source) if isinstance(source, Fit) else source, ax or new_axes()
+    ax.plot(found.distance, found.semivariance, "ko", label="data")
+    if found.model is not None:
+        ax.plot(found.distance, found.model, label="model")
+        ax.legend(frameon=False)
+    ax.set(xlim=(0, None), ylim=(0, None))
+    name_axes(ax, "distance" + ", km" * found.in_km, "semivariance")
+    return ax
 
 
 def _points_of(model: Fit) -> Points:

@@ -14,7 +14,7 @@ from covary.structures import Covariance
 
 _DEPTH = 62
 _GROWTH = 1.25  # of the part of the order that one search tree holds
-_THINNING, _BANDS, _FINEST_SHARE = 5, 4, 0.4
+_BANDS, _COARSEST, _FINEST_SHARE = 4, 0.6, 0.25
 
 
 class Metric:
@@ -33,7 +33,8 @@ class Metric:
 
     def __call__(self, points: Array) -> Array:
         # Rounded, so that the ties of a regular grid break the same way at any length scale.
-        return np.rint((self._placed(points) - self._low) * (2.0**36 / self._size)) * 2.0**-36
+        steps = (self._placed(points) - self._low) * (2.0**36 / self._size)
+        return np.rint(steps, order="C") * 2.0**-36
 
     def _placed(self, points: Array) -> Array:
         placed = self._covariance.placed(points, self._spans)
@@ -136,9 +137,11 @@ class Surroundings:
     """
 
     def __init__(self, graph: Graph, count: int) -> None:
-        self.count, ends = min(count, len(graph.order)), [len(graph.order)]
-        while len(ends) <= _BANDS and ends[-1] // _THINNING > self.count >= 4 * _BANDS:
-            ends.append(ends[-1] // _THINNING)
+        size = len(graph.order)
+        self.count, ends = min(count, size), [size]
+        if size > 5 * count >= 100:  # the thinnest sample has fewer points than are wanted in all
+            thinnings = min(_BANDS, int(np.log(size / (_COARSEST * count)) / np.log(3)))
+            ends = [round(end) for end in np.geomspace(size, _COARSEST * count, thinnings + 1)]
         coarse = [int(self.count * (1 - _FINEST_SHARE) / (len(ends) - 1)) for _ in ends[1:]]
         bands = [graph.order[low:high] for high, low in zip(ends, [*ends[1:], 0], strict=True)]
         shares = [self.count - sum(coarse), *coarse]

@@ -1,0 +1,166 @@
+"""Vecchia's approximation: exact with all neighbours, and its own textbook form with few."""
+
+import numpy as np
+import oracle
+import pytest
+from catalogue import MODELS
+from numpy.testing import assert_allclose, assert_array_equal
+from real_data import outside
+from scipy.spatial import KDTree
+from test_cli_fit import covary, table
+from test_gradients import assert_right, by_oracle
+
+import covary as cv
+from covary.sklearn import GPRegressor
+from covary.solvers.vecchia.graph import Graph
+
+X = np.random.default_rng(0).random((1500, 2))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_with_all_neighbours_it_is_exact(model):
+    x, new, y = model.points(9, seed=1), model.points(4, seed=2), np.arange(9.0) % 4
+    x[2], new[0], noise, method = x[6], x[0], np.linspace(0.05, 0.2, 9), cv.Vecchia(neighbors=12)
+    logpdf, mean, cov = oracle.kriging(model.kernel, lambda *point: [1], x, y, noise, new)
+    f = cv.GP(model.kernel, cv.Trend(0))
+    observed = f(x, noise=noise, method=method)
+    assert observed.logpdf(y) == pytest.approx(logpdf, rel=1e-10)
+    posterior = observed.condition(y)(new)
+    assert (posterior.plan("sample").method, observed.plan().exact) == ("vecchia", False)
+    assert_allclose([posterior.mean, posterior.var], [mean, cov.diagonal()], atol=1e-9)
+    assert_allclose(posterior.cov, cov, atol=1e-9)
+    assert_allclose(oracle.law_of(lambda: posterior.sample(rng=0))[1], cov, atol=1e-9)
+    ll = cv.Likelihood(f, x, y, noise=cv.Param(0.1), yerr=noise**0.5, method=method)
+    assert_right(ll, by_oracle(ll, x, y, noise), np.linspace(-0.4, 0.5, len(ll.names)))
+
+
+@pytest.mark.parametrize("columns", [1, 2, 5])
+def test_neighbours_are_the_nearest_earlier_points(columns):
+    places = np.random.default_rng(0).random((900, columns)) ** 3
+    graph = Graph.of(places, 10)
+    assert sorted(graph.order) == list(range(900))
+    for rank, row in enumerate(graph.order):
+        earlier = graph.order[:rank]
+        nearest = earlier[np.argsort(np.linalg.norm(places[earlier] - places[row], axis=1))][:10]
+        assert graph.neighbours[row].tolist() == [*nearest, *[-1] * (10 - len(nearest))]
+
+
+def test_the_order_covers_the_domain_nearly_as_max_min_does():
+    order = Graph.of(X, 10).order
+    for count in (16, 64, 256):
+        assert KDTree(X[order[:count]]).query(X)[0].max() < 1.2 / np.sqrt(count)
+
+
+def test_few_neighbours_give_the_product_of_conditionals_in_the_kernels_metric():
+    kernel, x = cv.Matern(lengthscale=[0.05, 2]), X[np.argsort(X[:80, 0])]
+    marginal, K = cv.GP(kernel)(x, noise=0.1, method=cv.Vecchia(4)), kernel(x) + 0.1 * np.eye(80)
+    order, root = marginal._prior.solver.graph.order, np.eye(80)
+    for rank, row in enumerate(order):
+        near = order[:rank][np.argsort(-K[row, order[:rank]])][:4]
+        root[row, near] = -np.linalg.solve(K[np.ix_(near, near)], K[near, row])
+        root[row] /= np.sqrt(root[row] @ K[row])
+    y = np.sin(9 * x.sum(axis=1))
+    expected = (
+        np.log(root.diagonal()).sum() - 0.5 * np.sum((root @ y) ** 2) - 40 * np.log(2 * np.pi)
+    )
+    assert marginal.logpdf(y) == pytest.approx(expected, rel=1e-12)
+    held = cv.Matern(lengthscale=cv.Fixed([0.05, 2]), variance=cv.Fixed(1))
+    loo = cv.fit(cv.GP(held, 0), x, y, noise=cv.Fixed(0.1), method=cv.Vecchia(4)).loo()
+    assert_allclose(loo.var, 1 / (root**2).sum(axis=0))
+
+
+@pytest.mark.parametrize("noise", [0, cv.Param(0.1)])
+def test_the_gradient_of_the_approximation_itself(noise):
+    kernel = (
+        cv.Matern(lengthscale=[0.2, 0.4], angle=cv.Param(30))
+        + cv.White(0.01)
+        + cv.Cosine(period=1).on(0)
+    )
+    x = np.vstack([X[:400], X[: 5 if noise else 0]])
+    ll = cv.Likelihood(
+        cv.GP(kernel, cv.Trend(1)), x, np.sin(5 * x[:, 0]), noise=noise, method=cv.Vecchia(6)
+    )
+    assert_right(ll, ll, ll.start + 0.05)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "noise", "most"),
+    [
+        (cv.Matern(nu=0.5, lengthscale=0.2), 0, 2e-4),
+        (cv.Matern(nu=0.5, lengthscale=0.2), 0.1, 1e-3),
+        (cv.Matern(nu=2.5, lengthscale=0.1), 0, 0.03),
+        (cv.Matern(nu=2.5, lengthscale=0.1), 0.1, 0.01),
+        (cv.RBF(lengthscale=0.1), 0.1, 0.02),
+    ],
+    ids=str,
+)
+def test_thirty_neighbours_are_close_and_the_diagnostic_says_how_close(kernel, noise, most):
+    rough, exact = (
+        cv.GP(kernel)(X, noise=noise, method=method) for method in (cv.Vecchia(30), None)
+    )
+    divergence = (exact.logpdf(0 * X[:, 0]) - rough.logpdf(0 * X[:, 0])) / len(X)
+    assert 0 < divergence < most
+    assert rough.accuracy().divergence == pytest.approx(divergence, rel=0.4)
+    assert repr(exact.accuracy()) == "exact"
+
+
+def test_predictions_reach_across_a_hole():
+    x = np.random.default_rng(0).random((6000, 2))
+    x, new = x[np.hypot(*(x - 0.5).T) > 0.25], [[0.4, 0.5], [0.5, 0.65]]
+    f = cv.GP(cv.Matern(nu=0.5, lengthscale=0.5), cv.Trend(1))
+    ours, exact = (f(x, method=m).condition(x[:, 0])(new) for m in (cv.Vecchia(), None))
+    assert_allclose(ours.std, exact.std, rtol=0.03)
+    assert 0 < ours.accuracy().worst < 0.03
+
+
+@pytest.mark.filterwarnings("ignore:noise ended:covary.FitWarning")
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_a_large_fit_with_turned_axes_is_saved_validated_and_drawn(noise, tmp_path):
+    x, method = np.random.default_rng(1).random((6000, 2)), cv.Vecchia(15)
+    y = cv.GP(cv.Matern(nu=0.5, lengthscale=[0.12, 0.03], angle=30))(
+        x, noise=noise, method=cv.Vecchia(40)
+    ).sample(rng=0)
+    fit = cv.fit(cv.Matern(nu=0.5, angle=cv.Param(bounds=(0, 90))), x, y, method=method)
+    assert fit.params["matern.angle"] == pytest.approx(30, abs=3 * fit.stderr["matern.angle"])
+    assert np.divide(*fit.params["matern.lengthscale"]) == pytest.approx(4, rel=0.1)
+    assert fit.noise == pytest.approx(noise, abs=0.01)
+    assert fit.logpdf == pytest.approx(fit.gp(x, noise=fit.noise, method=method).logpdf(y))
+    assert "vecchia method (approximate)\n" in fit.summary()
+    assert fit.cross_validate(3, refit=False).coverage == pytest.approx(0.95, abs=0.015)
+    fit.save(tmp_path / "model.json")
+    ours, theirs = fit.posterior(X), cv.load(tmp_path / "model.json").posterior(X)
+    draws = ours.sample(50, rng=0)
+    assert_array_equal(theirs.sample(3, rng=0, first=7), draws[7:10])
+    assert np.std((draws - ours.mean) / ours.std) == pytest.approx(1, abs=0.03)
+
+
+def test_the_estimator_and_the_command_line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = X[:300] * [360, 120] - [180, 60]
+    y = cv.GP(cv.Matern(lengthscale=4000, lonlat=True))(x, noise=0.01).sample(rng=0)
+    np.savetxt("globe.csv", np.c_[x, y], delimiter=",", header="lon,lat,y", comments="")
+    printed = covary(
+        "fit globe.csv --x lon,lat --y y --lonlat --method 'Vecchia(neighbors=8)' "
+        "-o m.json --variogram v.png"
+    ).stdout
+    assert "approximation: standard deviations" in printed
+    kernel = cv.load("m.json").gp.kernel
+    model = GPRegressor(cv.Matern(nu=kernel.nu, lonlat=True), method=cv.Vecchia(8)).fit(x, y)
+    assert_allclose(table(covary("predict m.json --at globe.csv"))["mean"], model.predict(x))
+    assert "(approximate)" in covary("sample m.json --grid 0:9:3 --grid 0:9:3").stderr
+
+
+def test_an_exact_job_that_is_too_large_names_it():
+    x = np.random.default_rng(0).random((10**6, 2))
+    with pytest.raises(cv.TooLargeError, match=r"method=Vecchia\(neighbors=30\)"):
+        cv.fit(cv.Matern(), x, x[:, 0])
+
+
+@pytest.mark.filterwarnings("ignore::covary.FitWarning")
+def test_the_argo_floats_have_no_seam():
+    data = outside("argo2016.csv.gz")
+    x, y, held = np.c_[data["lon"], data["lat"]], data["temp100"], np.arange(len(data)) % 10 == 0
+    fit = cv.fit(cv.Matern(nu=0.5, lonlat=True), x[~held], y[~held], method=cv.Vecchia(15))
+    law = fit.predict(x[held])
+    assert cv.Validation(y[held], law.mean, law.var).coverage == pytest.approx(0.95, abs=0.02)
+    assert np.ptp(fit.posterior([[179.9999, -30], [-179.9999, -30], [540, -30]]).mean) < 1e-3

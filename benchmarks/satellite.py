@@ -27,9 +27,6 @@ MODELS = {
     "turned": cv.GP(turned(0.5), cv.Trend(1)),
     "two scales": cv.GP(turned(1.5) + turned(0.5), cv.Trend(1)),
     "two scales, level only": cv.GP(turned(1.5) + turned(0.5), cv.Trend(0)),
-    "three scales": cv.GP(
-        turned(1.5) + turned(0.5) + cv.Matern(nu=1.5, lengthscale=1), cv.Trend(1)
-    ),
 }
 
 
@@ -69,7 +66,7 @@ def main(folder):
             f"{name}: {seconds:.0f} s, logpdf {fit.logpdf:.0f}; holes: {found}\n  {fit.gp}",
             flush=True,
         )
-    for count in (30, 60, 120):
+    for count in (30, 100, 200):
         print(f"plain, from {count}; holes:", on_holes(fits["plain"], x, y, cv.Vecchia(30, count)))
     for name in ("plain", min(crps, key=crps.get)):
         print(f"{name}; test rows:", scores(fits[name], x, y, *read(folder, "test"), method))

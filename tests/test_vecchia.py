@@ -1,5 +1,7 @@
 """Vecchia's approximation: exact with all neighbours, and its own textbook form with few."""
 
+import pickle
+
 import numpy as np
 import oracle
 import pytest
@@ -102,6 +104,32 @@ def test_thirty_neighbours_are_close_and_the_diagnostic_says_how_close(kernel, n
     assert 0 < divergence < most
     assert rough.accuracy().divergence == pytest.approx(divergence, rel=0.4)
     assert repr(exact.accuracy()) == "exact"
+
+
+@pytest.mark.parametrize(
+    "kernel", [cv.RBF(lengthscale=0.1), cv.RBF(), cv.Matern(nu=4.5, lengthscale=0.3)], ids=repr
+)
+def test_draws_of_a_smooth_kernel_do_not_blow_up(kernel):
+    x, method = np.random.default_rng(1).random((8000, 2)), cv.Vecchia(30)
+    paths = cv.GP(kernel)(x, method=method).sample(400, rng=0)
+    assert paths.std() == pytest.approx(1, abs=0.1)
+    posterior = cv.GP(kernel)(x, noise=0.01, method=method).condition(paths[0])(X)
+    spread = (posterior.sample(100, rng=0) - posterior.mean) / posterior.std
+    assert spread.std() == pytest.approx(1, abs=0.1)
+    exact = cv.GP(kernel)(x, method=method).condition(np.sin(x[:, 0]))(X)
+    assert_allclose(exact.mean, np.sin(X[:, 0]), atol=1e-3)
+
+
+def test_a_pickled_likelihood_keeps_its_neighbours():
+    ll = cv.Likelihood(cv.Matern(), X[:200], np.sin(9 * X[:200, 0]), method=cv.Vecchia(5))
+    assert pickle.loads(pickle.dumps(ll))(np.zeros(4)) == ll(np.zeros(4))
+
+
+def test_a_function_that_is_no_covariance_is_refused():
+    with pytest.raises(cv.KernelError, match="not a covariance"):
+        cv.GP(cv.Custom(lambda s, t: 1.0 * (abs(s - t) < 0.1)))(
+            X[:, 0], method=cv.Vecchia()
+        ).sample()
 
 
 def test_predictions_reach_across_a_hole():

@@ -13,7 +13,7 @@ from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in, rou
 from covary.memory import format_bytes, require_memory
 from covary.solvers.circulant import Circulant, parts_of
 from covary.solvers.circulant.parts import Part
-from covary.solvers.dense import Dense
+from covary.solvers.dense import Dense, verified_matrix
 from covary.solvers.diagonal import Diagonal
 from covary.solvers.kronecker import Kronecker, KroneckerSampler
 from covary.solvers.low_rank import LowRank, WithFeatures
@@ -372,6 +372,8 @@ def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense |
     """A solver for any points, and whether it leaves the features to be added."""
     structure, diagonal = problem.structure, problem.diagonal
     if isinstance(problem.forced, Vecchia) and structure.rest:
+        if not structure.proven:  # at as many points as can be afforded
+            verified_matrix(structure.rest, rows_of(problem.points)[:: 1 + problem.size // 1000])
         return Neighbourly(structure.rest, rows_of(problem.points), diagonal, problem.forced), True
     if method != "dense" and not structure.chains:
         return Diagonal(diagonal), True

@@ -73,6 +73,9 @@ def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> 
     # exp(log(bound)) may lie a rounding error outside the bound.
     bounds = [slot.param.bounds if slot.param else (-np.inf, np.inf) for slot in model.slots]
     values = np.clip(model.values(coordinates), *np.reshape(bounds, (-1, 2)).T)
+    for number, slot in enumerate(model.slots):
+        if slot.search.kind == "angle" and np.isinf(slot.bounds).all():
+            values[number] %= 180
     numbers = values.tolist()
     return Estimate(
         GP(model.kernel_at(numbers), model.mean_at(numbers)),

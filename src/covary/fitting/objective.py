@@ -62,7 +62,10 @@ class Objective:
         ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Objective, (self.model, self.data)
+        return Objective, (self.model, self.data), [self.template.method]
+
+    def __setstate__(self, method: list[Any]) -> None:
+        (self.template.method,) = method  # with any neighbours that it has settled on
 
     def prior_at(self, coordinates: Array, *, tracked: bool = False) -> Prior:
         """The law of `y`."""

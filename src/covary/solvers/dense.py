@@ -31,7 +31,7 @@ class Dense(Cholesky):
         self, formula: Covariance, points: Array, diagonal: Array, *, proven: bool
     ) -> None:
         self.formula, self.points, self.proven = formula, points, proven
-        matrix = None if proven else _verified_matrix(formula, points)
+        matrix = None if proven else verified_matrix(formula, points)
 
         def block(rows: Index, columns: Index) -> Array:
             if matrix is not None:
@@ -63,7 +63,7 @@ class Dense(Cholesky):
         return _Kriging(self, points)
 
 
-def _verified_matrix(formula: Formula, points: Array) -> Array:
+def verified_matrix(formula: Formula, points: Array) -> Array:
     """Refuse a matrix that is not a covariance, before noise can hide that."""
     from scipy.linalg import lapack
 
@@ -104,7 +104,7 @@ class _Kriging:
         from scipy.linalg import blas
 
         if not self.solver.proven:
-            _verified_matrix(self.solver.formula, np.vstack([self.solver.points, self.points]))
+            verified_matrix(self.solver.formula, np.vstack([self.solver.points, self.points]))
         covariance = covariance_matrix(self.solver.formula, self.points, self.points)
         root = new_matrix(len(self.points), self.solver.rank)
         for chunk in self._chunks():

@@ -25,7 +25,7 @@ def tiles(count: int, neighbours: int) -> list[slice]:
 
 
 def tolerance(neighbours: int) -> float:
-    return (neighbours + 32) * EPSILON
+    return 4 * (neighbours + 32) * EPSILON
 
 
 class Tile(NamedTuple):
@@ -57,11 +57,13 @@ def regress(
     block = np.concatenate([data.take(listed, axis=1), points.T[:, None]], axis=1)
     s, t = (block.take(each, axis=1).transpose(1, 2, 0) for each in (rows, columns))
     factors = np.ascontiguousarray(formula(s, t))
+    # Without its rounding error allowed for, a smooth kernel's block would not factor.
+    factors[diagonal] *= 1 + tolerance(count)
     factors[diagonal[:-1]] += noise.take(listed, mode="clip")
     factors[-1] += own_noise
     if listed[-1].min() < 0:  # a missing neighbour has no variance, and so is left out
         is_there = np.vstack([listed >= 0, np.ones(lanes, bool)])
         factors *= is_there[rows] & is_there[columns]
     weights, variances = np.empty((count, lanes)), np.empty(lanes)
-    factor_blocks(factors, tolerance(count), weights, variances)
+    factor_blocks(factors, EPSILON, weights, variances)
     return Tile(s, t, factors, weights, variances)

@@ -14,7 +14,7 @@ from covary.structures import Covariance
 
 _DEPTH = 62
 _GROWTH = 1.25  # of the part of the order that one search tree holds
-_BANDS, _COARSEST, _FINEST_SHARE = 4, 0.6, 0.25
+_THINNINGS, _THINNER_BY, _FINEST_SHARE = 3, 5, 0.3
 
 
 class Metric:
@@ -139,9 +139,10 @@ class Surroundings:
     def __init__(self, graph: Graph, count: int) -> None:
         size = len(graph.order)
         self.count, ends = min(count, size), [size]
-        if size > 5 * count >= 100:  # the thinnest sample has fewer points than are wanted in all
-            thinnings = min(_BANDS, int(np.log(size / (_COARSEST * count)) / np.log(3)))
-            ends = [round(end) for end in np.geomspace(size, _COARSEST * count, thinnings + 1)]
+        while len(ends) <= _THINNINGS and size > _THINNER_BY * count >= 100:
+            if ends[-1] // _THINNER_BY < count / _THINNINGS:
+                break
+            ends.append(ends[-1] // _THINNER_BY)
         coarse = [int(self.count * (1 - _FINEST_SHARE) / (len(ends) - 1)) for _ in ends[1:]]
         bands = [graph.order[low:high] for high, low in zip(ends, [*ends[1:], 0], strict=True)]
         shares = [self.count - sum(coarse), *coarse]

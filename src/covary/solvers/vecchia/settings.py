@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from covary.inputs import as_count
 from covary.solvers.vecchia.graph import Graph
 
-_PREDICTING = 60
+_PREDICTING = 100
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Vecchia:
     neighbors
         How many earlier points each is conditioned on. With n - 1, the result is exact.
     prediction_neighbors
-        How many data each new point is predicted from. Left out, 60, or `neighbors` + 1 if more.
+        How many data each new point is predicted from. Left out, 100, or `neighbors` + 1.
 
     Examples
     --------

@@ -1,6 +1,8 @@
 """Draws, densities, gradients and predictions from each point's regression on its neighbours."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +53,9 @@ class Neighbourly:
         return regress(self.formula, self._columns, self.diagonal, neighbours, points, own_noise)
 
     def draw(self, out: Array, key: int, first: int) -> None:
+        self._stable._draw(out, key, first)
+
+    def _draw(self, out: Array, key: int, first: int) -> None:
         (weights, left), graph = self._regressions, self.graph
         add_normals(out, left, key, Stream.DENSE, first, overwrite=True)
         order = graph.order[None].astype(np.int32)
@@ -58,6 +63,33 @@ class Neighbourly:
             lambda rows: draw_in_order(order, graph.neighbours, weights, out[rows]),
             row_groups(*out.shape),
         )
+
+    @cached_property
+    def _stable(self) -> "Neighbourly":
+        """With the least noise that keeps draws from blowing up.
+
+        A smooth kernel's weights are huge, and magnify the error in the neighbours' own law. Trial
+        paths show that: they are far from what a third of the neighbours predict.
+        """
+        graph, own = self.graph, variances(self.formula, self.points)
+        if graph.count >= len(own) - 1:
+            return self
+        rows, settings = graph.order[:: 1 + len(own) // 3000], replace(self.settings, graph=graph)
+        few, paths = graph.neighbours[rows, : 1 + graph.count // 3], np.empty((4, len(own)))
+        for share in (0, *np.logspace(-12, -2, 6)):
+            solver = (
+                Neighbourly(self.formula, self.points, self.diagonal + share * own, settings)
+                if share
+                else self
+            )
+            solver._draw(paths, 0, 0)
+            weights, left = solver._regress_on(few, rows)
+            errors = paths[:, rows] - np.einsum("pnm,nm->pn", paths[:, few], weights)
+            if np.mean(errors**2 / np.where(left > 0, left, np.inf)) < 1.15 + 6 / math.sqrt(
+                errors.size
+            ):
+                break
+        return solver
 
     def whiten(self, paths: Array) -> Whitened:
         left = self._regressions[1]
@@ -104,19 +136,23 @@ class Neighbourly:
             count, slots = min(factor * graph.count, max(1, size - 1)), np.zeros(size, np.intp)
             slots[rows] = np.arange(len(rows))
             many = graph.earlier(rows, count, slots)
-            own, best = (self._leftovers(lists, rows) for lists in (graph.neighbours[rows], many))
+            own, best = (
+                self._regress_on(lists, rows)[1] for lists in (graph.neighbours[rows], many)
+            )
         floor = tolerance(count) * variances(
             self.formula, (self.points if points is None else points)[rows]
         )
         return np.log(np.maximum(own + floor, 1e-300) / np.maximum(best + floor, 1e-300)), count
 
-    def _leftovers(self, neighbours: Rows, rows: Index) -> Array:
-        def work(part: slice) -> Array:
-            return self.regress(
+    def _regress_on(self, neighbours: Rows, rows: Index) -> tuple[Array, Array]:
+        def work(part: slice) -> tuple[Array, Array]:
+            tile = self.regress(
                 neighbours[part], self.points[rows[part]], self._noise_at(rows[part])
-            ).variances
+            )
+            return tile.weights.T, tile.variances
 
-        return np.concatenate(list(prefetch(work, tiles(*neighbours.shape))))
+        weights, left = zip(*prefetch(work, tiles(*neighbours.shape)), strict=True)
+        return np.concatenate(weights), np.concatenate(left)
 
     def _noise_at(self, rows: Index) -> Array:
         return self.diagonal.take(rows, mode="clip")

@@ -37,7 +37,7 @@ def standard_errors(objective: Objective, coordinates: Array) -> Array:
 
 def remarks(ranges: Ranges, summit: Summit, log_likelihood: float) -> list[str]:
     model, said = ranges.model, []
-    if ranges.variogram.is_flat:
+    if ranges.pairs.is_flat:
         return ["y never differs from its mean, so it says nothing of the kernel or the noise."]
     in_kernel = sum(slot.places[0].leaf is not None for slot in model.slots)
     if in_kernel and log_likelihood - _of_the_mean_alone(ranges) < max(3, in_kernel):
@@ -81,7 +81,7 @@ def _of_the_mean_alone(ranges: Ranges) -> float:
     """The best log density with no kernel: the same mean and error bars, and a fitted noise."""
     from scipy.optimize import minimize_scalar
 
-    objective, variance = ranges.objective, ranges.variogram.variance
+    objective, variance = ranges.objective, ranges.pairs.variance
     old, y = objective.template, objective.y
     y = y if ranges.model.mean_slot is None else y - y.mean()
     empty = Prior(White(0.0), old.rows, np.zeros(1), old.noise, None, old.trend)

@@ -8,7 +8,7 @@ import numpy as np
 from covary.fitting.objective import Objective
 from covary.fitting.periodogram import likely_periods
 from covary.fitting.slots import Slot
-from covary.fitting.variogram import Variogram, spreads
+from covary.fitting.roughness import Roughness, spreads
 from covary.inputs import Array
 from covary.kernels.geometry import chords, on_globe
 
@@ -33,7 +33,7 @@ class Ranges:
 
     def __init__(self, objective: Objective) -> None:
         self.objective, self.model = objective, objective.model
-        self.variogram, slots = Variogram(objective), objective.model.slots
+        self.pairs, slots = Roughness(objective), objective.model.slots
         self.amplitudes = np.flatnonzero([slot.power for slot in slots])
         ranges = np.array([self._range(slot) for slot in slots]).reshape(-1, 4).T
         self.usual, limits = ranges[:2], ranges[2:]
@@ -47,7 +47,7 @@ class Ranges:
         self.basis = np.eye(len(slots))
         for number, slot in enumerate(slots):
             if slot.search.kind == "mean":
-                self.basis[number, number] = math.sqrt(self.variogram.variance)
+                self.basis[number, number] = math.sqrt(self.pairs.variance)
             elif slot.search.kind == "angle":
                 self.basis[number, number] = 45.0
             elif slot.search.kind == "fraction":
@@ -92,14 +92,14 @@ class Ranges:
 
     def _range(self, slot: Slot) -> tuple[float, ...]:
         """The usual ends and the limits. For an amplitude, relative to one that fits the data."""
-        kind, variogram = slot.search.kind, self.variogram
+        kind, pairs = slot.search.kind, self.pairs
         if kind == "mean":
-            mean, deviation = self.objective.y.mean(), math.sqrt(variogram.variance)
+            mean, deviation = self.objective.y.mean(), math.sqrt(pairs.variance)
             return mean, mean, mean - 1e4 * deviation, mean + 1e4 * deviation
         if slot.power:
             low, high = _AMPLITUDES
             if slot.places[0].leaf is None and self.objective.needs_noise:
-                low = min(1e-8, 1e-4 * variogram.roughness / variogram.variance)
+                low = min(1e-8, 1e-4 * pairs.roughness / pairs.variance)
             return 0, 0, math.log(low) / slot.power, math.log(high) / slot.power
         if kind in ("shape", "fraction", "angle"):
             return tuple(map(slot.coordinate, slot.search.usual + slot.search.limits))
@@ -114,7 +114,7 @@ class Ranges:
         usual = 2 * closest, span
         if len(seen) > 1:
             widths = spreads(self._rows[:, seen])
-            left, right = (self._rows[rows][:, seen] for rows in variogram.neighbours)
+            left, right = (self._rows[rows][:, seen] for rows in pairs.neighbours)
             gaps = np.linalg.norm((left - right) / np.where(widths > 0, widths, 1.0), axis=1)
             nearest = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
             reach = math.sqrt(len(seen))
@@ -126,7 +126,7 @@ class Ranges:
 
     def _range_in_km(self, places: Array) -> tuple[float, ...]:
         span = float(np.linalg.norm(np.ptp(on_globe(places), axis=0))) or 1.0
-        gaps = chords(*(places[rows] for rows in self.variogram.neighbours))
+        gaps = chords(*(places[rows] for rows in self.pairs.neighbours))
         nearest = float(np.median(gaps[gaps > 0])) if gaps.any() else span
         return tuple(np.log([min(2 * nearest, span), span, nearest / 100, _LONGEST * span]))
 
@@ -149,12 +149,12 @@ class Ranges:
     def _amplitudes_of_unit_size(self, coordinates: Array) -> Array:
         """How far each amplitude must move for its terms to vary as much as the data."""
         model, move = self.model, np.zeros(len(coordinates))
-        sizes = self.variogram.sizes(coordinates).mean(axis=1)
+        sizes = self.pairs.sizes(coordinates).mean(axis=1)
         if (shown := sizes > 0).any():
             powers = model.powers[shown][:, self.amplitudes]
             move[self.amplitudes] = np.linalg.lstsq(powers, -np.log(sizes[shown]))[0]
         if model.noise_slot is not None:
-            move[model.noise_slot] = math.log(self.variogram.variance)
+            move[model.noise_slot] = math.log(self.pairs.variance)
         return move
 
     @cached_property

@@ -66,7 +66,7 @@ class Starts:
         for candidate in self._shapes(count, peaks or {}):
             coordinates = ranges.within(np.where(free, candidate, base))
             with np.errstate(all="ignore"):
-                suited = ranges.variogram.with_amplitudes(coordinates, amplitudes)
+                suited = ranges.pairs.with_amplitudes(coordinates, amplitudes)
             coordinates = ranges.within(suited if np.isfinite(suited).all() else coordinates)
             points.append(
                 self._scored(coordinates, rescale=len(amplitudes) == len(ranges.amplitudes))

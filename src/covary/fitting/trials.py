@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.errors import InputError
 from covary.fitting.objective import Objective
-from covary.fitting.variogram import in_order, in_own_spreads
+from covary.fitting.roughness import in_order, in_own_spreads
 
 _ROWS = {
     "dense": (600, 400),

@@ -17,7 +17,7 @@ _UPDATES = 8
 _LEAST_SHARE = 0.03
 
 
-class Variogram:
+class Roughness:
     """Pairs at all distances, from neighbours to opposite ends.
 
     Attributes

@@ -17,7 +17,7 @@ import numpy as np
 import processes
 import scattered
 import simulation
-from timing import best_times, one_time_each, peak_megabytes
+from timing import best_times, milliseconds, one_time_each, peak_megabytes
 
 ROWS = processes.ROWS | simulation.ROWS | fitting.ROWS | scattered.ROWS
 
@@ -42,10 +42,6 @@ def start_up():
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
             subprocess.run([sys.executable, "-c", script], env=environment, check=True)
             print(f"| {name} | {time.perf_counter() - start:.1f} |")
-
-
-def milliseconds(seconds):
-    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
 
 
 def main(wanted=""):

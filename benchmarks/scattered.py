@@ -42,8 +42,8 @@ def set_up(n):
     )
 
 
-def fit_and_predict(gp, x, y, new):
-    law = cv.fit(gp, x, y, method=METHOD).predict(new)
+def fit_and_predict(gp, x, y, new, device="cpu"):
+    law = cv.fit(gp, x, y, method=METHOD, device=device).predict(new)
     return law.mean, law.var
 
 

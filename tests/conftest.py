@@ -6,9 +6,22 @@ import matplotlib as mpl
 import pytest
 from hypothesis import settings
 
+import covary as cv
+
 mpl.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def _has_gpu():
+    try:
+        return bool(cv.GP(cv.White())([0], device="cuda"))
+    except cv.DeviceError:
+        return False
+
+
+HAS_GPU = _has_gpu()
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs CuPy and a GPU")
 
 
 @pytest.fixture

@@ -1,25 +1,36 @@
 """Every kernel, by every solver that applies, on every task, against the oracle."""
 
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
 import oracle
 import pytest
 from catalogue import METHODS, MODELS
-from numpy.testing import assert_allclose, assert_array_equal
+from conftest import needs_gpu
+from numpy import testing
 from scipy.stats import multivariate_normal
 
 import covary as cv
+from covary.devices import on_host
 
 NOISES = ["even", "uneven", "none"]
 SOLVERS = [
-    pytest.param(model, method, id=f"{model}-{method}")
+    pytest.param(model, method, device, id=f"{model}-{method}-{device}", marks=marks)
+    for device, marks in (("cpu", ()), ("cuda", needs_gpu))
     for model in MODELS
     for method in model.methods
 ]
-every_solver = pytest.mark.parametrize(("model", "method"), SOLVERS)
+every_solver = pytest.mark.parametrize(("model", "method", "device"), SOLVERS)
 every_noise = pytest.mark.parametrize("noise", NOISES)
+
+
+def assert_allclose(actual, expected, **tolerances):
+    testing.assert_allclose(on_host(actual), on_host(expected), **tolerances)
+
+
+def assert_array_equal(actual, expected):
+    testing.assert_array_equal(on_host(actual), on_host(expected))
 
 
 def mean(x):
@@ -49,8 +60,8 @@ def problem(model, noise):
     )  # fmt: skip
 
 
-def marginal(model, method, case):
-    return cv.GP(model.kernel, mean)(case.x, noise=case.noise, method=method)
+def marginal(model, method, case, device="cpu"):
+    return cv.GP(model.kernel, mean)(case.x, noise=case.noise, method=method, device=device)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
@@ -81,21 +92,21 @@ def test_moments(model):
 
 @every_solver
 @every_noise
-def test_logpdf(model, method, noise):
+def test_logpdf(model, method, device, noise):
     case = problem(model, noise)
-    prior = marginal(model, method, case)
+    prior = marginal(model, method, case, device)
     assert prior.logpdf(case.y) == pytest.approx(case.logpdf, rel=1e-8)
-    mirrored = 2 * prior.mean - case.y
+    mirrored = 2 * mean(case.x) - case.y
     peak = -0.5 * np.linalg.slogdet(2 * np.pi * case.prior)[1]
-    batch = prior.logpdf([mirrored, case.y, prior.mean])
+    batch = prior.logpdf([mirrored, case.y, mean(case.x)])
     assert_allclose(batch, [case.logpdf, case.logpdf, peak], rtol=1e-8)
 
 
 @every_solver
 @every_noise
-def test_posterior_moments(model, method, noise):
+def test_posterior_moments(model, method, device, noise):
     case = problem(model, noise)
-    posterior = marginal(model, method, case).condition(case.y)(case.x_new)
+    posterior = marginal(model, method, case, device).condition(case.y)(case.x_new)
     assert_allclose(posterior.mean, case.mean, rtol=0, atol=1e-8 * np.sqrt(case.scale))
     assert_allclose(posterior.var, case.cov.diagonal(), rtol=0, atol=1e-10 * case.scale)
     assert_allclose(posterior.cov, case.cov, rtol=0, atol=1e-10 * case.scale)
@@ -104,19 +115,21 @@ def test_posterior_moments(model, method, noise):
 
 @every_solver
 @every_noise
-def test_posterior_logpdf(model, method, noise):
+def test_posterior_logpdf(model, method, device, noise):
     case = problem(model, noise)
-    posterior = marginal(model, method, case).condition(case.y)(case.x_new, noise=0.3)
+    posterior = marginal(model, method, case, device).condition(case.y)(case.x_new, noise=0.3)
     law = multivariate_normal(case.mean, case.cov + 0.3 * np.eye(6), seed=4)
     paths = law.rvs(3)
     assert_allclose(posterior.logpdf(paths), law.logpdf(paths), rtol=1e-8)
 
 
 @every_solver
-def test_conditioning_twice(model, method):
+def test_conditioning_twice(model, method, device):
     case, f = problem(model, "uneven"), cv.GP(model.kernel, mean)
     for part in (slice(0, 8), slice(8, None)):
-        f = f(case.x[part], noise=case.noise[part], method=method).condition(case.y[part])
+        f = f(case.x[part], noise=case.noise[part], method=method, device=device).condition(
+            case.y[part]
+        )
     assert f(case.x_new).plan("sample").method == method
     assert_allclose(f(case.x_new).mean, case.mean, rtol=0, atol=1e-8 * np.sqrt(case.scale))
     assert_allclose(f(case.x_new).cov, case.cov, rtol=0, atol=1e-10 * case.scale)
@@ -124,40 +137,46 @@ def test_conditioning_twice(model, method):
 
 @every_solver
 @every_noise
-def test_prior_draws(model, method, noise):
+def test_prior_draws(model, method, device, noise):
     case = problem(model, noise)
-    draws = marginal(model, method, case).sample(20_000, rng=5)
-    oracle.assert_gaussian(draws, mean(case.x), case.prior)
+    draws = marginal(model, method, case, device).sample(20_000, rng=5)
+    oracle.assert_gaussian(on_host(draws), mean(case.x), case.prior)
 
 
 @every_solver
 @every_noise
-def test_posterior_draws(model, method, noise):
+def test_posterior_draws(model, method, device, noise):
     case = problem(model, noise)
-    draws = marginal(model, method, case).condition(case.y)(case.x_new).sample(20_000, rng=6)
+    draws = (
+        marginal(model, method, case, device).condition(case.y)(case.x_new).sample(20_000, rng=6)
+    )
     if case.cov.max() > 1e-20:
-        oracle.assert_gaussian(draws, case.mean, case.cov)
+        oracle.assert_gaussian(on_host(draws), case.mean, case.cov)
     else:  # the data determine everything
-        assert abs(draws - case.mean).max() < 1e-6 * np.sqrt(case.scale)
+        assert abs(on_host(draws) - case.mean).max() < 1e-6 * np.sqrt(case.scale)
 
 
 @every_solver
-def test_a_path_is_the_same_in_any_batch(model, method):
+def test_a_path_is_the_same_in_any_batch(model, method, device):
     case = problem(model, "uneven")
-    prior = marginal(model, method, case)
+    prior = marginal(model, method, case, device)
     for law in (prior, prior.condition(case.y)(case.x_new, noise=0.1)):
         many = law.sample(1_500, rng=7)
-        assert_array_equal(law.sample(rng=7), many[0])
-        assert_array_equal(law.sample(7, rng=7), many[:7])
-        assert_array_equal(law.sample(901, rng=7, first=599), many[599:])
+        # To the bit on the CPU, and to rounding on a GPU.
+        same = partial(
+            assert_allclose, rtol=0, atol=0 if device == "cpu" else 1e-11 * float(abs(many).max())
+        )
+        same(law.sample(rng=7), many[0])
+        same(law.sample(7, rng=7), many[:7])
+        same(law.sample(901, rng=7, first=599), many[599:])
 
 
 @every_solver
-def test_noise_free_draws_are_possible(model, method):
+def test_noise_free_draws_are_possible(model, method, device):
     """Whatever is determined in them, by repeats or by finite rank, agrees with the model."""
     x = model.points(30, seed=8)
     x[5] = x[17]
-    prior = cv.GP(model.kernel, mean)(x, method=method)
+    prior = cv.GP(model.kernel, mean)(x, method=method, device=device)
     paths = prior.sample(20, rng=9)
     assert np.isfinite(prior.logpdf(paths)).all()
     posterior = prior.condition(paths[0])

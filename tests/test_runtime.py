@@ -88,3 +88,14 @@ def test_an_error_on_any_thread_reaches_the_caller(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         list(prefetch(lambda item: 1 / (item - 37), range(100)))
     assert list(prefetch(lambda item: -item, range(100))) == [-item for item in range(100)]
+
+
+def test_a_device_that_is_not_there_is_named(python):
+    with pytest.raises(cv.DeviceError, match="must be 'cpu' or 'cuda'"):
+        cv.GP(cv.Wiener())([1], device="tpu")
+    script = (
+        "import covary as cv\n"
+        "try: cv.fit(cv.Wiener(), [1, 2, 3], [1, 3, 2], device='cuda')\n"
+        "except cv.DeviceError as error: print(error)"
+    )
+    assert "device='cuda' needs" in python("-c", script, CUDA_VISIBLE_DEVICES="")

@@ -7,6 +7,7 @@ from covary.checking import Report, check, check_consistency
 from covary.errors import (
     ConflictError,
     CovaryError,
+    DeviceError,
     DomainError,
     FitWarning,
     InputError,
@@ -75,6 +76,7 @@ __all__ = [
     "Cosine",
     "CovaryError",
     "Custom",
+    "DeviceError",
     "DomainError",
     "Expansion",
     "Fit",

@@ -25,6 +25,10 @@ class MethodError(CovaryError):
     """The method that was asked for does not apply."""
 
 
+class DeviceError(CovaryError):
+    """The device that was asked for is not there."""
+
+
 class TooLargeError(CovaryError, MemoryError):
     """The job cannot fit in this machine's memory. Raised before anything is allocated."""
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covary.devices import on_host
 from covary.errors import InputError
 
 Array = NDArray[np.floating[Any]]
@@ -114,7 +115,7 @@ def as_array(data: Any, name: str) -> NDArray[Any]:
     if getattr(getattr(data, "dtype", None), "tz", None) is not None:
         return np.asarray(data, dtype=data.dtype.base)  # zoned pandas dates, in UTC
     try:
-        array = np.asarray(data)
+        array = np.asarray(on_host(data))
     except ValueError:
         raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
     if array.dtype == object and (pandas := sys.modules.get("pandas")):

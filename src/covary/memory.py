@@ -4,18 +4,30 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from covary.devices import CPU, Device
 from covary.errors import TooLargeError
 
 _ALWAYS_FITS = 2**28
+_GPU_WORK = 2**31  # for tiles and batches
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def require_memory(size: float, job: str, remedy: str) -> None:
-    """Raise `TooLargeError` if `size` bytes are more than this machine has."""
-    if size > _ALWAYS_FITS and size > _capacity():
+def require_memory(size: float, job: str, remedy: str, device: Device = CPU) -> None:
+    """Raise `TooLargeError` if `size` bytes are more than this machine has, or the GPU has free."""
+    if size <= _ALWAYS_FITS:
+        return
+    if device is CPU:
+        room, account = _capacity(), "this machine has {}"
+    else:
+        room = (
+            device.xp.cuda.runtime.memGetInfo()[0]
+            + device.xp.get_default_memory_pool().free_bytes()
+        )
+        size, account = size + min(size, _GPU_WORK), "the GPU has {} free"
+    if size > room:
         raise TooLargeError(
-            f"{job} needs {format_bytes(size)} of memory, and this machine has "
-            f"{format_bytes(_capacity())}. {remedy}"
+            f"{job} needs {format_bytes(size)} of memory, and "
+            f"{account.format(format_bytes(room))}. {remedy}"
         )
 
 

@@ -1,12 +1,13 @@
 """The only place that chooses an algorithm, and the account that it gives of its choice."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from covary.devices import CPU, GPU, Device, as_device
 from covary.errors import InputError, MethodError
 from covary.inputs import Array
 from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in, rounding, rows_of
@@ -35,6 +36,7 @@ _LARGEST_TORUS = 2**29
 _WORST_CONDITION = 1e9
 _AFFORDABLE = 5000  # points, for one matrix
 _LONG_AXIS = 2048
+_LONG_PATH, _FEW_PATHS = 4096, 32
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Plan:
         Roughly how many bytes it needs, beside the paths themselves.
     exact
         Whether the method makes no approximation.
+    device
+        Where the main work is done: "cpu" or "cuda".
     """
 
     task: str
@@ -61,11 +65,12 @@ class Plan:
     cost: str
     memory: int
     exact: bool = True
+    device: str = "cpu"
 
     def __repr__(self) -> str:
         lines = [*self.reasons, f"cost: {self.cost}; about {format_bytes(self.memory)} of memory"]
         title = f"{self.task}: {self.method} ({'exact' if self.exact else 'approximate'})"
-        return "\n  ".join([title, *lines])
+        return "\n  ".join([title + ", on the GPU" * (self.device == GPU.name), *lines])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +98,7 @@ class Problem:
     trend: int = 0
     new: int = 0
     core: Array | Lattice | None = None
+    device: Device = CPU
 
     @property
     def size(self) -> int:
@@ -311,7 +317,51 @@ def make_plan(problem: Problem, task: str) -> Plan:
     if task not in TASKS:
         raise InputError(f"task must be one of {', '.join(map(repr, TASKS))}; got {task!r}.")
     if isinstance(problem.forced, Vecchia):
-        return _vecchia_plan(problem, task, problem.forced.neighbors)
+        plan = _vecchia_plan(problem, task, problem.forced.neighbors)
+    else:
+        plan = _exact_plan(problem, task)
+    if problem.device is CPU:
+        return plan
+    device, remark = _placement(problem, plan)
+    return replace(plan, reasons=(plan.reasons[0], remark, *plan.reasons[1:]), device=device.name)
+
+
+def _placement(problem: Problem, plan: Plan) -> tuple[Device, str]:
+    """Where the work is done if the GPU is asked for, and what there is to say of that."""
+    if plan.method == "dense":
+        return GPU, "a matrix that is singular to rounding is factored on the CPU"
+    if plan.method == "vecchia":
+        return GPU, "neighbours are found, and paths go from point to point, on the CPU"
+    if plan.task != "sample":
+        why = (
+            "one long recursion is faster there"
+            if plan.method == "markov"
+            else "it has no large matrix"
+        )
+        return CPU, f"it stays on the CPU: {why}"
+    if (
+        plan.method in ON_LATTICES
+        and problem.cover
+        and (cells := problem.cover.cells) is not None
+        and cells.min() < 0
+    ):
+        return CPU, "it stays on the CPU: some points are off the grid"
+    if plan.method == "markov" and problem.size > _LONG_PATH:
+        return GPU, f"a thread makes each path, so fewer than {_FEW_PATHS} are made on the CPU"
+    return GPU, "the set-up is on the CPU"
+
+
+def where_drawn(problem: Problem, paths: int) -> Device:
+    """The device whose arrays the sampler fills."""
+    if problem.device is CPU:
+        return CPU
+    plan = make_plan(problem, "sample")
+    is_serial = plan.method == "markov" and problem.size > _LONG_PATH and paths < _FEW_PATHS
+    return CPU if is_serial or plan.method == "vecchia" else as_device(plan.device)
+
+
+def _exact_plan(problem: Problem, task: str) -> Plan:
+    assert not isinstance(problem.forced, Vecchia)
     name, remarks = problem.forced, ["it was asked for by name"]
     if name is None:
         remarks = []
@@ -352,12 +402,16 @@ def matrix_is_cheap(data: int, new: int) -> bool:
 def require_room(plan: Plan) -> None:
     remedy = "Take fewer neighbors."
     if plan.exact:
+        obstacles = [reason for reason in plan.reasons if reason.startswith("not ")]
         remedy = (
             "Ask for the approximation method=Vecchia(neighbors=30), or use fewer points, or a "
-            f"kernel with a faster method ({'; '.join(plan.reasons[3:] or plan.reasons)})."
+            f"kernel with a faster method ({'; '.join(obstacles[2:] or plan.reasons)})."
         )
     require_memory(
-        plan.memory, f"The {plan.method} method at {plan.cost.partition('n = ')[2]} points", remedy
+        plan.memory,
+        f"The {plan.method} method at {plan.cost.partition('n = ')[2]} points",
+        remedy,
+        as_device(plan.device),
     )
 
 
@@ -374,7 +428,9 @@ def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense |
     if isinstance(problem.forced, Vecchia) and structure.rest:
         if not structure.proven:  # at as many points as can be afforded
             verified_matrix(structure.rest, rows_of(problem.points)[:: 1 + problem.size // 1000])
-        return Neighbourly(structure.rest, rows_of(problem.points), diagonal, problem.forced), True
+        return Neighbourly(
+            structure.rest, rows_of(problem.points), diagonal, problem.forced, problem.device
+        ), True
     if method != "dense" and not structure.chains:
         return Diagonal(diagonal), True
     points = rows_of(problem.points)
@@ -382,9 +438,9 @@ def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense |
         return Markov(structure, points, diagonal), True
     if structure.rest and structure.proven and problem.few_features:
         # Kept apart, features of large variance do not drown the rest.
-        return Dense(structure.rest, points, diagonal, proven=True), True
+        return Dense(structure.rest, points, diagonal, problem.device, proven=True), True
     formula = structure.correlated or constant(0.0).formula
-    return Dense(formula, points, diagonal, proven=structure.proven), False
+    return Dense(formula, points, diagonal, problem.device, proven=structure.proven), False
 
 
 def make_sampler(problem: Problem) -> Sampler:

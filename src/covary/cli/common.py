@@ -20,6 +20,7 @@ Method = Annotated[
     str | None,
     Option(help="Left out, the fastest exact one. 'Vecchia(neighbors=30)' approximates."),
 ]
+Device = Annotated[str | None, Option(help='"cuda" works on the GPU.')]
 Seed = Annotated[int | None, Option(min=0, help="Left out, one is chosen and shown.")]
 Missing = Annotated[
     list[str] | None,

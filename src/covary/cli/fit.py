@@ -14,6 +14,7 @@ from covary.cli import common, output, pictures, places
 from covary.cli.common import listed, say
 from covary.cli.expressions import parse_kernel, parse_method, parse_setting
 from covary.cli.tables import Table
+from covary.devices import as_device
 from covary.fitting import Labels
 
 # All are Markov, so they serve a series of any length.
@@ -58,6 +59,7 @@ def fit(
         str | None, Option(help='A variance to start from, or "Fixed(0.1)". 0 is no noise.')
     ] = None,
     method: common.Method = None,
+    device: common.Device = None,
     starts: Annotated[int | None, Option(min=1, help="How many starts to climb from.")] = None,
     folds: Annotated[int | None, Option(min=2, help="Also cross-validate, with refitting.")] = None,
     blocked: Annotated[bool, Option("--blocked", help="Folds are stretches or regions.")] = False,
@@ -79,6 +81,7 @@ def fit(
         output.require_writable(wanted, inputs=[data])
         if horizon and not plot:
             raise cv.InputError("Here --horizon extends --plot. For numbers, use covary predict.")
+        as_device(device)
         table = common.table_at(data, missing, date_format, decimal)
         inputs, labels = _choose_columns(table, x, y, yerr, covariate, log=log)
         points, values, errors = _read(table, labels)
@@ -103,6 +106,7 @@ def fit(
             noise=None if noise is None else parse_setting(noise, "noise"),
             yerr=errors,
             method=parse_method(method),
+            device=device,
             starts=starts,
         )
         model = ranking.best

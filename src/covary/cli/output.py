@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 import covary as cv
 from covary.compiled.threads import slices
+from covary.devices import on_host
 from covary.files import atomic
 from covary.fitting import Labels
 from covary.inputs import Array
@@ -59,7 +60,7 @@ class Ensemble:
     def first(self, most: int) -> Array:
         """As many paths as are wanted, and fit in a batch."""
         count = min(most, self.size, self.source.batch_size)
-        return self._shown(self.source.sample(count, rng=self.seed, **self.options))
+        return self._shown(on_host(self.source.sample(count, rng=self.seed, **self.options)))
 
     def draws(self, action: str) -> Iterator[tuple[slice, Array]]:
         """Each batch, with one flattened path a row."""
@@ -68,7 +69,7 @@ class Ensemble:
         )
         drawn = self.source.batches(self.size, rng=self.seed, **self.options)
         for batch in _progress(self.batches, action, wanted=is_slow):
-            paths = self._shown(next(drawn)).reshape(batch.stop - batch.start, -1)
+            paths = self._shown(on_host(next(drawn))).reshape(batch.stop - batch.start, -1)
             if paths.shape[1] < self.rows:
                 whole, paths = paths, np.full((len(paths), self.rows), np.nan, self.dtype)
                 paths[:, self.whole] = whole

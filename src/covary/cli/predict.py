@@ -13,6 +13,7 @@ import covary as cv
 from covary.cli import common, output, pictures, places
 from covary.cli.common import listed, say
 from covary.cli.tables import Table
+from covary.devices import on_host
 
 
 class Query(NamedTuple):
@@ -95,6 +96,7 @@ def predict(
     level: Annotated[float, Option(help="Of the central interval.")] = 0.95,
     draws: Annotated[int, Option(min=0, help="Add this many joint draws, a column each.")] = 0,
     seed: common.Seed = None,
+    device: common.Device = None,
     out: Annotated[
         Path | None, Option("--output", "-o", help="A .csv file. Left out, CSV is printed.")
     ] = None,
@@ -106,7 +108,7 @@ def predict(
     """Predict from a saved model: at a file's rows, on a grid, or some way ahead."""
     with common.plain_errors():
         output.require_writable([(out, (".csv",)), (plot, pictures.KINDS)], inputs=[model_file, at])
-        model = cv.load(model_file)
+        model = cv.load(model_file, device=device)
         if not (at or grid or horizon):
             raise cv.InputError("Say where to predict, with --at, --grid or --horizon.")
         table = common.table_at(at, missing, date_format, decimal) if at else None
@@ -140,7 +142,7 @@ def predict(
 
 
 def _statistics(marginal: cv.Marginal, level: float, *, log: bool) -> dict[str, Any]:
-    (lower, upper), mean, var = marginal.interval(level), marginal.mean, marginal.var
+    lower, upper, mean, var = map(on_host, (*marginal.interval(level), marginal.mean, marginal.var))
     if not log:
         return {"mean": mean, "std": np.sqrt(var), "lower": lower, "upper": upper}
     with np.errstate(over="ignore"):

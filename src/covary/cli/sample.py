@@ -50,6 +50,7 @@ def sample(
     seed: common.Seed = None,
     noise: Annotated[float, Option(help="Variance of independent noise on each value.")] = 0.0,
     method: common.Method = None,
+    device: common.Device = None,
     antithetic: Annotated[bool, Option("--antithetic", help="In mirrored pairs.")] = False,
     sobol: Annotated[Construction | None, Option(help="From scrambled Sobol points.")] = None,
     float32: Annotated[bool, Option("--float32", help="In single precision.")] = False,
@@ -89,7 +90,7 @@ def sample(
 
         seed, model = secrets.randbits(32) if seed is None else seed, None
         if model_file:
-            model = cv.load(model_file)
+            model = cv.load(model_file, device=device)
             table = common.table_at(at, missing, date_format, decimal) if at else None
             query, title = (
                 query_for(model, table, None, grid, horizon, step),
@@ -103,10 +104,16 @@ def sample(
             names = _column_names(len(grid or _UNIT_INTERVAL))
             points = places.read_grid(grid or _UNIT_INTERVAL, names, [False] * len(names))
             gp = cv.GP(parse_kernel(kernel), parse_mean(mean, names) if mean else 0.0)
-            marginal, title = gp(points, noise=noise, method=parse_method(method)), kernel
+            marginal, title = (
+                gp(points, noise=noise, method=parse_method(method), device=device),
+                kernel,
+            )
             job = Ensemble(marginal, paths, seed, places.Listed(points, names))
         else:
-            job, title = _of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed), str(process)
+            job, title = (
+                _of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed, device),
+                str(process),
+            )
         dtype = np.float32 if float32 else np.float64
         job = replace(
             job, options={"antithetic": antithetic, "sobol": sobol and sobol.value, "dtype": dtype}
@@ -114,6 +121,7 @@ def sample(
 
         plan = job.source.plan("sample")
         how = f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})"
+        how += " on the GPU" * (plan.device != "cpu")
         how = f"from Sobol points ({sobol.value})" if sobol else how
         shape = " x ".join(f"{count:,}" for count in (paths, *job.source.shape))
         common.say(f"Drawing {shape} values {how}, with --seed {seed}.")
@@ -138,9 +146,9 @@ def _column_names(count: int) -> list[str]:
     return ["t"] if count == 1 else ["x", "y", "z"][:count]
 
 
-def _of_motion(text: str, grid: list[str], paths: int, seed: int) -> Ensemble:
+def _of_motion(text: str, grid: list[str], paths: int, seed: int, device: str | None) -> Ensemble:
     motion, (times,) = parse_motion(text), places.read_grid(grid, ["t"], [False]).axes
     columns = {"t": times}
     for count in motion.components:
         columns = {"t": times.repeat(count), "component": np.tile(np.arange(count), len(times))}
-    return Ensemble(motion(times), paths, seed, columns)
+    return Ensemble(motion(times, device=device), paths, seed, columns)

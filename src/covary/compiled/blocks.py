@@ -6,9 +6,10 @@ rows. Its last point is the one that is predicted from the others.
 
 import math
 
-from covary.compiled.jit import In1, In2, Out1, Out2, Rows, compiled, fma, inlined
+from covary.compiled.jit import In1, In2, Out1, Out2, Rows, compiled, fma, inlined, portable
 
 
+@portable
 @compiled
 def factor_blocks(blocks: Out2, tolerance: float, weights: Out2, variances: Out1) -> None:
     """Replace each block by its Cholesky factor, with the diagonal inverted.
@@ -63,6 +64,7 @@ def _solve_backwards(factors: In2, values: Out2) -> None:
                 other[k] = own[k] * entry[k] if j == i else fma(-entry[k], own[k], other[k])
 
 
+@portable
 @compiled
 def block_derivatives(factors: Out2, weights: In2, pulled: Out2, bend: In1) -> None:
     """Replace the factors by the derivative of a log density in each packed entry.
@@ -97,6 +99,7 @@ def block_derivatives(factors: Out2, weights: In2, pulled: Out2, bend: In1) -> N
                     entry[k] = z[k]
 
 
+@portable
 @compiled
 def neighbour_sums(neighbours: Rows, weights: In2, paths: In2, offset: int, out: Out2) -> None:
     """out[:, offset:] gets each row's weighted sum of the paths at its neighbours."""

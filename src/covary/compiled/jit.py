@@ -1,6 +1,7 @@
 """How loops are compiled and cached. Every Numba option lives here."""
 
 import hashlib
+import importlib
 import inspect
 from collections.abc import Callable
 from functools import cache, wraps
@@ -16,6 +17,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from covary.devices import CPU, device_of
 from covary.inputs import Array
 
 P = ParamSpec("P")
@@ -52,6 +54,19 @@ def compiled(loop: Callable[P, R], **constants: Any) -> Callable[P, R]:
         if machine_code is None:
             machine_code = _build(inspect.unwrap(loop), constants)
         return machine_code(*args, **kwargs)
+
+    return call
+
+
+def portable(function: Callable[P, R]) -> Callable[P, R]:
+    """If the first argument is on the GPU, call the twin in `compiled.cuda` instead."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if device_of(args[0]) is CPU:
+            return function(*args, **kwargs)
+        twins = importlib.import_module(function.__module__.replace("compiled", "compiled.cuda"))
+        return getattr(twins, function.__name__)(*args, **kwargs)
 
     return call
 

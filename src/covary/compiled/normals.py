@@ -11,21 +11,22 @@ from itertools import product
 
 import numpy as np
 
-from covary.compiled.jit import In1, Out1, Word, compiled, fma, inlined
-from covary.compiled.threads import TILE, for_each, row_groups, slices
+from covary.compiled.jit import In1, Out1, Word, compiled, fma, inlined, portable
+from covary.compiled.threads import for_each, row_groups, slices
+from covary.devices import CPU, Device, device_of
 from covary.inputs import Array, Seed, as_generator
 
 U = np.uint64
 _LOW = U(0xFFFFFFFF)
-_MANTISSA = U(2**52 - 1)
+MANTISSA = U(2**52 - 1)
 _ONE = np.float64(1).view(U)
 _ROOT_HALF = np.float64(math.sqrt(0.5)).view(U)
 _TWO_TO_52 = np.float64(2**52).view(U)
 _LOG_2 = math.log(2)
 # Taylor coefficients in x², highest first, that reach rounding error on the ranges used below.
 _ATANH = np.array([1 / (2 * k + 1) for k in reversed(range(10))])
-_SINE = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8))])
-_COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in reversed(range(9))])
+SINC = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8))])
+COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in reversed(range(9))])
 
 
 class Stream(IntEnum):
@@ -52,37 +53,42 @@ def other_key(key: int, number: int) -> int:
     return (key + 0x9E3779B97F4A7C15 * number) % 2**64
 
 
-def standard_normals(key: int, stream: int, start: int, count: int) -> Array:
+def standard_normals(key: int, stream: int, start: int, count: int, device: Device = CPU) -> Array:
     """The `count` normals of a stream from number `start` on."""
     skip = start % 2
-    out = np.empty((skip + count + 1) // 2 * 2)
+    out = device.xp.empty((skip + count + 1) // 2 * 2)
     _fill(out, key, stream, start // 2)
     return out[skip : skip + count]
 
 
-def normal_rows(key: int, stream: int, first: int, paths: int, count: int) -> Array:
+def normal_rows(
+    key: int, stream: int, first: int, paths: int, count: int, device: Device = CPU
+) -> Array:
     """`count` normals for each path from number `first` on. Paths adjoin in the stream."""
-    return standard_normals(key, stream, first * count, paths * count).reshape(paths, count)
+    return standard_normals(key, stream, first * count, paths * count, device).reshape(paths, count)
 
 
 def add_normals(
     out: Array, variance: Array, key: int, stream: int, first: int, *, overwrite: bool = False
 ) -> None:
     """Add independent normals, with the given variance in each column, to the paths in `out`."""
-    paths, count = out.shape
+    (paths, count), device = out.shape, device_of(out)
+    variance = device.put(variance)
 
     def work(tile: tuple[slice, slice]) -> None:
         rows, span = tile
         target, scale = out[tile], np.sqrt(variance[span] if len(variance) > 1 else variance)
         start = (first + rows.start) * count + span.start
-        normals = standard_normals(key, stream, start, target.size).reshape(target.shape)
+        normals = standard_normals(key, stream, start, target.size, device).reshape(target.shape)
         if overwrite:
             np.multiply(normals, scale, out=target)
         else:
             normals *= scale
             target += normals
 
-    for_each(work, list(product(row_groups(paths, count), slices(count, TILE))))
+    for_each(
+        work, list(product(row_groups(paths, count, device), slices(count, device.tile))), device
+    )
 
 
 @inlined
@@ -106,6 +112,16 @@ def _polynomial(coefficients: In1, x: float) -> float:
 
 
 @inlined
+def _cosine(square: float) -> float:
+    return _polynomial(COSINE, square)
+
+
+@inlined
+def _sinc(square: float) -> float:
+    return _polynomial(SINC, square)
+
+
+@inlined
 def _as_float(bits: U) -> float:
     return U(bits).view(np.float64)
 
@@ -115,7 +131,7 @@ def logarithm(value: float) -> float:
     # value = mantissa * 2^exponent, with the mantissa within a factor of root two of 1.
     shifted = np.float64(value).view(U) + (_ONE - _ROOT_HALF)
     exponent = _as_float(shifted >> U(52) | _TWO_TO_52) - (2.0**52 + 1023)
-    mantissa = _as_float((shifted & _MANTISSA) + _ROOT_HALF)
+    mantissa = _as_float((shifted & MANTISSA) + _ROOT_HALF)
     ratio = (mantissa - 1) / (mantissa + 1)
     return fma(exponent, _LOG_2, 2 * ratio * _polynomial(_ATANH, ratio * ratio))
 
@@ -127,15 +143,20 @@ def box_muller(radial: U, angular: U) -> tuple[float, float]:
     # An angle within 45 degrees of an axis, and two spare bits to pick the axis.
     angle = (_as_float(angular >> U(12) | _ONE) - 1.5) * (math.pi / 2)
     radius = -radius if angular & U(1) else radius
-    along = radius * _polynomial(_COSINE, angle * angle)
-    across = radius * angle * _polynomial(_SINE, angle * angle)
+    along = radius * _cosine(angle * angle)
+    across = radius * angle * _sinc(angle * angle)
     swap = angular & U(2)
     return across if swap else along, along if swap else across
 
 
+@inlined
+def normal_pair(key: U, stream: U, counter: U) -> tuple[float, float]:
+    a, b, c, d = philox(counter, counter >> U(32), stream, U(0), key, key >> U(32))
+    return box_muller(a << U(32) | b, c << U(32) | d)
+
+
+@portable
 @compiled
 def _fill(out: Out1, key: Word, stream: Word, first_pair: Word) -> None:
     for k in range(len(out) // 2):
-        counter = U(first_pair) + U(k)
-        a, b, c, d = philox(counter, counter >> U(32), U(stream), U(0), U(key), U(key) >> U(32))
-        out[2 * k], out[2 * k + 1] = box_muller(a << U(32) | b, c << U(32) | d)
+        out[2 * k], out[2 * k + 1] = normal_pair(U(key), U(stream), U(first_pair) + U(k))

@@ -4,7 +4,7 @@ BLAS picks its kernels by the shape of the whole product, so a path's last digit
 with the number of paths drawn.
 """
 
-from covary.compiled.jit import In2, Out2, compiled, fma
+from covary.compiled.jit import In2, Out2, compiled, fma, portable
 from covary.inputs import Array
 
 
@@ -13,6 +13,7 @@ def rowwise_product(rows: Array, matrix: Array) -> Array:
     return (rows[:, None, :] @ matrix)[:, 0]
 
 
+@portable
 @compiled
 def add_product(out: Out2, offset: int, rows: In2, matrix: In2) -> None:
     """out[:, offset:] += rows @ matrix, with no temporary."""

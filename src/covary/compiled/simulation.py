@@ -1,7 +1,27 @@
 """Drawing paths of a state-space model. `layouts` describes the arguments."""
 
-from covary.compiled.jit import In1, In2, Out2, Table, compiled, fma, scratch
-from covary.compiled.layouts import FIXED
+from covary.compiled.jit import In1, In2, Out2, Table, compiled, fma, portable, scratch
+from covary.compiled.layouts import FIXED, layout_of, tuned
+from covary.compiled.normals import standard_normals
+from covary.inputs import Array
+
+
+@portable
+def add_block(
+    paths: Array,
+    states: Array,
+    model: tuple[Array, Array, Array],
+    normals: tuple[int, int, int],
+    offset: int,
+    overwrite: bool,
+) -> None:
+    """`model` is A, G and the weights. `normals` are a key, a stream and the first path's number.
+
+    On the CPU they must adjoin in that stream: those of whole paths, or of a part of one.
+    """
+    size, (key, stream, first), steps = states.shape[1], normals, len(paths) * len(model[2])
+    z = standard_normals(key, stream, (first * paths.shape[1] + offset) * size, steps * size)
+    tuned(simulate, (size,), steps)(layout_of((size,)), *model, z, offset, overwrite, states, paths)
 
 
 @compiled

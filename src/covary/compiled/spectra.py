@@ -1,8 +1,12 @@
-"""The loops on either side of a draw's FFT."""
+"""A draw's FFTs, and the loops on either side."""
 
-from covary.compiled.jit import In2, Out2, compiled
+from typing import Any
+
+from covary.compiled.jit import In2, Out2, compiled, portable
+from covary.inputs import Array
 
 
+@portable
 @compiled
 def colour(noise: Out2, root: In2) -> None:
     """Scale rows of complex numbers, stored as pairs, by the rows of `root` in turn.
@@ -21,6 +25,23 @@ def colour(noise: Out2, root: In2) -> None:
             upper[2 * k + 1] *= mirrored[k]
 
 
+@portable
+def complex_signal(waves: Any, axis: int) -> Any:
+    """The unscaled inverse transform. It uses the waves up."""
+    from scipy import fft
+
+    return fft.ifft(waves, axis=axis, norm="forward", overwrite_x=True)
+
+
+@portable
+def real_signal(waves: Any, axis: int) -> Array:
+    """The same from half of a spectrum, whose two ends count by their real parts."""
+    from scipy import fft
+
+    return fft.irfft(waves, axis=axis, norm="forward", overwrite_x=True)
+
+
+@portable
 @compiled
 def running_sums(steps: In2, out: Out2) -> None:
     """Each row of `out` starts at 0. Steps are added in pairs, which halves the wait for sums."""

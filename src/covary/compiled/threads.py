@@ -7,13 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
+from covary.devices import CPU, Device
 from covary.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-TILE = 2**16
-"""Values in one piece of work: enough to be worth a call, few enough to stay in cache."""
+TILE = CPU.tile
 
 _LOOK_AHEAD = 4
 
@@ -44,13 +44,13 @@ def slices(total: int, size: int, start: int = 0) -> list[slice]:
     return [slice(low, min(low + size, total)) for low in range(start, total, size)]
 
 
-def row_groups(rows: int, width: int) -> list[slice]:
+def row_groups(rows: int, width: int, device: Device = CPU) -> list[slice]:
     """Cut rows of `width` values into groups of about one tile, and at least one row."""
-    return slices(rows, TILE // width)
+    return slices(rows, device.tile // width)
 
 
-def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:
-    """Call `work` on every item, in any order, on all threads."""
+def for_each(work: Callable[[Item], object], items: Sequence[Item], device: Device = CPU) -> None:
+    """Call `work` on every item, in any order, on all threads. One thread keeps a GPU busy."""
     pending = deque(items)
 
     def drain() -> None:
@@ -64,7 +64,7 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:
         finally:
             pending.clear()  # an error or Ctrl-C stops the other threads as well
 
-    workers = thread_count() - 1 if len(items) > 1 else 0
+    workers = thread_count() - 1 if len(items) > 1 and device is CPU else 0
     helpers = [_pool(workers).submit(drain) for _ in range(min(workers, len(items) - 1))]
     try:
         drain()

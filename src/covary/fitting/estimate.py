@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from covary.devices import CPU, Device
 from covary.fitting import diagnosis
 from covary.fitting.model import Model, Noise
 from covary.fitting.objective import Objective
@@ -25,6 +26,7 @@ class Request:
     noise: Noise
     method: Method
     starts: int | None
+    device: Device = CPU
 
     def on(self, rows: Any) -> "Request":
         noise = self.noise if isinstance(self.noise, float) else self.noise[rows]
@@ -35,7 +37,7 @@ class Request:
         return replace(self, data=replace(self.data, y=np.where(rows, np.nan, self.data.y)))
 
     def model(self) -> Model:
-        return Model(self.gp, self.data, self.noise, self.method)
+        return Model(self.gp, self.data, self.noise, self.method, self.device)
 
 
 @dataclass(frozen=True, eq=False)

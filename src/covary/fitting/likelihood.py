@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from covary.devices import as_device
 from covary.errors import InputError
 from covary.fitting.model import Model, as_noise, as_process
 from covary.fitting.objective import Objective
@@ -49,9 +50,12 @@ class Likelihood:
         noise: Any = None,
         yerr: ArrayLike | None = None,
         method: Method = None,
+        device: str | None = None,
     ) -> None:
         data = as_observations(x, y, yerr)
-        self._model = model = Model(as_process(gp), data, as_noise(noise, data), method)
+        self._model = model = Model(
+            as_process(gp), data, as_noise(noise, data), method, as_device(device)
+        )
         self._objective, self._shape = Objective(model, model.data), (len(model.slots),)
         self._bounded = [
             (number, *slot.bounds)

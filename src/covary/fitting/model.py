@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from covary import inputs
+from covary.devices import Device
 from covary.errors import InputError
 from covary.fitting import terms
 from covary.fitting.observations import Observations
@@ -66,7 +67,10 @@ class Model:
         The terms of the kernel that the trend does not absorb, and the power of each slot in each.
     """
 
-    def __init__(self, gp: GP, data: Observations, noise: Noise, method: Method) -> None:
+    def __init__(
+        self, gp: GP, data: Observations, noise: Noise, method: Method, device: Device
+    ) -> None:
+        self.device = device
         self.method, self.mean = method, Trend(0) if isinstance(gp.mean, LeftOut) else gp.mean
         self.noise: float = noise if isinstance(noise, float) else 0.0
         if not isinstance(noise, float):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from covary.devices import Device
 from covary.errors import CovaryError, InputError, MethodError, TooLargeError
 from covary.fitting.model import Model
 from covary.fitting.observations import Observations
@@ -37,7 +38,7 @@ class Objective:
     fewer points cannot be compared with the rest.
     """
 
-    def __init__(self, model: Model, data: Observations) -> None:
+    def __init__(self, model: Model, data: Observations, device: Device | None = None) -> None:
         self.model, self.data = model, data
         points = data.points.near_origin()
         self.origin = points.columns.origin
@@ -46,7 +47,15 @@ class Objective:
         self.y: Array = data.y - known
         """Less the known mean, and less a first guess at the trend, which changes nothing."""
         kernel = self._kernel([1.0 if slot.logarithmic else 0.5 for slot in model.slots], True)
-        self.template = Prior(kernel, points.from_origin, known, data.errors, model.method, trend)
+        self.template = Prior(
+            kernel,
+            points.from_origin,
+            known,
+            data.errors,
+            model.method,
+            trend,
+            device or model.device,
+        )
         if basis := self.template.basis:
             if len(data) <= len(basis.values) and model.slots:
                 raise InputError(
@@ -62,7 +71,7 @@ class Objective:
         ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Objective, (self.model, self.data), [self.template.method]
+        return Objective, (self.model, self.data, self.template.device), [self.template.method]
 
     def __setstate__(self, method: list[Any]) -> None:
         (self.template.method,) = method  # with any neighbours that it has settled on

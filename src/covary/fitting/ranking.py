@@ -59,6 +59,7 @@ def compare(
     noise: Any = None,
     yerr: ArrayLike | None = None,
     method: Method = None,
+    device: str | None = None,
     starts: int | None = None,
     progress: bool | None = None,
 ) -> Ranking:
@@ -77,7 +78,7 @@ def compare(
     fits = []
     with Progress("Comparing", progress, parts=len(named)) as bar:
         for (name, _), gp in zip(named, processes, strict=True):
-            request = request_for(gp, x, y, noise, yerr, method, starts)
+            request = request_for(gp, x, y, noise, yerr, method, starts, device)
             fits.append((str(name), Fit(request, estimate(request, bar))))
             bar.next_part()
     ranking = Ranking(fits)

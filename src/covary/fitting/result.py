@@ -4,6 +4,7 @@ import copy
 import math
 import os
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,12 +12,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covary.devices import as_device, on_host
 from covary.errors import FitWarning
 from covary.files import atomic
 from covary.fitting import storage, summary
 from covary.fitting.estimate import Estimate, Request, estimate, standard_errors
 from covary.fitting.model import as_noise, as_process
-from covary.fitting.observations import Labels, Observations, as_observations
+from covary.fitting.observations import Labels, as_observations
 from covary.fitting.progress import Progress
 from covary.fitting.validation import Validation, folds_of, leave_one_out
 from covary.inputs import Array, as_count
@@ -170,8 +172,8 @@ class Fit:
                 rest, held = request.hiding(labels == fold), request.on(labels == fold)
                 found = estimate(rest, bar, diagnose=False) if refit else self._found
                 noise = found.noise if isinstance(held.noise, float) else held.noise
-                law = _marginal(_conditioned(rest, found), held.data, noise, request.method)
-                mean[labels == fold], var[labels == fold] = law.mean, law.var
+                law = _marginal(_conditioned(rest, found), held, noise)
+                mean[labels == fold], var[labels == fold] = on_host(law.mean), on_host(law.var)
                 bar.next_part()
         return Validation(y.copy(), mean, var)
 
@@ -192,14 +194,13 @@ class Fit:
         return Validation(self.y, self.y - error, var)
 
 
-def _marginal(gp: GP, data: Observations, noise: float | Array, method: Method) -> Marginal:
-    return Marginal(gp, data.points, data.errors + noise, None, method)
+def _marginal(gp: GP, request: Request, noise: float | Array) -> Marginal:
+    data = request.data
+    return Marginal(gp, data.points, data.errors + noise, None, request.method, request.device)
 
 
 def _conditioned(request: Request, found: Estimate) -> Posterior:
-    posterior = _marginal(found.gp, request.data, found.noise, request.method).condition(
-        request.data.y
-    )
+    posterior = _marginal(found.gp, request, found.noise).condition(request.data.y)
     assert isinstance(posterior, Posterior)
     return posterior
 
@@ -212,6 +213,7 @@ def fit(
     noise: Any = None,
     yerr: ArrayLike | None = None,
     method: Method = None,
+    device: str | None = None,
     starts: int | None = None,
     progress: bool | None = None,
 ) -> Fit:
@@ -230,6 +232,8 @@ def fit(
         Known standard errors, beside the noise.
     method
         Left out, the fastest that is exact.
+    device
+        "cuda" fits on the GPU, where predictions then stay.
     starts
         How many starts to climb from. Left out, 2 to 8, by the kernel. With 1, the search stays
         at the optimum nearest to the given values.
@@ -248,7 +252,7 @@ def fit(
     >>> round(result.params["wiener.variance"], 1)
     2027.7
     """
-    result = fit_quietly(request_for(gp, x, y, noise, yerr, method, starts), progress)
+    result = fit_quietly(request_for(gp, x, y, noise, yerr, method, starts, device), progress)
     warn_of(result)
     return result
 
@@ -261,10 +265,11 @@ def request_for(
     yerr: ArrayLike | None,
     method: Method,
     starts: int | None,
+    device: str | None,
 ) -> Request:
     data = as_observations(x, y, yerr)
     starts = None if starts is None else as_count(starts, "starts", least=1)
-    return Request(as_process(gp), data, as_noise(noise, data), method, starts)
+    return Request(as_process(gp), data, as_noise(noise, data), method, starts, as_device(device))
 
 
 def fit_quietly(request: Request, progress: bool | None) -> Fit:
@@ -277,6 +282,7 @@ def warn_of(result: Fit) -> None:
         warnings.warn(message, FitWarning, stacklevel=3)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Fit:
     """Read a model that `Fit.save` wrote. It predicts exactly as the saved one did."""
-    return Fit(*storage.load(path))
+    where, (request, found) = as_device(device), storage.load(path)
+    return Fit(replace(request, device=where), found)

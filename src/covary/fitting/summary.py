@@ -29,7 +29,9 @@ def of_fit(fit: "Fit") -> str:
     mean = getattr(fit.gp.mean, "__name__", fit.gp.mean)
     lines = [
         f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, "
-        f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})",
+        f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})"
+        + ", on the GPU"
+        * (plan.device != "cpu"),
         *([] if plan.exact else [_wrapped(f"approximation: {fit.accuracy()}")]),
         *["dates count in days"] * any(fit.points.columns.dated),
         _wrapped(f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"),

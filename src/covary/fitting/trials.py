@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from covary.devices import CPU
 from covary.errors import InputError
 from covary.fitting.objective import Objective
 from covary.fitting.roughness import in_order, in_own_spreads
@@ -37,6 +38,7 @@ def on_fewer_rows(objective: Objective) -> Objective:
         distances = np.array([((rows - rows[centre]) ** 2).sum(axis=1) for centre in scatter[:8]])
         patches = np.argsort(np.round(distances, 9), axis=1, kind="stable")[:, : size // 24]
     try:
-        return Objective(objective.model, objective.data.take(order[np.union1d(patches, scatter)]))
+        kept = order[np.union1d(patches, scatter)]
+        return Objective(objective.model, objective.data.take(kept), CPU)  # too few for a GPU
     except InputError:  # those rows miss a rare covariate
         return objective

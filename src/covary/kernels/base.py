@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary import structures
+from covary.devices import beside
 from covary.errors import DomainError, KernelError
 from covary.inputs import Array, as_count
 from covary.parameters import (
@@ -418,13 +419,16 @@ class _Moved(Kernel):
     origin: Array
 
     def formula(self, s: Array, t: Array) -> Array:
-        return self.kernel.formula(s + self.origin, t + self.origin)
+        return self.kernel.formula(self._restored(s), self._restored(t))
 
     def structure(self, columns: int) -> Structure:
-        return self.kernel.structure(columns).after(lambda x: x + self.origin)
+        return self.kernel.structure(columns).after(self._restored)
 
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         return self.kernel.leaves(columns)
 
     def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
         return _Moved(self.kernel.rebuilt(change), self.origin)
+
+    def _restored(self, points: Array) -> Array:
+        return points + beside(self.origin, points)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from covary.devices import CPU, beside, device_of, on_host
 from covary.errors import KernelError
 from covary.inputs import Array
 from covary.kernels.base import Scaled
@@ -37,6 +38,8 @@ class Custom(Scaled):
             raise KernelError(f"Custom needs a function of two points; got {self.function!r}.")
 
     def formula(self, s: Array, t: Array) -> Array:
+        if device_of(s) is not CPU:
+            return beside(self.formula(on_host(s), on_host(t)), s)
         gaps = squared_distance(s, t, 1.0)
         left, right = (
             np.broadcast_to(x, (*gaps.shape, x.shape[-1])).reshape(gaps.size, -1) for x in (s, t)

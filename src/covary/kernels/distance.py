@@ -1,15 +1,13 @@
 """Distances between points. Inputs are subtracted first, so that large offsets cost no digits."""
 
+import importlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from covary.compiled.distances import (
-    paired_squares,
-    squared_distances,
-    sum_paired_squares,
-    sum_weighted_squares,
-)
+from covary.compiled import distances
+from covary.devices import CPU, device_of
 from covary.inputs import Array
 from covary.parameters import PerColumn
 from covary.structures import inner
@@ -26,13 +24,15 @@ def differences(s: Array, t: Array, scale: PerColumn) -> Iterator[Array]:
 
 
 def squared_distance(s: Array, t: Array, scale: PerColumn) -> Array:
+    if device_of(s) is not CPU:
+        return _on_gpu().squared_distances(s, t, _inverse(scale, s))
     if _is_wide_tile(s, t):
         out, inverse = np.empty((len(s), t.shape[1])), _inverse(scale, s)
-        squared_distances(s[:, 0].copy(), t[0].T.copy(), inverse, out)
+        distances.squared_distances(s[:, 0].copy(), t[0].T.copy(), inverse, out)
         return out
     if pairs := _by_column(s, t):
         flat = np.empty(pairs[0].shape[1])
-        paired_squares(*pairs, _inverse(scale, s), flat)
+        distances.paired_squares(*pairs, _inverse(scale, s), flat)
         return flat.reshape(s.shape[:-1])
     with np.errstate(over="ignore"):
         squares = (np.square(each, out=each) for each in differences(s, t, scale))
@@ -44,15 +44,23 @@ def squared_distance(s: Array, t: Array, scale: PerColumn) -> Array:
 
 def weighted_squares(s: Array, t: Array, scale: PerColumn, weights: Array) -> Iterable[float]:
     """For each column, the sum of the weights times its part of the squared distance."""
+    if device_of(s) is not CPU:
+        return _on_gpu().weighted_squares(s, t, _inverse(scale, s), weights)
     if pairs := _by_column(s, t):
         out = np.empty(s.shape[-1])
-        sum_paired_squares(*pairs, _inverse(scale, s), weights.reshape(-1), out)
+        distances.sum_paired_squares(*pairs, _inverse(scale, s), weights.reshape(-1), out)
         return out.tolist()
     if not _is_wide_tile(s, t):
         return [inner(weights * each, each) for each in differences(s, t, scale)]
     out, inverse = np.empty(s.shape[2]), _inverse(scale, s)
-    sum_weighted_squares(s[:, 0].copy(), t[0].T.copy(), inverse, weights, np.empty(t.shape[1]), out)
+    distances.sum_weighted_squares(
+        s[:, 0].copy(), t[0].T.copy(), inverse, weights, np.empty(t.shape[1]), out
+    )
     return out.tolist()
+
+
+def _on_gpu() -> Any:
+    return importlib.import_module("covary.compiled.cuda.distances")
 
 
 def _inverse(scale: PerColumn, s: Array) -> Array:

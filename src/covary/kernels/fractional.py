@@ -51,7 +51,7 @@ class FractionalBrownian(Started):
             power = squared_distance(a, b, 1.0) ** self.hurst
             return power * np.log(np.where(power > 0, power, 1.0))
 
-        origin = np.full(s.shape[-1], self.start)
+        origin = np.full(s.shape[-1], float(self.start), like=s)
         return [0.5 * self.variance * (part(s, origin) + part(t, origin) - part(s, t))]
 
     @property
@@ -103,8 +103,8 @@ class FractionalNoise(Scaled):
 def _correlation(power: Any, lag: Array) -> Any:
     # At long lags the three powers cancel, so sum their binomial series instead.
     long = np.maximum(lag, _SERIES_FROM)
-    inverse_square, series = long**-2, np.zeros(lag.shape, np.result_type(power))
-    terms = math.ceil(_SERIES_TERMS * math.log(_SERIES_FROM) / math.log(long.min()))
+    inverse_square, series = long**-2, np.zeros(lag.shape, np.result_type(power), like=lag)
+    terms = math.ceil(_SERIES_TERMS * math.log(_SERIES_FROM) / math.log(float(long.min())))
     for k in range(2 * terms, 0, -2):
         series += 1
         series *= inverse_square * ((power - (k - 2)) * (power - (k - 1)) / (k * (k - 1)))

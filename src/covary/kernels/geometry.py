@@ -39,5 +39,5 @@ def turned(differences: Array, degrees: float) -> Array:
     cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     first, second, *others = np.moveaxis(differences, -1, 0)
     return np.moveaxis(
-        np.array([cosine * first + sine * second, cosine * second - sine * first, *others]), 0, -1
+        np.stack([cosine * first + sine * second, cosine * second - sine * first, *others]), 0, -1
     )

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from covary.devices import beside, on_host
 from covary.inputs import Array
 from covary.kernels.base import Leaf
 from covary.kernels.distance import capped
@@ -52,10 +53,8 @@ class Matern(Radial):
         r[r == 0] = 1  # any finite value will do where r is 0
         if nu == 0.5:
             return value / r
-        from scipy.special import kv
-
         z = math.sqrt(2 * nu) * r
-        return 2 * nu * self.variance / math.gamma(nu) * (z / 2) ** (nu - 1) * kv(nu - 1, z)
+        return 2 * nu * self.variance / math.gamma(nu) * (z / 2) ** (nu - 1) * _bessel_k(nu - 1, z)
 
     def structure(self, columns: int) -> Structure:
         if columns > 1:
@@ -91,11 +90,15 @@ def _polynomial(nu: float, z: Array) -> Array:
     return np.multiply(nested, decay, out=nested)
 
 
-def _bessel(nu: float, z: Array) -> Array:
+def _bessel_k(nu: float, z: Array) -> Array:
     from scipy.special import kv
 
+    return beside(kv(nu, on_host(z)), z)  # CuPy has none
+
+
+def _bessel(nu: float, z: Array) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
-        correlation = kv(nu, z) * (z / 2) ** nu * (2 / math.gamma(nu))
+        correlation = _bessel_k(nu, z) * (z / 2) ** nu * (2 / math.gamma(nu))
     return np.fmin(correlation, 1.0)  # at and beside zero, infinity times zero stands for 1
 
 
@@ -107,7 +110,7 @@ def _gaussian_mixture(nu: float, r: Array) -> Array:
     nu = min(nu, 1e20)  # an RBF, to rounding
     nodes = np.arange(-12, 9, 0.6) / math.sqrt(nu)
     weights = np.exp(nu * (nodes - np.expm1(nodes)))
-    exponent, total, mass = -0.5 * r * r, np.zeros(r.shape), 0.0
+    exponent, total, mass = -0.5 * r * r, np.zeros_like(r), 0.0
     for node, weight in zip(nodes, weights, strict=True):
         total += weight * np.exp(exponent * math.exp(-node))
         mass += weight

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from covary.devices import beside, on_host
 from covary.inputs import Array
 from covary.kernels.base import Scaled
 from covary.kernels.distance import differences, distance
@@ -138,11 +139,11 @@ class Oscillator(Scaled):
         if name == "variance":
             return super().slopes(name, s, t, value)
         # The formula is the variance times the first entry of the transition across the lag.
-        dynamics, lags = self._dynamics, distance(s, t, 1.0).ravel()
+        dynamics, lags = self._dynamics, on_host(distance(s, t, 1.0)).ravel()
         slopes = dynamics.slopes(0 * lags, lags, steps(dynamics, 0 * lags, lags)[0])
         sign, wanted = (-1, dynamics.frequency) if name == "period" else (1, dynamics.quality)
         dA = next(dA for coefficient, dA, _ in slopes if coefficient is wanted)
-        return [sign * self.variance * dA[0, 0].reshape(value.shape)]
+        return [sign * self.variance * beside(dA[0, 0], value).reshape(value.shape)]
 
     def structure(self, columns: int) -> Structure:
         return self.markov(self._dynamics, self.variance)

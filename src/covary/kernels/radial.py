@@ -108,7 +108,7 @@ class Radial(Scaled):
         if self.is_even:
             return s, t
         moved = chords(s, t)[..., None] if self.lonlat else turned(s - t, self.angle)
-        return moved, np.zeros(moved.shape[-1])
+        return moved, np.zeros(moved.shape[-1], like=moved)
 
 
 @parametrised

@@ -112,7 +112,7 @@ class IntegratedWiener(_FromStart):
             math.comb(p, k) / (p + k + 1) * gap ** (p - k) * shared ** (p + k + 1)
             for k in range(p + 1)
         )
-        return self.variance / math.factorial(p) ** 2 * sum(terms, np.zeros(gap.shape))
+        return self.variance / math.factorial(p) ** 2 * sum(terms, np.zeros_like(gap))
 
     def structure(self, columns: int) -> Structure:
         return self.markov(Integrator(int(self.order) + 1, self.start), self.variance)

@@ -4,6 +4,7 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from covary.devices import GPU
 from covary.errors import InputError
 from covary.parameters.readers import instant
 
@@ -95,6 +96,9 @@ class Checked(float):
 
     def __truediv__(self, other: float) -> float:
         return float(self) / other
+
+    def __cupy_get_ndarray__(self) -> Any:  # CuPy takes no subclass of float
+        return GPU.put(float(self))
 
 
 class LeftOut(Checked):

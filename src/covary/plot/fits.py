@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
+from covary.devices import on_host
 from covary.errors import InputError
 from covary.fitting import Fit, Variogram
 from covary.fitting import variogram as variogram_of
@@ -52,14 +53,25 @@ def fit(
         (latent, 0.3, f"{level:.0%} band of the function"),
     ):
         ax.fill_between(
-            t, *map(show, marginal.interval(level)), color="C0", alpha=alpha, lw=0, label=label
+            t,
+            *map(show, map(on_host, marginal.interval(level))),
+            color="C0",
+            alpha=alpha,
+            lw=0,
+            label=label,
         )
     some = slice(None, None, 1 + len(order) // _MOST_DOTS)
     y, yerr = model.y[order][some], model.yerr[order][some]
     if yerr.any() and len(y) <= 300:
         ax.vlines(data_x[some], show(y - yerr), show(y + yerr), color="k", lw=0.6)
     ax.plot(data_x[some], show(y), "k.", markersize=_dot_size(len(y)), label="data")
-    ax.plot(t, show(latent.mean), color="C0", lw=1, label="median" if model.labels.log else "mean")
+    ax.plot(
+        t,
+        show(on_host(latent.mean)),
+        color="C0",
+        lw=1,
+        label="median" if model.labels.log else "mean",
+    )
     name_axes(ax, model.labels.x[column] + " (UTC)" * model.labels.utc, model.labels.y)
     shorten_dates(t, ax.xaxis)
     ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
@@ -86,7 +98,10 @@ def maps(
     axes = new_axes(1, 2, (10, 4.5)) if axes is None else axes
     shown = np.flatnonzero(~np.isnan(model.y))[:: 1 + len(points) // 2000]
     sites = points.column(0)[shown], points.column(1)[shown]
-    panels = (latent.mean, "viridis", "mean"), (latent.std, "magma", "standard deviation")
+    panels = (
+        (on_host(latent.mean), "viridis", "mean"),
+        (on_host(latent.std), "magma", "standard deviation"),
+    )
     for ax, (values, colours, what) in zip(axes, panels, strict=True):
         low, high = values.min(), values.max()
         if what == "mean" and low < np.nanmax(model.y) and high > np.nanmin(model.y):

@@ -10,6 +10,7 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike, NDArray
 
+from covary.devices import on_host
 from covary.errors import InputError
 from covary.inputs import Seed, as_values
 from covary.lattice import flattened
@@ -85,9 +86,9 @@ def fields(
 def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw the mean, and shade the central interval at each point. `style` is the mean's."""
     x, order = along(_points_of(marginal))
-    lower, upper = marginal.interval(level)
+    lower, upper = map(on_host, marginal.interval(level))
     ax = ax or new_axes()
-    (line,) = ax.plot(x, marginal.mean[order], **style)
+    (line,) = ax.plot(x, on_host(marginal.mean)[order], **style)
     ax.fill_between(x, lower[order], upper[order], color=line.get_color(), alpha=0.2, linewidth=0)
     shorten_dates(x, ax.xaxis)
     return ax
@@ -101,7 +102,7 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     """
     one_column = _points_of(marginal).size == len(marginal)
     x, order = along(marginal.x if one_column else np.arange(len(marginal)))
-    matrix = marginal.cov[np.ix_(order, order)]
+    matrix = on_host(marginal.cov)[np.ix_(order, order)]
     ax = ax or new_axes()
     if not style.keys() & {"norm", "vmin", "vmax"}:
         style["norm"] = CenteredNorm()

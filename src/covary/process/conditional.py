@@ -8,17 +8,18 @@ import numpy as np
 
 from covary.compiled.normals import Stream, add_normals, other_key
 from covary.compiled.threads import slices
+from covary.devices import CPU, Device, beside, device_of
 from covary.errors import KernelError
 from covary.inputs import Array, Index
 from covary.planner import ON_LATTICES, Plan, keeps_structure, make_plan, matrix_is_cheap
 from covary.process.data import Data
-from covary.process.law import BATCH, Law, Mask, Score
+from covary.process.law import Law, Mask, Score
 from covary.process.prior import Prior
 from covary.process.sites import Sites
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.protocol import Predictor
 from covary.solvers.vecchia import Vecchia
-from covary.structures.matrices import new_matrix
+from covary.structures.matrices import entries_of, new_matrix
 
 _ZERO = np.zeros(1)
 
@@ -40,6 +41,7 @@ class _Overlap(NamedTuple):
 class Conditional(Law):
     def __init__(self, data: Data, query: Prior) -> None:
         self.data, self.query, self.count, self.noise = data, query, query.count, query.noise
+        self.device = query.device
 
     @cached_property
     def mean(self) -> Array:
@@ -60,10 +62,17 @@ class Conditional(Law):
             plan = make_plan(replace(prior.problem, new=count), "condition")
             route = f"the posterior's matrix at the m = {count:,} new points is factored"
             cost = f"{plan.cost}, and O(m (n + m)²)"
-            plan = replace(plan, task=task, cost=cost, memory=plan.memory + 16 * count**2)
+            plan = replace(
+                plan,
+                task=task,
+                cost=cost,
+                memory=plan.memory + 16 * count**2,
+                device=self.device.name,
+            )
         elif task == "sample":
             plan = self._joint.plan(task)
             route = "a prior draw at the data and the new points is corrected by one solve"
+            route += ", on the CPU" * (self.device is not CPU)
         else:
             plan = prior.join(self.query).plan(task)
             route = "the joint density of the data and the new points is divided by the data's"
@@ -79,13 +88,17 @@ class Conditional(Law):
         covariance, index = self._site_covariance(), self.sites.index
         if index is None:
             return covariance
-        out = new_matrix(self.count, self.count)
-        for rows in slices(self.count, 64):
-            out[rows] = covariance[np.ix_(index[rows], index)]
+        device = device_of(covariance)
+        out = new_matrix(self.count, self.count, device)
+        for rows in slices(self.count, device.band):
+            out[rows] = entries_of(covariance)(index[rows], index)
         return out
 
     def largest_prior_variance(self) -> float:
         return self.query.largest_prior_variance()
+
+    def where_drawn(self, paths: int) -> Device:
+        return self.device if self.device is not CPU and self._needs_matrix("sample") else CPU
 
     def draw_sites(self, out: Array, key: int, first: int) -> None:
         # The data may be a draw with this same seed, and must not share its normals.
@@ -96,7 +109,7 @@ class Conditional(Law):
         old = self.data.prior.sites
         noise = old.noise + self._predictor.rounding()
         # Without structure, each batch takes all the covariances with the data again.
-        values = BATCH * (1 if self._keeps_structure else 8)
+        values = CPU.batch * (1 if self._keeps_structure else 8)
         for batch in slices(len(out), values // self._joint.count):  # Matheron's rule
             joint = np.empty((len(out[batch]), self._joint.count))
             self._joint.draw_centred(joint, key, first + batch.start)
@@ -116,7 +129,7 @@ class Conditional(Law):
         joint = data.prior.join(self.query)
         scores = [
             joint.score(np.hstack([np.tile(data.values, (len(paths[batch]), 1)), paths[batch]]))
-            for batch in slices(len(paths), BATCH // joint.count)
+            for batch in slices(len(paths), CPU.batch // joint.count)
         ]
         logpdf = np.concatenate([score.logpdf for score in scores]) - data.score.logpdf
         old, new = np.split(joint.sites.rows_at(scores[0].determined), [data.prior.count])
@@ -152,19 +165,20 @@ class Conditional(Law):
 
     def _site_covariance(self) -> Array:
         covariance, overlap = self._predictor.covariance(), self._overlap
-        covariance[overlap.new] *= (1 - overlap.share)[:, None]
-        covariance[:, overlap.new] *= 1 - overlap.share
-        for rows in slices(len(covariance), 64):
+        kept = beside(1 - overlap.share, covariance)
+        covariance[overlap.new] *= kept[:, None]
+        covariance[:, overlap.new] *= kept
+        for rows in slices(len(covariance), device_of(covariance).band):
             covariance[rows.stop :, rows] = covariance[rows, rows.stop :].T
             corner = np.triu(covariance[rows, rows])
             covariance[rows, rows] = corner + corner.T
-        np.fill_diagonal(covariance, self._site_variance)
+        np.fill_diagonal(covariance, beside(self._site_variance, covariance))
         return covariance
 
     def _factor(self, diagonal: Array) -> Cholesky:
         covariance = self._site_covariance()
         reference = np.maximum(self._predictor.magnitude(), self._site_variance)
-        return Cholesky(lambda i, j: covariance[np.ix_(i, j)], diagonal, reference)
+        return Cholesky(entries_of(covariance), diagonal, reference, self.device)
 
     @cached_property
     def _sampler(self) -> Cholesky:
@@ -199,7 +213,8 @@ class Conditional(Law):
         rows = np.vstack([prior.sites.points, self.sites.points])
         if method is None and self._keeps_structure:
             method = prior.plan("condition").method
-        return Prior(prior.kernel, rows, _ZERO, _ZERO, method, core=self.sites.layout)
+        device = self.device if isinstance(method, Vecchia) else CPU
+        return Prior(prior.kernel, rows, _ZERO, _ZERO, method, None, device, core=self.sites.layout)
 
     @cached_property
     def _overlap(self) -> _Overlap:

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from covary.compiled.bridges import bisect
+from covary.devices import on_host
 from covary.inputs import EPSILON, Array
 from covary.process.law import Law
 from covary.process.prior import Prior
@@ -93,7 +94,7 @@ def _bridge(law: Law) -> Construction:
         structure = law.structure
         if structure.state_size == 1 and not (structure.white or structure.features):
             return _Bisection(law)
-    covariance, scale = law.covariance(), tie_breaks(law.count)
+    covariance, scale = on_host(law.covariance()), tie_breaks(law.count)
     tolerance = (law.count + 32) * EPSILON * covariance.diagonal().max()
     factor, pivots, rank, _ = lapack.dpstrf(covariance / scale / scale[:, None], tol=tolerance)
     root = np.empty((law.count, rank))
@@ -102,7 +103,7 @@ def _bridge(law: Law) -> Construction:
 
 
 def _principal(law: Law) -> Construction:
-    values, vectors = principal_components(law.covariance())
+    values, vectors = principal_components(on_host(law.covariance()))
     return _ByMatrix(vectors.T * np.sqrt(values))
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from covary.devices import Device
 from covary.errors import ConflictError
 from covary.inputs import Array, Index
 from covary.planner import Method
@@ -38,11 +39,11 @@ class Data:
             return self
         return Data(self.prior.subset(keep), self.values[keep]) if keep.any() else None
 
-    def by_method(self, method: Method) -> "Data":
+    def by_method(self, method: Method, device: Device) -> "Data":
         old = self.prior
-        if method == old.method:
+        if method == old.method and device is old.device:
             return self
-        prior = Prior(old.kernel, old.layout, old.mean, old.noise, method, old.trend)
+        prior = Prior(old.kernel, old.layout, old.mean, old.noise, method, old.trend, device)
         return observe(prior, self.values)
 
 

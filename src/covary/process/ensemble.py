@@ -10,10 +10,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from covary.compiled.normals import new_key
 from covary.compiled.threads import slices
+from covary.devices import CPU, Device
 from covary.errors import InputError
 from covary.inputs import Array, Seed, as_count
 from covary.memory import require_memory
-from covary.process.law import BATCH, Law
+from covary.process.law import Law
 from covary.process.sobol import SobolPaths
 
 Construction = Literal["bridge", "pca"] | None
@@ -35,6 +36,10 @@ class Drawable(ABC):
     @property
     @abstractmethod
     def _proper(self) -> Law: ...
+
+    @property
+    def _device(self) -> Device:
+        return self._proper.device
 
     def _finish(self, paths: Array) -> None:
         """From the law's paths, less their mean, to the result."""
@@ -82,7 +87,7 @@ class Drawable(ABC):
         sobol: Construction = None,
         dtype: DTypeLike = np.float64,
     ) -> Iterator[NDArray[Any]]:
-        """The paths of `sample`, in arrays of `batch_size`. Left out, each is about 16 MB."""
+        """The paths of `sample`, `batch_size` at a time. Left out, 16 MB, or 512 on a GPU."""
         size, fill = as_count(size, "size"), self._source(rng, antithetic, sobol)
         step = (
             self.batch_size if batch_size is None else as_count(batch_size, "batch_size", least=1)
@@ -92,23 +97,33 @@ class Drawable(ABC):
     @property
     def batch_size(self) -> int:
         """A power of two, so that batches part neither antithetic pairs nor Sobol nets."""
-        return 2 ** int(math.log2(max(1, BATCH // math.prod(self.shape))))
+        return 2 ** int(math.log2(max(1, self._device.batch // math.prod(self.shape))))
 
     def _source(self, rng: Seed, antithetic: bool, sobol: Construction) -> Fill:
         law, key, copies = self._proper, new_key(rng), self._copies
+        device = law.device
 
         def random(out: Array, first: int) -> None:
             law.draw_centred(out.reshape(-1, law.count), key, first * copies)
 
-        fill = random if sobol is None else SobolPaths(law, sobol, copies, key).fill
+        quasi = None if sobol is None else SobolPaths(law, sobol, copies, key).fill
+
+        def copied(out: Array, first: int) -> None:
+            assert quasi
+            for rows in slices(len(out), self.batch_size):
+                quasi(paths := np.empty(out[rows].shape), first + rows.start)
+                out[rows] = device.put(paths)
+
+        fill = random if quasi is None else quasi if device is CPU else copied
 
         def mirrored(out: Array, first: int) -> None:
             for rows in slices(len(out), 2 * self.batch_size):
-                numbers = np.arange(first + rows.start, first + rows.stop)
-                halves = np.empty((numbers[-1] // 2 - numbers[0] // 2 + 1, out.shape[1]))
-                fill(halves, int(numbers[0] // 2))
+                low, high = first + rows.start, first + rows.stop
+                numbers = device.xp.arange(low, high)
+                halves = device.xp.empty(((high - 1) // 2 - low // 2 + 1, out.shape[1]))
+                fill(halves, low // 2)
                 signs = 1.0 - 2 * (numbers % 2)
-                np.multiply(halves[numbers // 2 - numbers[0] // 2], signs[:, None], out=out[rows])
+                np.multiply(halves[numbers // 2 - low // 2], signs[:, None], out=out[rows])
 
         return mirrored if antithetic else fill
 
@@ -122,11 +137,12 @@ class Drawable(ABC):
             np.dtype(dtype).itemsize * count * width,
             f"Drawing {count:,} paths of {width:,} points",
             "Draw them in batches, with .batches(size, rng=seed).",
+            self._device,
         )
-        out: NDArray[Any] = np.empty((count, width), dtype)
+        out: NDArray[Any] = self._device.xp.empty((count, width), dtype)
         is_direct = out.dtype == np.float64
         for rows in slices(count, count if is_direct else self.batch_size):
-            paths = out if is_direct else np.empty(out[rows].shape)
+            paths = out if is_direct else self._device.xp.empty(out[rows].shape)
             fill(paths, first + rows.start)
             self._finish(paths)
             if not is_direct:

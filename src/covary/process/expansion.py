@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from covary.devices import on_host
 from covary.errors import InputError
 from covary.inputs import Array, as_count, as_floats
 from covary.lattice import Lattice, lattice_in
@@ -46,7 +47,7 @@ class Expansion:
 
 def expand(law: Law, terms: int | None, shape: tuple[int, ...]) -> Expansion:
     terms = None if terms is None else as_count(terms, "terms", least=1)
-    roots, covariance = np.sqrt(_weights(law)), law.covariance()
+    roots, covariance = np.sqrt(_weights(law)), on_host(law.covariance())
     covariance *= roots
     covariance *= roots[:, None]
     values, vectors = principal_components(covariance, terms)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary import inputs
 from covary.compiled.normals import new_key
+from covary.devices import CPU, Device, as_device
 from covary.errors import InputError
 from covary.inputs import Array, Seed
 from covary.kernels import Kernel
@@ -75,6 +76,7 @@ class GP:
         noise: ArrayLike | None = None,
         yerr: ArrayLike | None = None,
         method: Method = None,
+        device: str | None = None,
     ) -> "Marginal":
         """The joint law of the process at the points `x`, as seen through noise.
 
@@ -89,10 +91,12 @@ class GP:
         method
             "diagonal", "low_rank", "markov", "kronecker", "circulant", "toeplitz" or "dense".
             Left out, the fastest that is exact. `Vecchia()` is an approximation.
+        device
+            "cuda" works on the GPU, and leaves its results there. A posterior keeps its data's.
         """
-        return Marginal(
-            self, self._matched(x if isinstance(x, Grid) else as_points(x)), noise, yerr, method
-        )
+        points = self._matched(x if isinstance(x, Grid) else as_points(x))
+        where = self._device if device is None else as_device(device)
+        return Marginal(self, points, noise, yerr, method, where)
 
     def __repr__(self) -> str:
         mean = getattr(self._mean, "__name__", self._mean)
@@ -110,10 +114,14 @@ class GP:
             raise improper(self._mean)
         return Path(self._kernel, self._mean, new_key(rng), None, None)
 
+    @property
+    def _device(self) -> Device:
+        return CPU
+
     def _matched(self, points: Points | Grid) -> Points | Grid:
         return points
 
-    def _prior(self, places: Points | Grid, noise: Array, method: Method) -> Prior:
+    def _prior(self, places: Points | Grid, noise: Array, method: Method, device: Device) -> Prior:
         layout: Array | Lattice
         if isinstance(places, Points):
             (kernel, layout), points = self._kernel.accept(places), places
@@ -121,9 +129,9 @@ class GP:
             kernel, layout = self._kernel.accept(places.outline)[0], places.lattice
             points = places.outline if isinstance(self._mean, float) else places.points
         trend = Regressors(self._mean, points) if isinstance(self._mean, Trend) else None
-        return Prior(kernel, layout, mean_at(self._mean, points), noise, method, trend)
+        return Prior(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
 
-    def _data(self, method: Method) -> Data | None:
+    def _data(self, method: Method, device: Device) -> Data | None:
         return None
 
 
@@ -167,19 +175,30 @@ class Posterior(GP):
         return f"<Posterior of {self.prior!r}, given {self.data.prior.count:,} observations>"
 
     def draw(self, *, rng: Seed = None) -> Path:
-        data = self.data if self.data.prior.plan("logpdf").exact else self.data.by_method(None)
+        data = (
+            self.data
+            if self.data.prior.plan("logpdf").exact
+            else self.data.by_method(None, self._device)
+        )
         return Path(self._kernel, self._mean, new_key(rng), data, self._columns)
+
+    @property
+    def _device(self) -> Device:
+        return self.data.prior.device
 
     def _matched(self, points: Points | Grid) -> Points | Grid:
         return points.matched_to(self._columns, "x", "the data")
 
     # What suits the data's lattice need not suit the new points', nor the other way round.
-    def _prior(self, places: Points | Grid, noise: Array, method: Method) -> Prior:
+    def _prior(self, places: Points | Grid, noise: Array, method: Method, device: Device) -> Prior:
         own = self.data.prior.method
-        return super()._prior(places, noise, method or (None if own in ON_LATTICES else own))
+        return super()._prior(
+            places, noise, method or (None if own in ON_LATTICES else own), device
+        )
 
-    def _data(self, method: Method) -> Data:
-        return self.data if method in (None, *ON_LATTICES) else self.data.by_method(method)
+    def _data(self, method: Method, device: Device) -> Data:
+        is_open = method in (None, *ON_LATTICES)
+        return self.data.by_method(self.data.prior.method if is_open else method, device)
 
 
 def improper(trend: Trend) -> InputError:
@@ -203,12 +222,13 @@ class Marginal(Drawable):
         noise: ArrayLike | None,
         yerr: ArrayLike | None,
         method: Method,
+        device: Device,
     ) -> None:
         self._process, self._points = process, points
         noise = noise.value if isinstance(noise, Fixed | Param) else noise
         variances = inputs.as_noise(self._flat(noise), self._flat(yerr), len(points))
-        self._prior = process._prior(points, variances, method)
-        self._data = process._data(self._prior.method)
+        self._prior = process._prior(points, variances, method, device)
+        self._data = process._data(self._prior.method, device)
         self._law: Law = Conditional(self._data, self._prior) if self._data else self._prior
         if method in ON_LATTICES and not self._data:
             self.plan("logpdf" if method == "toeplitz" else "sample")  # to refuse it at once
@@ -220,7 +240,18 @@ class Marginal(Drawable):
         return f"<Marginal of {self._process!r} at {len(self):,} points>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Marginal, (self._process, self._points, self._prior.noise, None, self._prior.method)
+        return Marginal, (
+            self._process,
+            self._points,
+            self._prior.noise,
+            None,
+            self._prior.method,
+            self._device,
+        )
+
+    @property
+    def _device(self) -> Device:
+        return self._prior.device
 
     @property
     def _proper(self) -> Law:
@@ -254,12 +285,14 @@ class Marginal(Drawable):
     @property
     def mean(self) -> Array:
         """One value a point."""
-        return (np.zeros(len(self)) + self._proper.mean).reshape(self.shape)
+        return self._device.put(np.zeros(len(self)) + self._proper.mean).reshape(self.shape)
 
     @property
     def var(self) -> Array:
         """Never negative."""
-        return (self._proper.latent_variance() + self._law.noise).reshape(self.shape)
+        return self._device.put(self._proper.latent_variance() + self._law.noise).reshape(
+            self.shape
+        )
 
     @property
     def std(self) -> Array:
@@ -268,12 +301,12 @@ class Marginal(Drawable):
     @property
     def cov(self) -> Array:
         """Shape (n, n)."""
-        return self._proper.covariance()
+        return self._device.put(self._proper.covariance())
 
     @cached_property
     def rank(self) -> int:
         """How many points are not determined by the others, to rounding: the rank of `cov`."""
-        return self._law.score(self.mean.reshape(1, -1)).rank
+        return self._law.score(np.zeros((1, len(self))) + self._proper.mean).rank
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval at each point."""
@@ -315,7 +348,7 @@ class Marginal(Drawable):
                     logpdf[group] = self._law.subset(seen).score(paths[group][:, seen]).logpdf
         elif len(paths):
             logpdf = self._law.score(paths).logpdf
-        return float(logpdf[0]) if values.ndim == 1 else logpdf
+        return float(logpdf[0]) if values.ndim == 1 else self._device.put(logpdf)
 
     def condition(self, y: ArrayLike) -> GP:
         """The process given the observations `y`, of shape (n,). NaN means unobserved."""

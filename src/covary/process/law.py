@@ -9,18 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.compiled.normals import Stream, add_normals
-from covary.compiled.threads import TILE, for_each, row_groups, slices
+from covary.compiled.threads import for_each, row_groups, slices
+from covary.devices import Device, device_of, take_columns
 from covary.inputs import EPSILON, Array, Index
 from covary.planner import Plan
 from covary.process.sites import Sites
 from covary.solvers.protocol import Whitened
+from covary.structures.matrices import add_to_diagonal
 
 Mask = NDArray[np.bool_]
 
 _NO_ROWS = np.empty(0, dtype=np.intp)
-
-BATCH = 32 * TILE
-"""How many values are held at once where paths cannot be made in their place."""
 
 
 class Score(NamedTuple):
@@ -56,6 +55,7 @@ class Law(ABC):
 
     count: int
     noise: Array
+    device: Device
 
     @property
     @abstractmethod
@@ -80,6 +80,10 @@ class Law(ABC):
         """Between the rows, without the noise."""
 
     @abstractmethod
+    def where_drawn(self, paths: int) -> Device:
+        """The device whose arrays `draw_sites` fills."""
+
+    @abstractmethod
     def draw_sites(self, out: Array, key: int, first: int) -> None:
         """Fill `out` with paths at the sites, without the mean or the noise."""
 
@@ -88,26 +92,30 @@ class Law(ABC):
 
     def covariance(self) -> Array:
         covariance = self.latent_covariance()
-        covariance.flat[:: self.count + 1] += self.noise
+        add_to_diagonal(covariance, self.noise)
         return covariance
 
     def draw_centred(self, out: Array, key: int, first: int) -> None:
         """Fill `out` with paths number `first`, `first` + 1, and so on, less the mean."""
-        if self.sites.index is None:
+        source, index = self.where_drawn(len(out)), self.sites.index
+        if index is None and source is device_of(out):
             self.draw_sites(out, key, first)
         else:
-            for batch in slices(len(out), BATCH // len(self.sites)):
-                at_sites = np.empty((len(out[batch]), len(self.sites)))
+            for batch in slices(len(out), self.device.batch // len(self.sites)):
+                at_sites = source.xp.empty((len(out[batch]), len(self.sites)))
                 self.draw_sites(at_sites, key, first + batch.start)
-                at_sites.take(self.sites.index, axis=1, out=out[batch], mode="clip")
+                if index is None:
+                    out[batch] = device_of(out).put(at_sites)
+                else:
+                    take_columns(at_sites, index, out[batch])
         if self.noise.any():
             add_normals(out, self.noise, key, Stream.NOISE, first)
 
     def add_mean(self, out: Array) -> None:
         if self.mean.any():
-            for_each(
-                lambda rows: np.add(out[rows], self.mean, out=out[rows]), row_groups(*out.shape)
-            )
+            device = device_of(out)
+            mean, groups = device.put(self.mean), row_groups(len(out), self.count, device)
+            for_each(lambda rows: np.add(out[rows], mean, out=out[rows]), groups, device)
 
     def score_by(self, whiten: Callable[[Array], Whitened], paths: Array) -> Score:
         """Score paths, given the means to whiten their merged residuals."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from covary.devices import CPU, Device
 from covary.inputs import Array
 from covary.kernels import Kernel
 from covary.lattice import Lattice, columns_in, rows_of
@@ -20,6 +21,7 @@ from covary.planner import (
     make_sampler,
     make_solver,
     require_applicable,
+    where_drawn,
 )
 from covary.process.law import Law, Mask, Score
 from covary.process.sites import Sites
@@ -39,18 +41,27 @@ class Prior(Law):
         noise: Array,
         method: Method,
         trend: Regressors | None = None,
+        device: Device = CPU,
         core: Array | Lattice | None = None,
     ) -> None:
         self.kernel, self.layout, self.noise, self.method = kernel, layout, noise, method
         self._mean, self.trend, self.count, self._core = mean, trend, len(layout), core
-        self.structure = kernel.structure(columns_in(layout))
+        self.structure, self.device = kernel.structure(columns_in(layout)), device
         self._unknowns = trend.rank if trend else 0
         if method is not None:
             require_applicable(Problem(self.structure, layout, noise, method, self._unknowns))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What has been factored is not worth sending, and holds functions that cannot be sent.
-        return Prior, (self.kernel, self.layout, self.mean, self.noise, self.method, self.trend)
+        return Prior, (
+            self.kernel,
+            self.layout,
+            self.mean,
+            self.noise,
+            self.method,
+            self.trend,
+            self.device,
+        )
 
     @property
     def rows(self) -> Array:
@@ -69,21 +80,23 @@ class Prior(Law):
 
     def subset(self, keep: Mask) -> "Prior":
         mean, noise = (each[keep] if len(each) > 1 else each for each in (self.mean, self.noise))
-        return Prior(self.kernel, self.rows[keep], mean, noise, self.method, self.trend)
+        return Prior(
+            self.kernel, self.rows[keep], mean, noise, self.method, self.trend, self.device
+        )
 
     def join(self, other: "Prior") -> "Prior":
-        """These rows followed by another's, by the other's method."""
+        """These rows followed by another's, by the other's method and on its device."""
 
         def joined(own: Array, others: Array) -> Array:
             return np.append(np.broadcast_to(own, self.count), np.broadcast_to(others, other.count))
 
         mean, noise = joined(self.mean, other.mean), joined(self.noise, other.noise)
         rows = np.vstack([self.rows, other.rows])
-        return Prior(self.kernel, rows, mean, noise, other.method, self.trend)
+        return Prior(self.kernel, rows, mean, noise, other.method, self.trend, other.device)
 
     def retuned(self, kernel: Kernel, mean: Array, noise: Array) -> "Prior":
         """With other values of the parameters. The noise may differ only by a constant."""
-        prior = Prior(kernel, self.layout, mean, noise, self.method, self.trend)
+        prior = Prior(kernel, self.layout, mean, noise, self.method, self.trend, self.device)
         if prior.structure.time_column == self.structure.time_column:
             prior.sites, prior.basis = self.sites.with_noise(noise), self.basis
         return prior
@@ -92,10 +105,13 @@ class Prior(Law):
         return variances(self.structure.total, self.rows)
 
     def latent_covariance(self) -> Array:
-        return covariance_matrix(self.structure.total, self.rows, self.rows)
+        return covariance_matrix(self.structure.total, self.rows, self.rows, self.device)
 
     def largest_prior_variance(self) -> float:
         return float(self.latent_variance().max())
+
+    def where_drawn(self, paths: int) -> Device:
+        return where_drawn(self._problem_to_draw, paths)
 
     def draw_sites(self, out: Array, key: int, first: int) -> None:
         self._sampler.draw(out, key, first)
@@ -159,7 +175,14 @@ class Prior(Law):
     @cached_property
     def problem(self) -> Problem:
         diagonal = self.white + self.sites.noise
-        return Problem(self.structure, self.sites.layout, diagonal, self.method, self._unknowns)
+        return Problem(
+            self.structure,
+            self.sites.layout,
+            diagonal,
+            self.method,
+            self._unknowns,
+            device=self.device,
+        )
 
     @cached_property
     def _problem_to_draw(self) -> Problem:
@@ -170,6 +193,7 @@ class Prior(Law):
             self.method,
             self._unknowns,
             core=self._core,
+            device=self.device,
         )
 
     @cached_property

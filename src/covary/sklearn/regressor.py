@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import covary as cv
+from covary.devices import on_host
 from covary.fitting.slots import leaf_names
 from covary.inputs import Array
 from covary.kernels.base import Leaf
@@ -36,8 +37,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         As for `fit`: a variance that is learned, unless `alpha` is given in its place.
     alpha
         A known noise variance of the training rows, which predictions leave out.
-    method, starts
-        As for `fit`.
+    method, device, starts
+        As for `fit`. Predictions are always NumPy arrays.
     optimizer
         None uses the model as written. So does a scikit-learn kernel with every value fixed.
     normalize_y
@@ -61,6 +62,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         noise: Any = None,
         alpha: ArrayLike | None = None,
         method: str | cv.Vecchia | None = None,
+        device: str | None = None,
         starts: int | None = None,
         optimizer: str | None = "fmin_l_bfgs_b",
         normalize_y: bool = False,
@@ -69,7 +71,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         random_state: Any = None,
     ) -> None:
         self.kernel, self.mean, self.noise, self.alpha = kernel, mean, noise, alpha
-        self.method, self.starts, self.optimizer = method, starts, optimizer
+        self.method, self.device, self.starts, self.optimizer = method, device, starts, optimizer
         self.normalize_y, self.n_restarts_optimizer = normalize_y, n_restarts_optimizer
         self.copy_X_train, self.random_state = copy_X_train, random_state
 
@@ -99,7 +101,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         yerr = None if self._alpha is None else np.sqrt(self._alpha)
         self.fits_ = [
             cv.fit(
-                gp, points, target, noise=noise, yerr=yerr, method=self.method, starts=self.starts
+                gp,
+                points,
+                target,
+                noise=noise,
+                yerr=yerr,
+                method=self.method,
+                device=self.device,
+                starts=self.starts,
             )
             for target in (targets - self._shift[:, None]) / self._scale[:, None]
         ]
@@ -171,7 +180,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
 
 
 def _by_target(results: list[Array], scale: Array, shift: Array | float = 0.0) -> Array:
-    stacked = np.stack(results, axis=-1) * scale + shift
+    stacked = np.stack(list(map(on_host, results)), axis=-1) * scale + shift
     return stacked[..., 0] if len(results) == 1 else stacked
 
 

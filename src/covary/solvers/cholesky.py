@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from covary.compiled import triangular
 from covary.compiled.normals import Stream, normal_rows
-from covary.compiled.threads import TILE
+from covary.devices import CPU, Device, beside, on_host
 from covary.inputs import EPSILON, Array, Index
 from covary.solvers.protocol import Whitened, tie_breaks
-from covary.structures.matrices import upper_triangle
+from covary.structures.matrices import add_to_diagonal, upper_triangle
 
 
 class Cholesky:
@@ -16,67 +17,64 @@ class Cholesky:
 
     A point is determined once its conditional variance is rounding error beside its `reference`
     variance. That test is relative, point by point, so it follows any change of units.
+    `block` gets its rows on the `device`, or on the CPU if the matrix is near to singular.
     """
 
     def __init__(
-        self, block: Callable[[Index, Index], Array], diagonal: Array, reference: Array
+        self,
+        block: Callable[[Index, Index], Array],
+        diagonal: Array,
+        reference: Array,
+        device: Device = CPU,
     ) -> None:
-        from scipy.linalg import lapack
-
         variances = reference + diagonal
         self.certain, order = np.flatnonzero(variances <= 0), np.flatnonzero(variances > 0)
-        size = len(order)
-        self.tolerance = (size + 32) * EPSILON
+        size, self.device = len(order), device
+        self.tolerance, self.rank = (size + 32) * EPSILON, size
         scale = np.sqrt(variances[order]) * tie_breaks(size)
         added = np.broadcast_to(diagonal, len(variances))[order] / scale**2
 
-        def correlations() -> Array:
+        def correlations(device: Device) -> Array:
+            rows, unscale = device.put(order), device.put(1 / scale)
             matrix = upper_triangle(
-                lambda i, j: block(order[i], order[j]) * np.outer(1 / scale[i], 1 / scale[j]), size
+                lambda i, j: device.put(block(rows[i], rows[j])) * (unscale[i, None] * unscale[j]),
+                size,
+                device,
             )
-            matrix.flat[:: size + 1] += added
+            add_to_diagonal(matrix, added)
             return matrix.T  # LAPACK's order, so that it works in place
 
-        self.factor, failed = lapack.dpotrf(correlations(), lower=1, clean=0, overwrite_a=1)
-        self.rank = size
-        if not failed and size and added.min() < 100 * self.tolerance:
-            failed = lapack.dpocon(self.factor, 1.0, uplo="L")[0] < self.tolerance
-        if failed:
-            del self.factor
-            self.factor, pivots, self.rank, _ = lapack.dpstrf(
-                correlations(), tol=self.tolerance, lower=1, overwrite_a=1
-            )
-            if self.rank and self.factor[0, 0] ** 2 <= self.tolerance:
-                self.rank = 0  # LAPACK does not test its first pivot
-            order, scale = order[pivots - 1], scale[pivots - 1]
-            # With the identity here, a solve leaves the misfit of each determined point.
-            self.factor[:, self.rank :] = 0
-            np.fill_diagonal(self.factor[self.rank :, self.rank :], 1)
-        self.order, self.scale = order, scale
+        least = self.tolerance if size and added.min() < 100 * self.tolerance else 0.0
+        factor = triangular.regular_factor(correlations(device), least)
+        if factor is None and device is not CPU:  # the CPU decides, so a seed gives the same paths
+            factor = triangular.regular_factor(correlations(CPU), least)
+        if factor is None:
+            factor, pivots, self.rank = _pivoted(correlations(CPU), self.tolerance)
+            order, scale = order[pivots], scale[pivots]
+        self.factor, self.order, self.scale = device.put(factor), order, scale
 
     def draw(self, out: Array, key: int, first: int) -> None:
-        from scipy.linalg import blas
-
+        device, size, last = self.device, len(self.order), first + len(out)
         out[:, self.certain if self.rank else slice(None)] = 0
         if not self.rank:
             return
         # A path always has the same place in a product of the same shape, and so the same bits.
-        batch, last = max(128, TILE // 8 // len(self.order)), first + len(out)
+        batch = max(128, CPU.tile // 8 // size)
+        if device is not CPU:
+            batch = max(1, min(len(out), device.tile // size))
+        order, scale = device.put(self.order), device.put(self.scale)
         for start in range(first - first % batch, last, batch):
-            normals = normal_rows(key, Stream.DENSE, start, batch, self.rank).T
-            if self.rank < len(self.order):
-                paths = blas.dgemm(1.0, self.factor[:, : self.rank], normals)
-            else:
-                paths = blas.dtrmm(1.0, self.factor, normals, lower=1, overwrite_b=1)
+            normals = normal_rows(key, Stream.DENSE, start, batch, self.rank, device)
+            paths = triangular.times(self.factor[:, : self.rank], normals.T)
             low, high = max(start, first), min(start + batch, last)
-            wanted = paths.T[low - start : high - start]
-            out[low - first : high - first, self.order] = wanted * self.scale
+            out[low - first : high - first, order] = paths.T[low - start : high - start] * scale
 
     def whiten(self, paths: Array) -> Whitened:
         rank, solved = self.rank, self.forward(paths[:, self.order])
         return Whitened(
             residuals=solved[:, :rank],
-            log_det=2 * float(np.log(self.factor.diagonal()[:rank] * self.scale[:rank]).sum()),
+            log_det=2
+            * float(np.log(on_host(self.factor.diagonal())[:rank] * self.scale[:rank]).sum()),
             determined=np.concatenate([self.order[rank:], self.certain]),
             misfit=np.hstack([solved[:, rank:] * self.scale[rank:], paths[:, self.certain]]),
             slack=np.append(np.sqrt(self.tolerance) * self.scale[rank:], 0.0 * self.certain),
@@ -84,7 +82,7 @@ class Cholesky:
 
     def forward(self, rows: Array) -> Array:
         """Solve with the factor, for rows whose entries are in `self.order`."""
-        return self._solve(rows / self.scale, transposed=False)
+        return self._solve(rows / beside(self.scale, rows), transposed=False)
 
     def solve(self, rows: Array) -> Array:
         """Solve with the matrix, from the points that are not determined. Entries as above."""
@@ -100,18 +98,26 @@ class Cholesky:
 
     def invert(self) -> Array:
         """In place of the factor: the upper triangle of the inverse, times scale scale'."""
-        from scipy.linalg import lapack
-
         factor, rank = self.factor, self.rank
         del self.factor
         factor[rank:, :rank] = 0
-        inverse = lapack.dpotri(factor, lower=1, overwrite_c=1)[0] if factor.size else factor
+        inverse = triangular.inverted(factor) if factor.size else factor
         inverse[rank:, rank:] = 0
         return inverse.T
 
     def _solve(self, rows: Array, *, transposed: bool) -> Array:
-        from scipy.linalg import blas
-
         if not rows.size:
             return rows
-        return blas.dtrsm(1.0, self.factor, rows.T, lower=1, trans_a=transposed, overwrite_b=1).T
+        return beside(triangular.solved(self.factor, self.device.put(rows).T, transposed).T, rows)
+
+
+def _pivoted(matrix: Array, tolerance: float) -> tuple[Array, Index, int]:
+    from scipy.linalg import lapack
+
+    factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1, overwrite_a=1)
+    if rank and factor[0, 0] ** 2 <= tolerance:
+        rank = 0  # LAPACK does not test its first pivot
+    # With the identity here, a solve leaves the misfit of each determined point.
+    factor[:, rank:] = 0
+    np.fill_diagonal(factor[rank:, rank:], 1)
+    return factor, pivots - 1, rank

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from covary.compiled.products import add_product
-from covary.compiled.threads import TILE, slices
+from covary.compiled.threads import slices
+from covary.compiled.triangular import subtract_gram
+from covary.devices import CPU, Device, beside, on_host
 from covary.errors import KernelError
 from covary.inputs import Array, Index
 from covary.parameters import Gradient
@@ -16,6 +18,7 @@ from covary.structures.matrices import (
     as_correlations,
     asymmetric_pair,
     covariance_matrix,
+    entries_of,
     new_matrix,
     pull_matrix,
     rounding_allowance,
@@ -23,38 +26,44 @@ from covary.structures.matrices import (
     weighted_sums,
 )
 
-_CHUNK = 64 * TILE  # entries of the covariance between data and new points held at once
-
 
 class Dense(Cholesky):
     def __init__(
-        self, formula: Covariance, points: Array, diagonal: Array, *, proven: bool
+        self,
+        formula: Covariance,
+        points: Array,
+        diagonal: Array,
+        device: Device = CPU,
+        *,
+        proven: bool,
     ) -> None:
         self.formula, self.points, self.proven = formula, points, proven
-        matrix = None if proven else verified_matrix(formula, points)
 
         def block(rows: Index, columns: Index) -> Array:
-            if matrix is not None:
-                return matrix[np.ix_(rows, columns)]
-            return formula(points[rows][:, None], points[columns][None])
+            at = beside(points, rows)
+            return formula(at[rows][:, None], at[columns][None])
 
-        super().__init__(block, diagonal, variances(formula, points))
+        entries = block if proven else entries_of(verified_matrix(formula, points))
+        super().__init__(entries, diagonal, variances(formula, points), device)
 
     def linearise(self, paths: Array) -> tuple[Whitened, Back]:
         def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
-            solved, unscale = self.solve(mixed(mix, paths)[:, self.order]), 1 / self.scale
-            inverse = self.invert()
+            solved, put = self.solve(mixed(mix, paths)[:, self.order]), self.device.put
+            inverse, unscale, rows = self.invert(), put(1 / self.scale), put(solved)
 
             def weights(i: slice, j: slice) -> Array:
                 tile = inverse[i, j] * unscale[j]
                 tile *= -unscale[i, None]
-                add_product(tile, 0, solved[:, i].T.copy(), solved[:, j].copy())
+                add_product(tile, 0, rows[:, i].T.copy(), rows[:, j].copy())
                 return tile
 
             if self.rank:
-                pull_matrix(self.formula, self.points[self.order], weights, gradient)
+                pull_matrix(self.formula, put(self.points[self.order]), weights, gradient)
             out = np.zeros((len(solved) + 1, len(self.points)))
-            out[:-1, self.order], out[-1, self.order] = solved, inverse.diagonal() * unscale**2
+            out[:-1, self.order], out[-1, self.order] = (
+                solved,
+                on_host(inverse.diagonal() * unscale**2),
+            )
             return Sensitivity(out[:-1], out[-1])
 
         return self.whiten(paths), back
@@ -88,29 +97,30 @@ class _Kriging:
 
     def mean(self, paths: Array) -> Array:
         # One by one, as BLAS's rounding depends on how many there are.
-        weights = np.vstack([self.solver.solve(path[None, self.solver.order]) for path in paths])
+        solver, order = self.solver, self.solver.order
+        groups = paths[:, None] if solver.device is CPU else [paths]
+        weights = np.vstack([solver.solve(group[:, order]) for group in groups])
         return weighted_sums(
-            self.solver.formula, self.solver.points[self.solver.order], weights, self.points
+            solver.formula, solver.points[order], weights, self.points, solver.device
         )
 
     def variance(self) -> Array:
         variance = self.magnitude()
         for chunk in self._chunks():
             root = self._explained_root(chunk)
-            variance[chunk] -= np.einsum("ij,ij->i", root, root)
+            variance[chunk] -= on_host(np.einsum("ij,ij->i", root, root))
         return variance
 
     def covariance(self) -> Array:
-        from scipy.linalg import blas
-
+        device = self.solver.device
         if not self.solver.proven:
             verified_matrix(self.solver.formula, np.vstack([self.solver.points, self.points]))
-        covariance = covariance_matrix(self.solver.formula, self.points, self.points)
-        root = new_matrix(len(self.points), self.solver.rank)
+        covariance = covariance_matrix(self.solver.formula, self.points, self.points, device)
+        root = new_matrix(len(self.points), self.solver.rank, device)
         for chunk in self._chunks():
             root[chunk] = self._explained_root(chunk)
         if root.size:
-            blas.dgemm(-1.0, root.T, root.T, 1.0, covariance.T, trans_a=1, overwrite_c=1)
+            subtract_gram(covariance.T, root.T)
         return covariance
 
     def rounding(self) -> Array:
@@ -120,11 +130,15 @@ class _Kriging:
         return variances(self.solver.formula, self.points)
 
     def _chunks(self) -> list[slice]:
-        return slices(len(self.points), max(256, _CHUNK // len(self.solver.points)))
+        return slices(
+            len(self.points), max(256, 2 * self.solver.device.batch // len(self.solver.points))
+        )
 
     def _with_data(self, chunk: slice) -> Array:
         solver = self.solver
-        return covariance_matrix(solver.formula, self.points[chunk], solver.points[solver.order])
+        return covariance_matrix(
+            solver.formula, self.points[chunk], solver.points[solver.order], solver.device
+        )
 
     def _explained_root(self, chunk: slice) -> Array:
         return self.solver.forward(self._with_data(chunk))[:, : self.solver.rank]

@@ -10,6 +10,7 @@ import numpy as np
 
 from covary.compiled.normals import Stream, add_normals, normal_rows
 from covary.compiled.threads import TILE, slices
+from covary.devices import device_of
 from covary.inputs import Array, Index
 from covary.lattice import Cover, Lattice
 from covary.parameters import Gradient
@@ -17,7 +18,7 @@ from covary.solvers.cholesky import Cholesky
 from covary.solvers.dense import Dense
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, mixed
 from covary.structures import Covariance
-from covary.structures.matrices import covariance_matrix, pull_matrix, variances
+from covary.structures.matrices import covariance_matrix, entries_of, pull_matrix, variances
 
 _NO_NOISE = np.zeros(1)
 
@@ -72,14 +73,19 @@ class KroneckerSampler:
                 whole *= covariance_matrix(axis.formula, strays, strays)
                 explained *= self.loadings[-1].T @ self.loadings[-1]
             left = whole - explained
-            self.remainder = Cholesky(lambda i, j: left[np.ix_(i, j)], _NO_NOISE, whole.diagonal())
+            self.remainder = Cholesky(entries_of(left), _NO_NOISE, whole.diagonal())
 
     def draw(self, out: Array, key: int, first: int) -> None:
         cells, rank = self.cover.cells, math.prod(root.shape[1] for root in self.roots)
-        out[:] = 0
-        for rows in slices(len(out) if rank else 0, 4 * TILE // len(self.cover.lattice)):
-            normals = normal_rows(key, Stream.FIELDS, first + rows.start, len(out[rows]), rank)
-            fields = along_axes(self.roots, normals)
+        out[:], device = 0, device_of(out)
+        roots = list(map(device.put, self.roots))
+        for rows in slices(
+            len(out) if rank else 0, min(4 * device.tile, device.batch) // len(self.cover.lattice)
+        ):
+            normals = normal_rows(
+                key, Stream.FIELDS, first + rows.start, len(out[rows]), rank, device
+            )
+            fields = along_axes(roots, normals)
             out[rows] = fields if cells is None else fields[:, cells]
             if cells is not None and self.loadings:
                 out[rows, cells < 0] = _contract(normals, self.loadings)

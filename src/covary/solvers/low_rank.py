@@ -14,7 +14,8 @@ import numpy as np
 
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product, rowwise_product
-from covary.compiled.threads import TILE, for_each, slices
+from covary.compiled.threads import for_each, slices
+from covary.devices import device_of
 from covary.inputs import EPSILON, Array, Index
 from covary.parameters import Gradient
 from covary.solvers.dense import Dense
@@ -66,16 +67,19 @@ class WithFeatures:
 
     def draw(self, out: Array, key: int, first: int) -> None:
         self.base.draw(out, key, first)
-        (paths, count), rank = out.shape, self.features.rank
-        width = min(count, max(256, TILE // 8 // rank))
+        (paths, count), rank, device = out.shape, self.features.rank, device_of(out)
+        width = min(count, max(256, device.tile // 8 // rank))
 
         def work(tile: tuple[slice, slice]) -> None:
             rows, span = tile
             target = out[rows]
-            weights = normal_rows(key, Stream.WEIGHTS, first + rows.start, len(target), rank)
+            weights = normal_rows(
+                key, Stream.WEIGHTS, first + rows.start, len(target), rank, device
+            )
             add_product(target, span.start, weights, self.features.at(self.points[span]))
 
-        for_each(work, list(product(slices(paths, 8 * TILE // width), slices(count, width))))
+        height = min(8 * device.tile, device.batch) // width
+        for_each(work, list(product(slices(paths, height), slices(count, width))), device)
 
 
 class LowRank:

@@ -226,8 +226,12 @@ def side_by_side(terms: Sequence[Features]) -> Features | None:
 def constant(variance: float) -> Features:
     value = np.array([[math.sqrt(variance)]])
     formula = Covariance(
-        lambda s, t: np.full(np.broadcast_shapes(s.shape[:-1], t.shape[:-1]), variance),
-        lambda s, t, weights, gradient: gradient.add(variance, weights.sum() * float(variance)),
+        lambda s, t: np.full(
+            np.broadcast_shapes(s.shape[:-1], t.shape[:-1]), float(variance), like=s
+        ),
+        lambda s, t, weights, gradient: gradient.add(
+            variance, float(weights.sum()) * float(variance)
+        ),
         stationary=True,
         columns=frozenset(),
     )

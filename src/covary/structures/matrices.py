@@ -7,17 +7,15 @@ import numpy as np
 
 from covary.compiled.products import add_product
 from covary.compiled.threads import for_each, slices
+from covary.devices import CPU, Device, beside, device_of, on_host
 from covary.errors import KernelError
-from covary.inputs import EPSILON, Array
+from covary.inputs import EPSILON, Array, Index
 from covary.memory import require_memory
 from covary.parameters import Gradient
 from covary.structures.formulas import Covariance, Formula
 
 Block = Callable[[slice, slice], Array]
 """Gives the entries of a matrix in some rows and columns."""
-
-_TILE = 2**15
-_WIDEST = 512
 
 
 def variances(formula: Formula, points: Array) -> Array:
@@ -27,7 +25,7 @@ def variances(formula: Formula, points: Array) -> Array:
     def work(rows: slice) -> None:
         out[rows] = formula(points[rows], points[rows])
 
-    for_each(work, slices(len(points), _TILE))
+    for_each(work, slices(len(points), CPU.band * CPU.widest))
     if not (out.min() >= 0 and out.max() < np.inf):
         row = np.argmin((out >= 0) & (out < np.inf))
         raise KernelError(
@@ -37,48 +35,55 @@ def variances(formula: Formula, points: Array) -> Array:
     return out
 
 
-def covariance_matrix(formula: Formula, s: Array, t: Array) -> Array:
+def covariance_matrix(formula: Formula, s: Array, t: Array, device: Device = CPU) -> Array:
     """The covariances between all of the points `s` and all of `t`."""
-    out = new_matrix(len(s), len(t))
+    out, s, t = new_matrix(len(s), len(t), device), device.put(s), device.put(t)
 
     def work(tile: tuple[slice, slice]) -> None:
         out[tile] = formula(s[tile[0], None], t[None, tile[1]])
 
-    width = max(1, min(len(t), max(_WIDEST, _TILE // len(s))))
-    for_each(work, list(product(slices(len(s), _TILE // width), slices(len(t), width))))
+    entries = device.band * device.widest
+    width = max(1, min(len(t), max(device.widest, entries // len(s))))
+    for_each(work, list(product(slices(len(s), entries // width), slices(len(t), width))), device)
     return out
 
 
-def weighted_sums(formula: Formula, data: Array, weights: Array, points: Array) -> Array:
-    """Each row of `weights` times the covariances between the data and the points."""
-    out = np.zeros((len(weights), len(points)))
-    width = max(1, min(_WIDEST, len(points)))
-    bands = [(rows, weights[:, rows].copy()) for rows in slices(len(data), _TILE // width)]
+def weighted_sums(
+    formula: Formula, data: Array, weights: Array, points: Array, device: Device = CPU
+) -> Array:
+    """Each row of `weights` times the covariances between the data and the points, on the host."""
+    out, (data, weights, points) = (
+        device.xp.zeros((len(weights), len(points))),
+        map(device.put, (data, weights, points)),
+    )
+    width = max(1, min(device.widest, len(points)))
+    height = device.band * device.widest // width
+    bands = [(rows, weights[:, rows].copy()) for rows in slices(len(data), height)]
 
     def work(columns: slice) -> None:
         for rows, band in bands:
-            tile = np.ascontiguousarray(formula(data[rows, None], points[None, columns]))
+            tile = device.xp.ascontiguousarray(formula(data[rows, None], points[None, columns]))
             add_product(out, columns.start, band, tile)
 
-    for_each(work, slices(len(points), width))
-    return out
+    for_each(work, slices(len(points), width), device)
+    return on_host(out)
 
 
-def upper_triangle(block: Block, size: int) -> Array:
+def upper_triangle(block: Block, size: int, device: Device) -> Array:
     """A matrix with `block`'s entries on and above the diagonal, and zeros below."""
-    out = new_matrix(size, size)
+    out = new_matrix(size, size, device)
 
     def work(rows: slice) -> None:
-        for columns in slices(size, _WIDEST, rows.start):
+        for columns in slices(size, device.widest, rows.start):
             out[rows, columns] = block(rows, columns)
         out[rows, rows] = np.triu(out[rows, rows])
 
-    for_each(work, _bands(size))
+    for_each(work, _bands(size, device), device)
     return out
 
 
-def _bands(size: int) -> list[slice]:
-    return slices(size, size if 2 * size * size <= _TILE else _TILE // _WIDEST)
+def _bands(size: int, device: Device) -> list[slice]:
+    return slices(size, size if 2 * size * size <= device.band * device.widest else device.band)
 
 
 def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient: Gradient) -> None:
@@ -86,21 +91,31 @@ def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient:
 
     The weights are symmetric. Only their upper triangle need be right, and it is overwritten.
     """
-    bands = _bands(len(points))
+    device = device_of(points)
+    bands = _bands(len(points), device)
     parts = [Gradient() for _ in bands]  # summed in order, so that threads change no bit
-    halved = np.triu(np.ones((bands[0].stop,) * 2)) - 0.5 * np.eye(bands[0].stop)
+    halved = np.triu(device.xp.ones((bands[0].stop,) * 2)) - 0.5 * device.xp.eye(bands[0].stop)
 
     def work(band: int) -> None:
         rows = bands[band]
-        for columns in slices(len(points), _WIDEST, rows.start):
+        for columns in slices(len(points), device.widest, rows.start):
             tile = weights(rows, columns)
             if columns.start == rows.start:
                 tile[:, : len(tile)] *= halved[: len(tile), : len(tile)]
             covariance.pull(points[rows, None], points[None, columns], tile, parts[band])
 
-    for_each(work, range(len(bands)))
+    for_each(work, range(len(bands)), device)
     for part in parts:
         gradient.merge(part)
+
+
+def entries_of(matrix: Array) -> Callable[[Index, Index], Array]:
+    return lambda rows, columns: matrix[beside(rows, matrix)[:, None], beside(columns, matrix)]
+
+
+def add_to_diagonal(matrix: Array, values: Array) -> None:
+    places = np.arange(len(matrix), like=matrix)
+    matrix[places, places] += beside(values, matrix)
 
 
 def as_correlations(matrix: Array) -> tuple[Array, Array]:
@@ -126,10 +141,11 @@ def asymmetric_pair(correlations: Array, allowance: float) -> list[int] | None:
     return None
 
 
-def new_matrix(rows: int, columns: int) -> Array:
+def new_matrix(rows: int, columns: int, device: Device = CPU) -> Array:
     require_memory(
         8 * rows * columns,
         f"A {rows:,} x {columns:,} covariance matrix",
         "Use fewer points at a time. A marginal's .var and .std need no matrix.",
+        device,
     )
-    return np.zeros((rows, columns))
+    return device.xp.zeros((rows, columns))

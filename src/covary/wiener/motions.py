@@ -58,8 +58,8 @@ class Motion:
             raise InputError(f"volatility must be at least 0; got {self.volatility}.")
         self._mix  # noqa: B018
 
-    def __call__(self, t: ArrayLike) -> "Paths":
-        return Paths(self, t)
+    def __call__(self, t: ArrayLike, *, device: str | None = None) -> "Paths":
+        return Paths(self, t, device)
 
     @cached_property
     def components(self) -> tuple[int, ...]:
@@ -120,8 +120,8 @@ class BrownianMotion(Motion):
 
     _each = (*Motion._each, "drift")
 
-    def __call__(self, t: ArrayLike) -> "BrownianPaths":
-        return BrownianPaths(self, t)
+    def __call__(self, t: ArrayLike, *, device: str | None = None) -> "BrownianPaths":
+        return BrownianPaths(self, t, device)
 
     def _centre(self, elapsed: Array) -> Array:
         return np.add(self.initial, np.multiply(elapsed[:, None], self.drift))
@@ -195,12 +195,12 @@ class _Reverting(Leaf):
 class Paths(Drawable):
     """A motion at some times. It has a marginal's `sample` and `batches`."""
 
-    def __init__(self, motion: Motion, t: ArrayLike) -> None:
+    def __init__(self, motion: Motion, t: ArrayLike, device: str | None) -> None:
         self.motion, self.points, self._start = motion, as_points(t, "t"), motion.start
         if self._start is None:
             self._start = self.points.column(0).min() if self.points.columns.dated[0] else 0.0
         self._elapsed = elapsed(t, self._start)
-        self._standard: Marginal = motion._standard()(self._elapsed)
+        self._standard: Marginal = motion._standard()(self._elapsed, device=device)
         self._copies = len(motion._mix)
 
     def __len__(self) -> int:
@@ -226,23 +226,25 @@ class Paths(Drawable):
         return self._standard._proper
 
     def _finish(self, paths: Array) -> None:
-        motion, centre = self.motion, self.motion._centre(self._elapsed)
+        motion, device = self.motion, self._device
+        centre, mix, initial = map(
+            device.put, (motion._centre(self._elapsed), motion._mix, motion.initial)
+        )
         at_start = np.flatnonzero(self._elapsed == 0)
 
         def work(rows: slice) -> None:
             values = paths[rows].reshape(-1, len(self), self._copies)
             if self._copies > 1:
                 values[:] = (
-                    paths[rows].reshape(-1, self._copies, len(self)).transpose(0, 2, 1)
-                    @ motion._mix
+                    paths[rows].reshape(-1, self._copies, len(self)).transpose(0, 2, 1) @ mix
                 )
             else:
-                values *= motion._mix
+                values *= mix
             values += centre
             motion._show(values)
-            values[:, at_start] = motion.initial  # which exp(log(.)) may miss
+            values[:, at_start] = initial  # which exp(log(.)) may miss
 
-        for_each(work, row_groups(*paths.shape))
+        for_each(work, row_groups(len(paths), paths.shape[1], device), device)
 
 
 class BrownianPaths(Paths):

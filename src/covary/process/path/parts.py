@@ -12,7 +12,13 @@ from covary.process.path.times import Times
 from covary.solvers.cholesky import Cholesky
 from covary.structures import Structure
 from covary.structures.dynamics import steps
-from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
+from covary.structures.matrices import (
+    covariance_matrix,
+    entries_of,
+    new_matrix,
+    variances,
+    weighted_sums,
+)
 
 _AT_ONCE = 4096
 
@@ -141,7 +147,7 @@ class Sequential:
             )[0]
             left -= explained.T @ explained
         allowed = 0.0 if self._is_data else 4 * (old + len(points) + 32) * EPSILON
-        block = Cholesky(lambda i, j: left[np.ix_(i, j)], allowed * own, own)
+        block = Cholesky(entries_of(left), allowed * own, own)
         root, kept = block.root(), block.order[: block.rank]
         if not self._proven and abs(root @ root.T - left).max() > 1e-6 * own.max():
             raise KernelError(
@@ -149,7 +155,8 @@ class Sequential:
                 "covary.check(kernel, x) shows where."
             )
         if (count := old + len(kept)) > len(self._factor):
-            grown = new_matrix(*[max(count, 5 * old // 4 + 16)] * 2)
+            size = max(count, 5 * old // 4 + 16)
+            grown = new_matrix(size, size)
             grown[:old, :old], self._factor = self._factor[:old, :old], grown
         self._factor[old:count, :old], self._factor[old:count, old:count] = (
             explained.T[kept],

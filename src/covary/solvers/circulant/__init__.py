@@ -49,7 +49,7 @@ class Circulant:
 
     def draw(self, out: Array, key: int, first: int) -> None:
         for number, part in enumerate(self.parts):
-            paths = np.empty(out.shape) if number else out
+            paths = np.empty_like(out) if number else out
             part.draw(paths, other_key(key, -1 - number), first)
             if number:
                 out += paths

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Protocol
 
@@ -11,7 +11,8 @@ import numpy as np
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product
 from covary.compiled.spectra import running_sums
-from covary.compiled.threads import TILE, for_each, row_groups, slices
+from covary.compiled.threads import for_each, row_groups, slices
+from covary.devices import Device, device_of, take_columns
 from covary.inputs import EPSILON, Array, Index
 from covary.lattice import Cover, Lattice, rounding
 from covary.solvers.circulant.embedding import Embedding, embed
@@ -53,6 +54,7 @@ class Steady:
     shape: tuple[int, ...]
     cells: Index | None
     join: Callable[[], Strays] | None = None
+    _fields: dict[Device, Fields] = field(default_factory=dict, init=False)
 
     @property
     def account(self) -> tuple[str, int]:
@@ -62,25 +64,23 @@ class Steady:
         return reason, numbers
 
     def draw(self, out: Array, key: int, first: int) -> None:
+        if (device := device_of(out)) not in self._fields:
+            self._fields[device] = Fields(self.embedding, self.shape, device)
         if self.cells is None:
-            self._fields.draw(out, key, first)
+            self._fields[device].draw(out, key, first)
             return
         is_stray = self.cells < 0
         if self.join:
             rest = np.empty((len(out), is_stray.sum()))
             self._strays.remainder.draw(rest, key, first)
-        for rows in slices(len(out), 32 * TILE // math.prod(self.shape)):
-            fields = np.empty((len(out[rows]), math.prod(self.shape)))
-            self._fields.draw(fields, key, first + rows.start)
-            fields.take(self.cells, axis=1, out=out[rows], mode="clip")
+        for rows in slices(len(out), device.batch // math.prod(self.shape)):
+            fields = device.xp.empty((len(out[rows]), math.prod(self.shape)))
+            self._fields[device].draw(fields, key, first + rows.start)
+            take_columns(fields, self.cells, out[rows])
             if self.join:
                 solved = np.empty(fields.shape)
                 self._solved_fields.draw(solved, key, first + rows.start)
                 out[rows, is_stray] = rest[rows] + list(map(self._strays.given, fields, solved))
-
-    @cached_property
-    def _fields(self) -> Fields:
-        return Fields(self.embedding, self.shape)
 
     @cached_property
     def _solved_fields(self) -> Fields:
@@ -132,6 +132,7 @@ class Summed:
     lattice: Lattice
     cells: Index | slice
     origin: int | None
+    _fields: dict[Device, Fields] = field(default_factory=dict, init=False)
 
     @property
     def account(self) -> tuple[str, int]:
@@ -139,18 +140,23 @@ class Summed:
         return reason.replace("it embeds", "its increments embed"), numbers
 
     def draw(self, out: Array, key: int, first: int) -> None:
-        count, fields, anchor = len(self.lattice), self._fields, self._anchor
+        count, anchor, device = len(self.lattice), self._anchor, device_of(out)
+        if device not in self._fields:
+            self._fields[device] = Fields(self.embedding, (count - 1,), device)
+        fields = self._fields[device]
         is_whole = isinstance(self.cells, slice) and count == out.shape[1]
 
         def work(rows: slice) -> None:
             steps = fields.lines(len(out[rows]), key, first + rows.start)
-            paths = out[rows] if is_whole else np.empty((len(steps), count))
+            paths = out[rows] if is_whole else device.xp.empty((len(steps), count))
             running_sums(steps, paths)
             if anchor:
                 weights, left = anchor.regression
-                normals = normal_rows(key, Stream.WEIGHTS, first + rows.start, len(paths), 1)
+                normals = normal_rows(
+                    key, Stream.WEIGHTS, first + rows.start, len(paths), 1, device
+                )
                 value = (
-                    np.einsum("pi,i->p", steps[:, : count - 1], weights)[:, None]
+                    np.einsum("pi,i->p", steps[:, : count - 1], device.put(weights))[:, None]
                     + math.sqrt(left) * normals
                 )
                 paths += value - paths[:, [anchor.anchor]]
@@ -160,10 +166,6 @@ class Summed:
                 out[rows] = paths[:, self.cells]
 
         fields.for_each_group(work, len(out))
-
-    @cached_property
-    def _fields(self) -> Fields:
-        return Fields(self.embedding, (len(self.lattice) - 1,))
 
     @cached_property
     def _anchor(self) -> Increments | None:
@@ -241,15 +243,16 @@ class Factored:
         return f"it has rank {len(self.features)}, to rounding", self.features.size
 
     def draw(self, out: Array, key: int, first: int) -> None:
-        out[:] = 0
+        out[:], device = 0, device_of(out)
+        features = device.put(self.features)
 
         def work(rows: slice) -> None:
             normals = normal_rows(
-                key, Stream.FIELDS, first + rows.start, len(out[rows]), len(self.features)
+                key, Stream.FIELDS, first + rows.start, len(out[rows]), len(features), device
             )
-            add_product(out[rows], 0, normals, self.features)
+            add_product(out[rows], 0, normals, features)
 
-        for_each(work, row_groups(*out.shape))
+        for_each(work, row_groups(len(out), out.shape[1], device), device)
 
 
 def factored(term: Covariance, points: Array, most_cells: float) -> Part | None:

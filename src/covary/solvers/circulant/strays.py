@@ -22,7 +22,7 @@ from covary.solvers.cholesky import Cholesky
 from covary.solvers.circulant.embedding import Embedding, lag_table
 from covary.solvers.kronecker import along_axes
 from covary.structures import Covariance
-from covary.structures.matrices import covariance_matrix, variances
+from covary.structures.matrices import covariance_matrix, entries_of, variances
 
 STENCIL = np.arange(-7, 9)
 """The cells along each axis that a point is interpolated from, counted from the one before it."""
@@ -131,7 +131,7 @@ class Strays:
         return (left + left.T) / 2
 
     def _factor(self, left: Array) -> Cholesky:
-        factor = Cholesky(lambda i, j: left[np.ix_(i, j)], np.zeros(1), self._variance)
+        factor = Cholesky(entries_of(left), np.zeros(1), self._variance)
         root = factor.root()
         if factor.rank < len(left) and abs(root @ root.T - left).max() > 1e-10 * self._variance[0]:
             raise MethodError(

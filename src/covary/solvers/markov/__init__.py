@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from covary.compiled.layouts import layout_of, tuned
-from covary.compiled.normals import Stream, add_normals, standard_normals
-from covary.compiled.simulation import simulate
+from covary.compiled.normals import Stream, add_normals
+from covary.compiled.simulation import add_block
 from covary.compiled.threads import for_each, prefetch, row_groups, slices
+from covary.devices import CPU, device_of
 from covary.inputs import Array
 from covary.solvers.markov.gradient import go_back
 from covary.solvers.markov.smoothers import smoother_for
@@ -24,28 +24,19 @@ class Markov:
     diagonal: Array
 
     def draw(self, out: Array, key: int, first: int) -> None:
-        timeline, (paths, count) = self._timeline(), out.shape
-        states = [np.zeros((paths, size)) for size in timeline.blocks]
+        timeline, (paths, count), device = self._timeline(), out.shape, device_of(out)
+        states = [device.xp.zeros((paths, size)) for size in timeline.blocks]
 
         def advance(run: Run, rows: slice) -> None:
-            for block, size in enumerate(timeline.blocks):
+            for block, state in enumerate(states):
                 entries = slice(*timeline.layout[1, block : block + 2])
-                start = (first + rows.start) * count + run.span.start
-                steps = out[rows, run.span].size
-                tuned(simulate, (size,), steps)(
-                    layout_of((size,)),
-                    run.A[entries],
-                    run.Q[entries],
-                    run.weights[block],
-                    standard_normals(key, Stream.STATES + block, start * size, steps * size),
-                    run.span.start,
-                    block == 0,
-                    states[block][rows],
-                    out[rows],
-                )
+                model = run.A[entries], run.Q[entries], run.weights[block]
+                normals = key, Stream.STATES + block, first + rows.start
+                add_block(out[rows], state[rows], model, normals, run.span.start, block == 0)
 
-        # A group's normals must adjoin in their stream: whole paths, or a part of one.
-        groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
+        groups = slices(paths, paths)
+        if device is CPU:
+            groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
         for run in prefetch(timeline.factored_run, timeline.spans):
             for_each(partial(advance, run), groups)
         if self.diagonal.any():

@@ -7,21 +7,28 @@ import numpy as np
 
 from covary.compiled.blocks import factor_blocks
 from covary.compiled.jit import Rows
-from covary.compiled.threads import TILE, slices
+from covary.compiled.threads import slices
+from covary.devices import Device, device_of
 from covary.inputs import EPSILON, Array, Index
 from covary.structures import Covariance
 
 
 @cache
-def _packing(size: int) -> tuple[Index, Index, Index]:
+def _packing(size: int, device: Device) -> tuple[Index, Index, Index]:
     """The row and the column of each packed entry, and which are on the diagonal."""
     rows, columns = np.tril_indices(size)
-    return rows, columns, np.flatnonzero(rows == columns)
+    return device.put(rows), device.put(columns), device.put(np.flatnonzero(rows == columns))
 
 
-def tiles(count: int, neighbours: int) -> list[slice]:
+def tiles(neighbours: Rows, device: Device) -> list[slice]:
     """Of about as many blocks as stay in cache, in whole vectors."""
-    return slices(count, max(1, TILE // (neighbours + 1) ** 2 // 8) * 8 if neighbours < 400 else 1)
+    count = neighbours.shape[1]
+    lanes = device.tile // (count + 1) ** 2
+    return slices(len(neighbours), max(1, lanes // 8) * 8 if count < 400 else lanes)
+
+
+def at_rows(noise: Array, rows: Index | slice) -> Array:
+    return noise if len(noise) == 1 else noise[rows]
 
 
 def tolerance(neighbours: int) -> float:
@@ -39,7 +46,7 @@ class Tile(NamedTuple):
 
     @property
     def diagonal(self) -> Index:
-        return _packing(len(self.weights) + 1)[2]
+        return _packing(len(self.weights) + 1, device_of(self.weights))[2]
 
 
 def regress(
@@ -51,19 +58,19 @@ def regress(
     own_noise: Array,
 ) -> Tile:
     """`data` has one row a column, so that each coordinate of the pairs lies together."""
-    lanes, count = neighbours.shape
-    rows, columns, diagonal = _packing(count + 1)
-    listed = np.ascontiguousarray(neighbours.T)
+    (lanes, count), device = neighbours.shape, device_of(data)
+    (rows, columns, diagonal), xp = _packing(count + 1, device), device.xp
+    listed = xp.ascontiguousarray(neighbours.T)
     block = np.concatenate([data.take(listed, axis=1), points.T[:, None]], axis=1)
     s, t = (block.take(each, axis=1).transpose(1, 2, 0) for each in (rows, columns))
-    factors = np.ascontiguousarray(formula(s, t))
+    factors = xp.ascontiguousarray(formula(s, t))
     # Without its rounding error allowed for, a smooth kernel's block would not factor.
     factors[diagonal] *= 1 + tolerance(count)
-    factors[diagonal[:-1]] += noise.take(listed, mode="clip")
+    factors[diagonal[:-1]] += at_rows(noise, listed)
     factors[-1] += own_noise
     if listed[-1].min() < 0:  # a missing neighbour has no variance, and so is left out
-        is_there = np.vstack([listed >= 0, np.ones(lanes, bool)])
+        is_there = np.vstack([listed >= 0, xp.ones(lanes, bool)])
         factors *= is_there[rows] & is_there[columns]
-    weights, variances = np.empty((count, lanes)), np.empty(lanes)
+    weights, variances = xp.empty((count, lanes)), xp.empty(lanes)
     factor_blocks(factors, EPSILON, weights, variances)
     return Tile(s, t, factors, weights, variances)

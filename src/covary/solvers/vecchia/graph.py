@@ -1,6 +1,6 @@
 """The points in order from coarse to fine, and their neighbours, in the kernel's metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -73,6 +73,11 @@ class Graph:
     order: Index
     nearby: Index
     count: int
+    kept: dict[Any, Any] = field(default_factory=dict, init=False)
+    """What solvers have made of it, such as its copy on another device."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept": {}}
 
     @classmethod
     def of(cls, places: Array, count: int) -> "Graph":
@@ -151,5 +156,15 @@ class Surroundings:
         ]
 
     def of(self, places: Array) -> Rows:
-        found = [rows[tree.query(places, k)[1].reshape(-1, k)] for rows, tree, k in self._bands]
-        return np.hstack(found, dtype=np.int32)
+        out = np.empty((len(places), self.count), np.int32)
+
+        def work(part: slice) -> None:
+            out[part] = np.hstack(
+                [
+                    rows[tree.query(places[part], k)[1].reshape(-1, k)]
+                    for rows, tree, k in self._bands
+                ]
+            )
+
+        for_each(work, slices(len(places), 2 * TILE // self.count))
+        return out

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from covary.inputs import as_count
 from covary.solvers.vecchia.graph import Graph
+from covary.solvers.vecchia.regressions import Regressions, Sums
 
 _PREDICTING = 100
 
@@ -38,3 +39,7 @@ class Vecchia:
         object.__setattr__(
             self, "prediction_neighbors", as_count(count, "prediction_neighbors", least=1)
         )
+
+    def shared_out(self, whole: Regressions, graph: Graph) -> Sums:
+        """What does the sums. A cluster's workers may."""
+        return whole

@@ -1,26 +1,25 @@
 """Draws, densities, gradients and predictions from each point's regression on its neighbours."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from covary.compiled.blocks import (
-    block_derivatives,
     draw_in_order,
     neighbour_sums,
-    spread_to_neighbours,
 )
 from covary.compiled.jit import Rows
 from covary.compiled.normals import Stream, add_normals
-from covary.compiled.threads import TILE, for_each, prefetch, row_groups, slices
+from covary.compiled.threads import for_each, row_groups, slices
+from covary.devices import Device, on_host
 from covary.inputs import Array, Index
 from covary.parameters import Gradient
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, from_innovations, mixed
-from covary.solvers.vecchia.blocks import Tile, regress, tiles, tolerance
+from covary.solvers.vecchia.blocks import at_rows, regress, tiles, tolerance
 from covary.solvers.vecchia.graph import Graph, Metric, Surroundings
+from covary.solvers.vecchia.regressions import Patch, Regressions, Sums
 from covary.solvers.vecchia.settings import Vecchia
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
@@ -31,15 +30,10 @@ _TRIED = 300
 
 class Neighbourly:
     def __init__(
-        self, formula: Covariance, points: Array, diagonal: Array, settings: Vecchia
+        self, formula: Covariance, points: Array, diagonal: Array, settings: Vecchia, device: Device
     ) -> None:
-        self.formula, self.points, self.diagonal, self.settings = (
-            formula,
-            points,
-            diagonal,
-            settings,
-        )
-        self._columns = np.ascontiguousarray(points.T)
+        self.formula, self.points, self.diagonal = formula, points, diagonal
+        self.settings, self.device = settings, device
 
     @cached_property
     def metric(self) -> Metric:
@@ -49,14 +43,37 @@ class Neighbourly:
     def graph(self) -> Graph:
         return self.settings.graph or Graph.of(self.metric(self.points), self.settings.neighbors)
 
-    def regress(self, neighbours: Rows, points: Array, own_noise: Array) -> Tile:
-        return regress(self.formula, self._columns, self.diagonal, neighbours, points, own_noise)
+    @cached_property
+    def regressions(self) -> Regressions:
+        graph, device = self.graph, self.device
+        if device not in graph.kept:
+            arrays = np.ascontiguousarray(self.points.T), graph.neighbours, graph.nearby
+            graph.kept[device] = Patch(*map(device.put, arrays))
+        return Regressions(self.formula, graph.kept[device], self.diagonal)
+
+    def surroundings(self, count: int) -> Surroundings:
+        if count not in self.graph.kept:
+            self.graph.kept[count] = Surroundings(self.graph, count)
+        return self.graph.kept[count]
+
+    def regress(self, neighbours: Rows, points: Array, own_noise: Array) -> tuple[Array, Array]:
+        """The weights of any points on these neighbours, and the variances that they leave."""
+        whole, device = self.regressions, self.device
+        weights, left = np.empty(neighbours.shape), np.empty(len(points))
+
+        def work(rows: slice) -> None:
+            own = map(device.put, (neighbours[rows], points[rows], at_rows(own_noise, rows)))
+            tile = regress(self.formula, whole.patch.columns, whole.diagonal, *own)
+            weights[rows], left[rows] = on_host(tile.weights).T, on_host(tile.variances)
+
+        for_each(work, tiles(neighbours, device), device)
+        return weights, left
 
     def draw(self, out: Array, key: int, first: int) -> None:
         self._stable._draw(out, key, first)
 
     def _draw(self, out: Array, key: int, first: int) -> None:
-        (weights, left), graph = self._regressions, self.graph
+        (weights, left), graph = map(on_host, self.regressions.found), self.graph
         add_normals(out, left, key, Stream.DENSE, first, overwrite=True)
         order = graph.order[None].astype(np.int32)
         for_each(
@@ -78,7 +95,9 @@ class Neighbourly:
         few, paths = graph.neighbours[rows, : 1 + graph.count // 3], np.empty((4, len(own)))
         for share in (0, *np.logspace(-12, -2, 6)):
             solver = (
-                Neighbourly(self.formula, self.points, self.diagonal + share * own, settings)
+                Neighbourly(
+                    self.formula, self.points, self.diagonal + share * own, settings, self.device
+                )
                 if share
                 else self
             )
@@ -92,31 +111,22 @@ class Neighbourly:
         return solver
 
     def whiten(self, paths: Array) -> Whitened:
-        left = self._regressions[1]
-        scale, slack = 1 / np.sqrt(np.where(left > 0, left, np.inf)), None
+        (innovations, scale), slack = self._sums.innovations(paths), None
         if not scale.all():
-            slack = np.sqrt(
-                tolerance(self.graph.count) * (variances(self.formula, self.points) + self.diagonal)
-            )
-        return from_innovations(self._errors(paths) * np.where(left > 0, scale, 1), scale, slack)
+            own = variances(self.formula, self.points) + self.diagonal
+            slack = np.sqrt(tolerance(self.graph.count) * own)
+        return from_innovations(innovations, scale, slack)
 
     def linearise(self, paths: Array) -> tuple[Whitened, Back]:
         def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
-            (weights, left), rows = self._regressions, mixed(mix, paths)
-            inverse = 1 / np.where(left > 0, left, np.inf)
-            pulls = self._errors(rows) * inverse
-            solved, precision = pulls.copy(), inverse.copy()
-            for values, out in zip(-pulls, solved, strict=True):
-                spread_to_neighbours(self.graph.neighbours, weights, values, 1, out)
-            spread_to_neighbours(self.graph.neighbours, weights, inverse, 2, precision)
+            solved, precision, in_noise, own = self._sums.derivatives(
+                mixed(mix, paths), gradient.is_wanted
+            )
             if not gradient.is_wanted:
                 return Sensitivity(solved, precision)
+            gradient.merge(own)
             squares = np.einsum("in,in->n", solved, solved)
-            return Sensitivity(
-                solved,
-                precision,
-                squares - precision - 2 * self._pull(rows, pulls, inverse, gradient),
-            )
+            return Sensitivity(solved, precision, squares - precision - 2 * in_noise)
 
         return self.whiten(paths), back
 
@@ -145,81 +155,11 @@ class Neighbourly:
         return np.log(np.maximum(own + floor, 1e-300) / np.maximum(best + floor, 1e-300)), count
 
     def _regress_on(self, neighbours: Rows, rows: Index) -> tuple[Array, Array]:
-        def work(part: slice) -> tuple[Array, Array]:
-            tile = self.regress(
-                neighbours[part], self.points[rows[part]], self._noise_at(rows[part])
-            )
-            return tile.weights.T, tile.variances
-
-        weights, left = zip(*prefetch(work, tiles(*neighbours.shape)), strict=True)
-        return np.concatenate(weights), np.concatenate(left)
-
-    def _noise_at(self, rows: Index) -> Array:
-        return self.diagonal.take(rows, mode="clip")
-
-    def _for_each_tile(self, work: Callable[[int, Index, Tile], None]) -> None:
-        graph = self.graph
-        neighbours, parts = graph.neighbours, tiles(len(self.points), graph.count)
-
-        def one(number: int) -> None:
-            rows = graph.nearby[parts[number]]
-            work(
-                number,
-                rows,
-                self.regress(neighbours[rows], self.points[rows], self._noise_at(rows)),
-            )
-
-        for_each(one, range(len(parts)))
+        return self.regress(neighbours, self.points[rows], at_rows(self.diagonal, rows))
 
     @cached_property
-    def _regressions(self) -> tuple[Array, Array]:
-        """Each point's weights on its neighbours, and the variance that they leave."""
-        weights, left = np.empty(self.graph.neighbours.shape), np.empty(len(self.points))
-
-        def keep(number: int, rows: Index, tile: Tile) -> None:
-            weights[rows], left[rows] = tile.weights.T, tile.variances
-
-        self._for_each_tile(keep)
-        return weights, left
-
-    def _errors(self, paths: Array) -> Array:
-        paths, out = np.ascontiguousarray(paths), np.empty(paths.shape)
-        neighbours, weights = self.graph.neighbours, self._regressions[0]
-        for_each(
-            lambda rows: neighbour_sums(neighbours[rows], weights[rows], paths, rows.start, out),
-            slices(len(weights), 4 * TILE // weights.shape[1]),
-        )
-        return np.subtract(paths, out, out=out)
-
-    def _pull(self, paths: Array, pulls: Array, inverse: Array, gradient: Gradient) -> Array:
-        """Add the gradient in the kernel, and give the derivative in each point's noise."""
-        neighbours, bends = (
-            self.graph.neighbours,
-            0.5 * (np.einsum("in,in->n", pulls, pulls) - inverse),
-        )
-        parts, in_noise, in_own = (
-            dict[int, Gradient](),
-            np.empty(neighbours.shape),
-            np.empty(len(bends)),
-        )
-
-        def work(number: int, rows: Index, tile: Tile) -> None:
-            pulled = np.empty((len(tile.weights) + 1, len(rows)))
-            np.einsum(
-                "rml,rl->ml",
-                paths.take(neighbours[rows].T, axis=1),
-                pulls[:, rows],
-                out=pulled[:-1],
-            )
-            block_derivatives(tile.factors, tile.weights, pulled, bends[rows])
-            in_noise[rows], in_own[rows] = tile.factors[tile.diagonal[:-1]].T, tile.factors[-1]
-            self.formula.pull(tile.s, tile.t, tile.factors, parts.setdefault(number, Gradient()))
-
-        self._for_each_tile(work)
-        for number in range(len(parts)):  # in order, so that threads change no bit
-            gradient.merge(parts[number])
-        spread_to_neighbours(neighbours, in_noise, np.ones(len(bends)), 1, in_own)
-        return in_own
+    def _sums(self) -> Sums:
+        return self.settings.shared_out(self.regressions, self.graph)
 
 
 class _Kriging:
@@ -227,21 +167,25 @@ class _Kriging:
 
     def __init__(self, solver: Neighbourly, points: Array, count: int) -> None:
         self.solver, self.points = solver, points
-        self._surroundings, self._places = Surroundings(solver.graph, count), solver.metric(points)
-        self._parts = slices(len(points), max(8, TILE // self._surroundings.count // 2))
+        self._surroundings, self._places = solver.surroundings(count), solver.metric(points)
+        self._parts = slices(
+            len(points), max(8, solver.device.tile // self._surroundings.count // 2)
+        )
         self._kept: dict[int, tuple[Rows, Array]] = {}
         self._variance: Array = np.full(len(points), np.nan)
 
     def mean(self, paths: Array) -> Array:
         paths, out = np.ascontiguousarray(paths), np.empty((len(paths), len(self.points)))
         for_each(
-            lambda part: neighbour_sums(*self._weights(part), paths, part.start, out), self._parts
+            lambda part: neighbour_sums(*self._weights(part), paths, part.start, out),
+            self._parts,
+            self.solver.device,
         )
         return out
 
     def variance(self) -> Array:
         if np.isnan(self._variance).any():
-            for_each(self._weights, self._parts)
+            for_each(self._weights, self._parts, self.solver.device)
         return self._variance.copy()
 
     def covariance(self) -> Array:
@@ -267,11 +211,10 @@ class _Kriging:
     def _weights(self, part: slice) -> tuple[Rows, Array]:
         if found := self._kept.get(part.start):
             return found
-        neighbours, points = self._surroundings.of(self._places[part]), self.points[part]
-        weights = np.empty(neighbours.shape)
-        for rows in tiles(*neighbours.shape):
-            tile = self.solver.regress(neighbours[rows], points[rows], np.zeros(1))
-            weights[rows], self._variance[part][rows] = tile.weights.T, tile.variances
+        neighbours = self._surroundings.of(self._places[part])
+        weights, self._variance[part] = self.solver.regress(
+            neighbours, self.points[part], np.zeros(1)
+        )
         if part.stop * neighbours.shape[1] <= _MOST_KEPT:
             self._kept[part.start] = neighbours, weights
         return neighbours, weights

@@ -14,11 +14,12 @@ _PROBE, _STEP = 1e-7, 1e-4
 
 
 class Summit(NamedTuple):
-    """`obstacle` says why it may not be one, if it may not."""
+    """`obstacle` says why it may not be one, if it may not. `gain` is over the start."""
 
     value: float
     coordinates: Array
     obstacle: str = ""
+    gain: float = 0.0
 
 
 class Curvature(NamedTuple):
@@ -103,7 +104,7 @@ class Climber:
         obstacle = "singular" if steep and descent.blocked else ""
         if steep or result.nit >= iterations:
             obstacle = obstacle or "steep"
-        return Summit(descent.value, self.ranges.basis @ z, obstacle)
+        return Summit(descent.value, self.ranges.basis @ z, obstacle, descent.value - first[0])
 
 
 class _Descent:

@@ -11,7 +11,7 @@ from covary.fitting.objective import Objective
 from covary.fitting.progress import Progress
 from covary.fitting.ranges import Ranges
 from covary.fitting.starts import Point, Starts
-from covary.fitting.trials import on_fewer_rows
+from covary.fitting.trials import on_fewer_rows, stages
 from covary.inputs import Array
 
 _ROUGH = 3e-3  # the gain in log density at which a climb that is only a trial stops
@@ -21,11 +21,11 @@ _UNFAIR = 15.0  # a sample of rows that does this much worse than it should has 
 
 
 class Search:
-    """Trials are made on a part of many rows, unless it is to be `thorough`."""
+    """Trials are made on a part of many rows, unless a `trial` is given."""
 
-    def __init__(self, objective: Objective, *, thorough: bool = False) -> None:
+    def __init__(self, objective: Objective, trial: Objective | None = None) -> None:
         self.objective, self.ranges = objective, Ranges(objective)
-        self.trial = objective if thorough else on_fewer_rows(objective)
+        self.trial = trial or on_fewer_rows(objective)
         self.trial.settle(
             np.where(np.isnan(self.ranges.given), self.ranges.usual.mean(axis=0), self.ranges.given)
         )
@@ -66,22 +66,25 @@ class Search:
             best = self._revive(climber, best, _OVERRULE if given else _NO_BETTER)
             best = self._try_overtones(climber, best)
         progress.reach(0.7)
-        on_all = Climber(self.ranges, self.objective, progress.tick)
         if self.trial is self.objective:
-            return self._polish(best.coordinates, on_all, None, 1e-10)
-        ratio = len(self.objective.y) / len(self.trial.y)
-        if guide := climber.curvature(best.coordinates):
-            guide = guide._replace(strengths=guide.strengths * ratio)
-        summit = self._polish(
-            best.coordinates, on_all, guide, 1e-8 if self.objective.plan.exact else 1e-3
-        )
-        # A fair sample falls short by about half a unit a parameter, times that ratio.
-        shortfall = summit.value - self.objective.value(best.coordinates)
-        is_worse = given and self.objective.value(self.first[0].coordinates) > summit.value
-        if is_worse or shortfall > _UNFAIR * (len(best.coordinates) + 2) * ratio:
-            again = Search(self.objective, thorough=True).run(count, progress)
-            return again if again.value > summit.value else summit
-        return summit
+            guide = climber.curvature(best.coordinates)
+            return self._snap(self._polish(best.coordinates, climber, guide, 1e-10))
+        for stage in stages(self.trial, self.objective):
+            is_last, ratio = stage is self.objective, len(stage.y) / len(climber.objective.y)
+            if guide := climber.curvature(best.coordinates):
+                guide = guide._replace(strengths=guide.strengths * ratio)
+            climber = Climber(self.ranges, stage, progress.tick)
+            tolerance = 0.02 if not is_last else 1e-8 if stage.plan.exact else 1e-3
+            best = self._polish(best.coordinates, climber, guide, tolerance)
+            # A fair sample falls short by about half a unit a parameter, times the ratio of rows.
+            is_unfair = best.gain > _UNFAIR * (len(best.coordinates) + 2) * len(stage.y) / len(
+                self.trial.y
+            )
+            if is_unfair or (given and stage.value(self.first[0].coordinates) > best.value):
+                again = Search(self.objective, stage).run(count, progress)
+                if not is_last or again.value > best.value:
+                    return again
+        return self._snap(best)
 
     def _revive(self, climber: Climber, best: Summit, margin: float) -> Summit:
         """Start each term of a sum afresh, beside the others as they are."""
@@ -120,15 +123,16 @@ class Search:
     def _polish(
         self, start: Array, climber: Climber, guide: Curvature | None, tolerance: float
     ) -> Summit:
-        tolerance += 1e-12 * len(self.objective.y)
-        self.objective.settle(start)
-        summit = climber.climb(start, tolerance, 500, guide)
+        objective = climber.objective
+        tolerance += 1e-12 * len(objective.y)
+        objective.settle(start)
+        summit = first = climber.climb(start, tolerance, 500, guide)
         for _ in range(2):
-            if summit.value == -math.inf or not self.objective.settle(summit.coordinates):
+            if summit.value == -math.inf or not objective.settle(summit.coordinates):
                 break
             summit = climber.climb(summit.coordinates, tolerance, 500, guide)
         if summit.value == -math.inf:
-            start = self._possible_start(self.objective, start).coordinates
+            start = self._possible_start(objective, start).coordinates
             summit = climber.climb(start, tolerance, 500)
         for _ in range(3):  # a stall is often cured by forgetting the curvature
             if not summit.obstacle:
@@ -137,7 +141,10 @@ class Search:
             summit, gain = again, again.value - summit.value
             if gain < 1e-4:
                 break
-        return self._snap(summit)
+        is_lost = first.value == -math.inf
+        return summit._replace(
+            gain=math.inf if is_lost else first.gain + summit.value - first.value
+        )
 
     def _snap(self, summit: Summit) -> Summit:
         """Take to its limit what has drifted onto a plateau, where no gradient would."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covary.devices import CPU
+from covary.devices import CPU, Device
 from covary.errors import InputError
 from covary.fitting.objective import Objective
 from covary.fitting.roughness import in_order, in_own_spreads
@@ -20,10 +20,20 @@ _USUAL_ROWS = (20_000, 10_000)
 
 
 def on_fewer_rows(objective: Objective) -> Objective:
-    count = len(objective.y)
     most, size = _ROWS.get(objective.plan.method, _USUAL_ROWS)
-    if count <= most:
-        return objective
+    return objective if len(objective.y) <= most else _sample(objective, size, CPU)
+
+
+def stages(trial: Objective, objective: Objective) -> list[Objective]:
+    """Ever more of the rows, and at last all. A quarter of them cost a dense solver very little."""
+    found, size = [objective], len(objective.y) // 4
+    while objective.plan.method == "dense" and size >= 2 * len(trial.y):
+        found, size = [_sample(objective, size, objective.template.device), *found], size // 4
+    return list(dict.fromkeys(found))
+
+
+def _sample(objective: Objective, size: int, device: Device) -> Objective:
+    count = len(objective.y)
     order, scatter = (
         in_order(objective),
         np.random.default_rng(0).choice(count, size, replace=False),
@@ -39,6 +49,6 @@ def on_fewer_rows(objective: Objective) -> Objective:
         patches = np.argsort(np.round(distances, 9), axis=1, kind="stable")[:, : size // 24]
     try:
         kept = order[np.union1d(patches, scatter)]
-        return Objective(objective.model, objective.data.take(kept), CPU)  # too few for a GPU
+        return Objective(objective.model, objective.data.take(kept), device)
     except InputError:  # those rows miss a rare covariate
         return objective

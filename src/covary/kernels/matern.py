@@ -27,6 +27,7 @@ from covary.structures.dynamics import Cascade
 
 _LARGEST_MARKOV = 10.5  # beyond it, the state's covariance is too ill-conditioned to factor
 _LARGEST_BESSEL = 35.0  # up to it, K overflows only where the correlation rounds to 1
+_TINY = 1e-60
 _ORDERS = Search("shape", usual=(0.5, 2.5), limits=(0.05, 200.0), optional=True)
 
 
@@ -50,9 +51,10 @@ class Matern(Radial):
         if nu > 1:  # a Matern of one order less, at the same z
             ratio = 1 / (1 - 1 / nu)
             return ratio * self.variance * _correlation(nu - 1, math.sqrt(ratio) * r)
-        r[r == 0] = 1  # any finite value will do where r is 0
-        if nu == 0.5:
-            return value / r
+        if nu == 0.5:  # any finite value will do where r is 0
+            r += _TINY
+            return np.divide(value, r, out=r)
+        r[r == 0] = 1
         z = math.sqrt(2 * nu) * r
         return 2 * nu * self.variance / math.gamma(nu) * (z / 2) ** (nu - 1) * _bessel_k(nu - 1, z)
 

@@ -23,8 +23,8 @@ def _packing(size: int, device: Device) -> tuple[Index, Index, Index]:
 def tiles(neighbours: Rows, device: Device) -> list[slice]:
     """Of about as many blocks as stay in cache, in whole vectors."""
     count = neighbours.shape[1]
-    lanes = device.tile // (count + 1) ** 2
-    return slices(len(neighbours), max(1, lanes // 8) * 8 if count < 400 else lanes)
+    lanes = min(4 * device.tile, device.batch) // (count + 1) ** 2
+    return slices(len(neighbours), max(1, lanes // 16) * 16 if count < 400 else lanes)
 
 
 def at_rows(noise: Array, rows: Index | slice) -> Array:

@@ -169,7 +169,7 @@ class _Kriging:
         self.solver, self.points = solver, points
         self._surroundings, self._places = solver.surroundings(count), solver.metric(points)
         self._parts = slices(
-            len(points), max(8, solver.device.tile // self._surroundings.count // 2)
+            len(points), max(1, solver.device.tile // self._surroundings.count // 16) * 16
         )
         self._kept: dict[int, tuple[Rows, Array]] = {}
         self._variance: Array = np.full(len(points), np.nan)

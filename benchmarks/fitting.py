@@ -168,8 +168,33 @@ def series_fit(n):
             ).fun
         )
 
+    def ours():
+        return cv.fit(cv.GP(cv.Matern(), 0), t, y).logpdf
+
+    assert ours() >= by_celerite() - 1e-6 * n  # at a million points, its search stops short
+    return Contest(ours, {"celerite2": by_celerite})
+
+
+def many_series(count, sizes, second=None):
+    """Each has its own parameters. `second` is a kernel in the data that the model lacks."""
+    rng, gp, times, values = np.random.default_rng(0), cv.GP(cv.Matern()), [], []
+    for seed in range(count):
+        t = series(rng.integers(*sizes), seed)[0]
+        variance, scale, noise = np.exp(rng.uniform([-1, -1, -4], [1, 1.5, -1]))
+        kernel = cv.Matern(lengthscale=scale, variance=variance)
+        times.append(t)
+        values.append(
+            cv.GP(kernel + second if second else kernel, 3)(t, noise=noise).sample(rng=seed)
+        )
+
+    def one(t, y):
+        logpdf = celerite_logpdf(celerite2, np.exp, t, y - y.mean())
+        start = np.log([y.var(), 1, 0.5 * np.diff(y).var()])
+        return minimize(lambda u: -logpdf(u), start, method="L-BFGS-B", bounds=[(-6, 4)] * 3).x
+
     return Contest(
-        lambda: cv.fit(cv.GP(cv.Matern(), 0), t, y).logpdf, {"celerite2": by_celerite}, True
+        lambda: cv.fit_each(gp, times, values).columns,
+        {"celerite2": lambda: list(map(one, times, values))},
     )
 
 
@@ -216,5 +241,10 @@ ROWS = {
     ),
     "whole fit, Matérn 3/2, n = 1,000": lambda: series_fit(1_000),
     "whole fit, Matérn 3/2, n = 1e6": lambda: series_fit(10**6),
+    "2,000 series of 200 to 2,000 points": lambda: many_series(2000, (200, 2001)),
+    "500 series, with a second scale that the model lacks": lambda: many_series(
+        500, (200, 2001), cv.Matern(lengthscale=0.1, variance=0.1)
+    ),
+    "1,000 series of 50 to 200 points": lambda: many_series(1000, (50, 201)),
     "`covary fit`, RBF, n = 1,500, 5 scales": lambda: command_line(1_500, 5),
 }

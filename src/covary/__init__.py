@@ -18,12 +18,14 @@ from covary.errors import (
 )
 from covary.fitting import (
     Fit,
+    Fits,
     Likelihood,
     Ranking,
     Validation,
     Variogram,
     compare,
     fit,
+    fit_each,
     load,
     variogram,
 )
@@ -81,6 +83,7 @@ __all__ = [
     "Expansion",
     "Fit",
     "FitWarning",
+    "Fits",
     "Fixed",
     "FractionalBrownian",
     "FractionalNoise",
@@ -120,6 +123,7 @@ __all__ = [
     "check_consistency",
     "compare",
     "fit",
+    "fit_each",
     "load",
     "variogram",
     "wiener_increments",
@@ -128,6 +132,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("plot", "sklearn"):  # these are slow to import, so they wait until they are used
+    if name in (
+        "dask",
+        "plot",
+        "sklearn",
+    ):  # these are slow to import, so they wait until they are used
         return importlib.import_module(f"covary.{name}")
     raise AttributeError(f"module 'covary' has no attribute {name!r}")

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import covary as cv
-from covary.cli import common, output, pictures, places
+from covary.cli import common, each, output, pictures, places
 from covary.cli.common import listed, say
 from covary.cli.expressions import parse_kernel, parse_method, parse_setting
 from covary.cli.tables import Table
@@ -28,6 +28,7 @@ _FOR_SERIES = (
     "Matern(nu=2.5) + Matern(nu=0.5) + Oscillator() + Oscillator()",
 )
 _FOR_FIELDS = ("Matern(nu=0.5)", "Matern(nu=1.5)", "Matern(nu=2.5)", "RBF()")
+_FOR_EACH = "Matern(nu=1.5)"
 _ROWS_A_TERM = 20
 
 
@@ -41,6 +42,9 @@ def fit(
     yerr: Annotated[str | None, Option(help="A column of standard errors.")] = None,
     covariate: Annotated[
         list[str] | None, Option(help="Columns that enter the trend, and not the kernel.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(help="A column that names many series. Each is fitted on its own.")
     ] = None,
     log: Annotated[bool, Option("--log", help="Model the logarithm of a positive y.")] = False,
     lonlat: Annotated[
@@ -63,7 +67,10 @@ def fit(
     starts: Annotated[int | None, Option(min=1, help="How many starts to climb from.")] = None,
     folds: Annotated[int | None, Option(min=2, help="Also cross-validate, with refitting.")] = None,
     blocked: Annotated[bool, Option("--blocked", help="Folds are stretches or regions.")] = False,
-    out: Annotated[Path | None, Option("--output", "-o", help="Save the model: .json.")] = None,
+    out: Annotated[
+        Path | None,
+        Option("--output", "-o", help="Save the model: .json. With --by, the table: .csv."),
+    ] = None,
     plot: Annotated[Path | None, Option(help="Draw the fit, or maps: .png, .svg or .pdf.")] = None,
     horizon: common.Horizon = None,
     residuals: Annotated[Path | None, Option(help="Draw the leave-one-out errors.")] = None,
@@ -75,16 +82,34 @@ def fit(
     """Fit a model to the columns of a table, and print its summary."""
     with common.plain_errors():
         wanted = [
-            (out, (".json",)),
+            (out, (".csv" if by else ".json",)),
             *((path, pictures.KINDS) for path in (plot, residuals, variogram)),
         ]
         output.require_writable(wanted, inputs=[data])
         if horizon and not plot:
             raise cv.InputError("Here --horizon extends --plot. For numbers, use covary predict.")
+        if by and (plot or residuals or variogram or folds or blocked or len(kernel or ()) > 1):
+            raise cv.InputError("--by takes one kernel, and gives no pictures or folds.")
         as_device(device)
         table = common.table_at(data, missing, date_format, decimal)
-        inputs, labels = _choose_columns(table, x, y, yerr, covariate, log=log)
-        points, values, errors = _read(table, labels)
+        by = by and table.resolve(by, "--by")
+        inputs, labels = _choose_columns(table, x, y, yerr, covariate, by, log=log)
+        points, values, errors, names = _read(table, labels, by)
+        texts = _on_globe(kernel, inputs) if lonlat else kernel
+        options: dict[str, Any] = {
+            "noise": None if noise is None else parse_setting(noise, "noise"),
+            "yerr": errors,
+            "method": parse_method(method),
+            "device": device,
+            "starts": starts,
+        }
+        trend = _mean(mean, inputs, len(labels.x))
+        if by:
+            text = texts[len(texts) // 2] if texts else _FOR_EACH
+            gp = cv.GP(_kernels([text], inputs, len(labels.x), len(values))[text], trend)
+            say(f"Fitting {text} to each {by}.")
+            each.write(cv.fit_each(gp, points, values, by=names, **options), by, out)
+            return
         if horizon:
             places.read_duration(horizon, "--horizon", dated=points[labels.x[0]].dtype.kind == "M")
         if horizon:
@@ -96,19 +121,8 @@ def fit(
             raise cv.InputError(
                 f"--plot {cause}. Use --residuals, or covary predict --at with --plot."
             )
-        ranking = cv.compare(
-            _kernels(
-                _on_globe(kernel, inputs) if lonlat else kernel, inputs, len(labels.x), len(values)
-            ),
-            points,
-            values,
-            mean=_mean(mean, inputs, len(labels.x)),
-            noise=None if noise is None else parse_setting(noise, "noise"),
-            yerr=errors,
-            method=parse_method(method),
-            device=device,
-            starts=starts,
-        )
+        kernels = _kernels(texts, inputs, len(labels.x), len(values))
+        ranking = cv.compare(kernels, points, values, mean=trend, **options)
         model = ranking.best
         model.labels = labels
         if len(ranking) > 1:
@@ -134,6 +148,7 @@ def _choose_columns(
     y: str | None,
     yerr: str | None,
     covariates: list[str] | None,
+    by: str | None,
     *,
     log: bool,
 ) -> tuple[int, Labels]:
@@ -141,7 +156,7 @@ def _choose_columns(
     inputs = [table.resolve(name, "--x") for name in listed(x, table.names)]
     others = [table.resolve(name, "--covariate") for name in listed(covariates, table.names)]
     y, yerr = y and table.resolve(y, "--y"), yerr and table.resolve(yerr, "--yerr")
-    unused = [name for name in table.names if name not in (*inputs, *others, y, yerr)]
+    unused = [name for name in table.names if name not in (*inputs, *others, y, yerr, by)]
     if len(unused) == (not inputs) + (not y):
         unused.sort(key=lambda name: table.column(name).dtype.kind != "M")  # dates are inputs
         inputs, y = inputs or unused[:1], y or unused[-1]
@@ -152,7 +167,7 @@ def _choose_columns(
         raise cv.InputError(
             f"Choose {needed} among the columns {', '.join(table.names)}. --x row counts the rows."
         )
-    used = [*inputs, *others, y, *filter(None, [yerr])]
+    used = [*inputs, *others, y, *filter(None, [yerr, by])]
     if twice := [name for name in used if used.count(name) > 1]:
         raise cv.InputError(f"The column {twice[0]} is named twice. Each can have one role.")
     return len(inputs), Labels(
@@ -160,11 +175,18 @@ def _choose_columns(
     )
 
 
-def _read(table: Table, labels: Labels) -> tuple[places.Columns, Any, Any]:
+def _read(table: Table, labels: Labels, by: str | None) -> tuple[places.Columns, Any, Any, Any]:
+    """The points, the values, their errors, and the name of each row's series."""
     measured = [labels.y, *filter(None, [labels.yerr])]
     for name in (*measured, *labels.x):
         table.refuse_undeclared_codes(name)
     kept, reasons = table.complete([*labels.x, *measured])
+    rows, names = kept, None
+    if by:  # rows with no value stay, so that a series with none is reported
+        names = table.texts(by)
+        if count := (kept & (names == "")).sum():
+            reasons.append(f"{count:,} {'row has' if count == 1 else 'rows have'} no {by}")
+        kept, rows = (mask & (names != "") for mask in (kept, table.complete(labels.x)[0]))
     if reasons:
         say(f"Dropped {len(table) - kept.sum():,} of {len(table):,} rows: {'; '.join(reasons)}.")
     if not kept.any():
@@ -174,13 +196,13 @@ def _read(table: Table, labels: Labels) -> tuple[places.Columns, Any, Any]:
         column = table.column(name)
         if column.dtype.kind == "M":
             raise cv.InputError(f"The column {name} holds dates, which only --x can.")
-        if (rows := np.flatnonzero(kept & wrong(column))).size:
-            value = column[rows[0]]
+        if (bad := np.flatnonzero(kept & wrong(column))).size:
+            value = column[bad[0]]
             raise cv.InputError(
-                f"{name} is {value:g} in row {rows[0] + 1}, but {rule}. "
+                f"{name} is {value:g} in row {bad[0] + 1}, but {rule}. "
                 f"If that stands for a missing value, give --missing={value:g}."
             )
-        return column[kept]
+        return np.where(kept, column, np.nan)[rows]
 
     values = numbers(
         labels.y, lambda v: (v <= 0) & labels.log, "--log needs positive values. Leave --log out"
@@ -190,7 +212,8 @@ def _read(table: Table, labels: Labels) -> tuple[places.Columns, Any, Any]:
         errors = numbers(labels.yerr, lambda v: v < 0, "a standard error cannot be negative")
     if labels.log:  # to first order, the error of a logarithm is the relative error
         values, errors = np.log(values), None if errors is None else errors / values
-    return {name: table.column(name)[kept] for name in labels.x}, values, errors
+    points = {name: table.column(name)[rows] for name in labels.x}
+    return points, values, errors, None if names is None else names[rows]
 
 
 def _kernels(texts: list[str] | None, inputs: int, columns: int, rows: int) -> dict[str, cv.Kernel]:

@@ -198,10 +198,14 @@ def _cells(values: Array) -> str:
     return ",".join(map(repr, values.tolist()) if values.dtype == np.float64 else map(str, values))
 
 
+def as_text(text: str) -> str:
+    """What a spreadsheet would run as a formula is marked as text."""
+    return "'" * text.startswith(tuple("=+-@\t\r")) + text
+
+
 def _header(names: Iterable[str]) -> str:
-    """A name that a spreadsheet would run as a formula is marked as text."""
     line = io.StringIO()
-    csv.writer(line).writerow("'" * name.startswith(tuple("=+-@\t\r")) + name for name in names)
+    csv.writer(line).writerow(map(as_text, names))
     return line.getvalue().removesuffix("\r\n")
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from covary.compiled.jit import In1, In2, Out2, compiled, fma, scratch
+from covary.compiled.jit import In1, In2, Out1, Out2, Out3, Table, compiled, fma, inlined, scratch
 
 _LANES = 8
 _MOST_CANCELLED = 1e-4
@@ -14,11 +14,24 @@ def gram_factor(rows: In2, scale: In1, factor: Out2) -> float:
 
     It gives NaN if the factor has lost more than four digits, or a scale is 0.
     """
-    lanes, count = scratch(1, _LANES)[0], len(scale)
+    return _factor(rows, scale, 0, len(scale), factor, scratch(1, _LANES)[0])
+
+
+@compiled
+def gram_factors(rows: In2, scale: In1, ends: Table, factors: Out3, logarithms: Out1) -> None:
+    """The same for each stretch between two of the `ends`."""
+    lanes = scratch(1, _LANES)[0]
+    for k in range(len(factors)):
+        logarithms[k] = _factor(rows, scale, ends[0, k], ends[0, k + 1], factors[k], lanes)
+
+
+@inlined
+def _factor(rows: In2, scale: In1, low: int, high: int, factor: Out2, lanes: Out1) -> float:
+    scale, count = scale[low:high], high - low
     whole = count - count % _LANES
     for i in range(len(rows)):
         for j in range(i + 1):
-            a, b, total = rows[i], rows[j], 0.0
+            a, b, total = rows[i, low:], rows[j, low:], 0.0
             for lane in range(_LANES):
                 lanes[lane] = 0.0
             for block in range(whole // _LANES):

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -15,11 +16,16 @@ Result = TypeVar("Result")
 
 TILE = CPU.tile
 
+ALONE = ContextVar("alone", default=False)
+"""Set in a task of another scheduler's, which already has all the cores at work."""
+
 _LOOK_AHEAD = 4
 
 
 def thread_count() -> int:
     """COVARY_NUM_THREADS if it is set, else the number of cores that this process may use."""
+    if ALONE.get():
+        return 1
     if setting := os.environ.get("COVARY_NUM_THREADS"):
         if not setting.isdecimal() or int(setting) == 0:
             raise InputError(f"COVARY_NUM_THREADS must be a positive integer; got {setting!r}.")

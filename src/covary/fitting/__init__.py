@@ -1,5 +1,6 @@
 """Learning parameters from data, judging the result, and keeping it."""
 
+from covary.fitting.each import Fits, fit_each
 from covary.fitting.empirical import Variogram, variogram
 from covary.fitting.likelihood import Likelihood
 from covary.fitting.observations import Labels
@@ -9,6 +10,7 @@ from covary.fitting.validation import Validation
 
 __all__ = [
     "Fit",
+    "Fits",
     "Labels",
     "Likelihood",
     "Ranking",
@@ -16,6 +18,7 @@ __all__ = [
     "Variogram",
     "compare",
     "fit",
+    "fit_each",
     "load",
     "variogram",
 ]

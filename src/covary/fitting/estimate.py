@@ -63,15 +63,18 @@ def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> 
         coordinates, logpdf = summit.coordinates, summit.value
         if not objective.plan.exact:  # with the neighbours that the fitted process will have
             logpdf = Objective(model, model.data).value(coordinates)
-        log_likelihood = logpdf - objective.log_prior(coordinates)
+        log_likelihood = logpdf - model.log_prior(coordinates)
         said = diagnosis.remarks(search.ranges, summit, log_likelihood) if diagnose else []
     else:
         coordinates = np.empty(0)
-        logpdf = log_likelihood = (
-            objective.prior_at(coordinates).score(objective.y[None]).logpdf.item()
-        )
+        logpdf = objective.prior_at(coordinates).score(objective.y[None]).logpdf.item()
         if logpdf == -np.inf:
             raise objective.refusal(coordinates)
+    found = estimate_at(request, model, coordinates, float(logpdf))
+    return replace(found, warnings=tuple(said))
+
+
+def estimate_at(request: Request, model: Model, coordinates: Array, logpdf: float) -> Estimate:
     # exp(log(bound)) may lie a rounding error outside the bound.
     bounds = [slot.param.bounds if slot.param else (-np.inf, np.inf) for slot in model.slots]
     values = np.clip(model.values(coordinates), *np.reshape(bounds, (-1, 2)).T)
@@ -83,9 +86,9 @@ def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> 
         GP(model.kernel_at(numbers), model.mean_at(numbers)),
         model.noise_at(numbers) if isinstance(request.noise, float) else request.noise,
         model.by_key(values),
-        float(logpdf),
-        float(log_likelihood),
-        tuple(said),
+        logpdf,
+        logpdf - model.log_prior(coordinates),
+        (),
         coordinates=coordinates,
     )
 

@@ -64,7 +64,7 @@ class Likelihood:
         ]
         if not self._objective.plan.exact:
             self._objective.settle(self._constrained(self._start)[0])
-        self._with_priors = [number for number, _ in self._objective.priors]
+        self._with_priors = [number for number, _ in self._model.priors]
 
     def __repr__(self) -> str:
         return f"<Likelihood of {len(self._model.data):,} observations in {self.names}>"
@@ -92,7 +92,7 @@ class Likelihood:
         logpdf = self._objective.log_likelihood(coordinates, True)[0]
         if logpdf == -math.inf or not self._with_priors:
             return logpdf
-        return logpdf + self._objective.log_prior(coordinates) + self._jacobian(coordinates, slopes)
+        return logpdf + self._model.log_prior(coordinates) + self._jacobian(coordinates, slopes)
 
     def value_and_grad(self, theta: ArrayLike) -> tuple[float, Array]:
         """The log density, and its gradient in `theta`."""

@@ -1,5 +1,6 @@
 """A process, its noise and its data, with the parameters that those data can tell apart."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -101,6 +102,16 @@ class Model:
         self.powers = self._powers(self.slots)
         self.logarithmic = np.array([slot.logarithmic for slot in self.slots], dtype=bool)
         self.noise_slot, self.mean_slot = self._slot_of("noise"), self._slot_of("mean")
+        self.priors = [
+            (number, getattr(slot.param.prior, "logpdf", slot.param.prior))
+            for number, slot in enumerate(self.slots)
+            if slot.param and slot.param.prior is not None
+        ]
+
+    def log_prior(self, coordinates: Array) -> float:
+        values = self.values(coordinates) if self.priors else coordinates
+        total = sum(float(density(values[number])) for number, density in self.priors)
+        return -math.inf if math.isnan(total) else total
 
     def values(self, coordinates: Array) -> Array:
         return np.exp(coordinates, out=np.array(coordinates), where=self.logarithmic)

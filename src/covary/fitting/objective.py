@@ -64,11 +64,6 @@ class Objective:
                 )
             self.y = detrended(self.y, self.template.sites.spread(basis.values))
         require_room(self.plan)
-        self.priors = [
-            (number, getattr(slot.param.prior, "logpdf", slot.param.prior))
-            for number, slot in enumerate(model.slots)
-            if slot.param and slot.param.prior is not None
-        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Objective, (self.model, self.data, self.template.device), [self.template.method]
@@ -85,7 +80,7 @@ class Objective:
 
     def value(self, coordinates: Array) -> float:
         logpdf = self.log_likelihood(coordinates)[0]
-        return logpdf + self.log_prior(coordinates) if self.priors else logpdf
+        return logpdf + self.model.log_prior(coordinates) if self.model.priors else logpdf
 
     def log_likelihood(self, coordinates: Array, often: bool = False) -> tuple[float, float]:
         """Also the Mahalanobis distance. `often` says that very many calls are to come."""
@@ -106,17 +101,15 @@ class Objective:
         value, slope = found or self._linearised(coordinates)
         if not (math.isfinite(value) and np.isfinite(slope).all()):
             return -math.inf, np.zeros(len(slope))
-        for number, _ in self.priors:
+        for number, _ in self.model.priors:
             step = np.eye(len(slope))[number] * _PRIOR_STEP * self._prior_scale(number, coordinates)
-            ahead, behind = self.log_prior(coordinates + step), self.log_prior(coordinates - step)
+            ahead, behind = (
+                self.model.log_prior(coordinates + step),
+                self.model.log_prior(coordinates - step),
+            )
             if math.isfinite(ahead - behind):
                 slope[number] += (ahead - behind) / (2 * step[number])
-        return value + self.log_prior(coordinates), slope
-
-    def log_prior(self, coordinates: Array) -> float:
-        values = self.model.values(coordinates) if self.priors else coordinates
-        total = sum(float(density(values[number])) for number, density in self.priors)
-        return -math.inf if math.isnan(total) else total
+        return value + self.model.log_prior(coordinates), slope
 
     @property
     def needs_noise(self) -> bool:

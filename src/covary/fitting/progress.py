@@ -1,6 +1,7 @@
 """A progress bar that appears on a terminal once a job has turned out to be long."""
 
 import sys
+import threading
 import time
 from typing import Any, Self
 
@@ -10,10 +11,13 @@ _PATIENCE = 1.5  # seconds
 class Progress:
     """`wanted` is True to show it at once, False never, and None if the job is long."""
 
-    def __init__(self, action: str, wanted: bool | None, parts: int = 1) -> None:
+    def __init__(
+        self, action: str, wanted: bool | None, parts: int = 1, unit: str = "evaluations"
+    ) -> None:
         self._action, self._parts, self._part = action, parts, 0
         self._done, self._evaluations = 0.0, 0
         self._bar: Any = None
+        self._unit, self._lock = unit, threading.Lock()
         if wanted is None:
             watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
             self._due = time.monotonic() + _PATIENCE if watched else None
@@ -32,9 +36,10 @@ class Progress:
         self._done = (self._part + fraction) / self._parts
 
     def next_part(self) -> None:
-        self._part += 1
-        self.reach(0.0)
-        self.tick()
+        with self._lock:
+            self._part += 1
+            self.reach(0.0)
+            self.tick()
 
     def tick(self) -> None:
         """Count one evaluation."""
@@ -49,5 +54,5 @@ class Progress:
             self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
             self._bar.add_task("", total=1)
             self._bar.start()
-        description = f"{self._action}: {self._evaluations:,} evaluations"
+        description = f"{self._action}: {self._evaluations:,} {self._unit}"
         self._bar.update(0, completed=self._done, description=description)

@@ -172,6 +172,6 @@ class Search:
             coordinates = self.ranges.within(start + halvings * math.log(2) * move)
             if (value := objective.value(coordinates)) > -math.inf:
                 return Point(value, coordinates)
-        if objective.log_prior(start) == -math.inf:
+        if objective.model.log_prior(start) == -math.inf:
             raise InputError("A prior is zero at every start. Give its Param a value, or bounds.")
         raise objective.refusal(start)

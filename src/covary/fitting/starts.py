@@ -111,7 +111,7 @@ class Starts:
             scaled = coordinates + change * self._scaling
             if np.allclose(self.ranges.within(scaled), scaled, rtol=0, atol=1e-9):
                 logpdf, coordinates = logpdf + 0.5 * (squares - freedom * (1 + change)), scaled
-        return Point(logpdf + objective.log_prior(coordinates), coordinates)
+        return Point(logpdf + objective.model.log_prior(coordinates), coordinates)
 
     @cached_property
     def _scaling(self) -> Array | None:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,22 +16,27 @@ if TYPE_CHECKING:
 _WIDTH = 100
 
 
+def estimates(fit: "Fit") -> dict[str, tuple[float, float]]:
+    """Each number that was fitted, with its standard error."""
+    found = {
+        key + "".join(f"[{i}]" for i in index): (
+            float(number),
+            float(np.asarray(fit.stderr[key])[index]),
+        )
+        for key, value in fit.params.items()
+        for index, number in np.ndenumerate(value)
+    }
+    return found | {f"trend: {term}": pair for term, pair in fit.coefficients.items()}
+
+
 def of_fit(fit: "Fit") -> str:
     labels, count, plan = fit.labels, int(np.isfinite(fit.y).sum()), fit.plan()
-    rows = []
-    for key, value in fit.params.items():
-        for index in np.ndindex(np.shape(value)):
-            name = key + "".join(f"[{i}]" for i in index)
-            rows.append(
-                [name, *_estimate(np.asarray(value)[index], np.asarray(fit.stderr[key])[index])]
-            )
-    rows += [[f"trend: {term}", *_estimate(*pair)] for term, pair in fit.coefficients.items()]
+    rows = [[name, *_estimate(*pair)] for name, pair in estimates(fit).items()]
+    where = "" if plan.device == "cpu" else ", on the GPU"
     mean = getattr(fit.gp.mean, "__name__", fit.gp.mean)
     lines = [
         f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, "
-        f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})"
-        + ", on the GPU"
-        * (plan.device != "cpu"),
+        f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})" + where,
         *([] if plan.exact else [_wrapped(f"approximation: {fit.accuracy()}")]),
         *["dates count in days"] * any(fit.points.columns.dated),
         _wrapped(f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"),
@@ -58,6 +63,26 @@ def of_ranking(names: Sequence[str], fits: Sequence["Fit"]) -> str:
     ]
     header = ["kernel", "logpdf", "AIC", "BIC", "LOO RMSE", "CRPS", "coverage", "warnings"]
     return _table(header, rows)
+
+
+def of_many(columns: Mapping[str, Any], shown: int) -> str:
+    names = [name for name in columns if not name.endswith(("stderr", "warnings", "error"))]
+    rows = [
+        [f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row]
+        for row in zip(*(columns[name][:shown] for name in names), strict=True)
+    ]
+    count, failed = len(columns["series"]), np.flatnonzero(columns["error"] != "")
+    warned = (columns["warnings"] != "").sum()
+    lines = [
+        f"{count:,} series: {len(failed):,} failed, {warned:,} with warnings",
+        _table(names, rows),
+        *["..."] * (count > shown),
+        *(
+            _wrapped(f"{columns['series'][row]} failed: {columns['error'][row]}")
+            for row in failed[:shown]
+        ),
+    ]
+    return "\n".join(lines)
 
 
 def _held_noise(fit: "Fit") -> str:

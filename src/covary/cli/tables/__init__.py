@@ -74,6 +74,13 @@ class Table:
         """Floats with NaN, dates with NaT, or integers where floats would lose digits."""
         return self._convert(name).values
 
+    def texts(self, name: str) -> NDArray[Any]:
+        """The cells as they are written, or "" for a declared code. Here "NA" is a name."""
+        if name not in self.names:
+            raise InputError(f"{name!r} is not a column of {self._cells.path}.")
+        texts = Column(self._cells, name).evaluate("cell", otherwise="")
+        return np.where(np.isin(texts, self._cells.spelling.missing), "", texts)
+
     def is_zoned(self, name: str) -> bool:
         """Whether a column holds times with a zone, which `column` gives in UTC."""
         if self.column(name).dtype.kind != "M":

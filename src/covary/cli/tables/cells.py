@@ -83,7 +83,7 @@ class Column:
         position = f"list_position([{self._marks}], cell)"
         return self.evaluate(f"if(cell IN ({self._marks}), {position}, 0)", otherwise=0)
 
-    def evaluate(self, expression: str, otherwise: float) -> NDArray[Any]:
+    def evaluate(self, expression: str, otherwise: float | str) -> NDArray[Any]:
         """An expression for every row, with `otherwise` for NULL."""
         query = f"SELECT {expression} AS result FROM {self._source}"
         return np.ma.filled(self.cells.database.execute(query).fetchnumpy()["result"], otherwise)

@@ -1,0 +1,131 @@
+"""Draws and predictions as lazy arrays."""
+
+import copy
+import math
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.array.core import normalize_chunks
+from numpy.typing import DTypeLike
+
+from covary.compiled.normals import new_key
+from covary.dask.tasks import Parcel, one_thread
+from covary.devices import on_host
+from covary.errors import InputError
+from covary.fitting import Fit
+from covary.inputs import Array, Seed, as_count, as_generator
+from covary.lattice import Grid
+from covary.points import Inputs, as_points
+from covary.process import GP
+from covary.process.ensemble import Construction, Drawable
+
+_POINTS_A_CHUNK = 2**17
+
+
+def sample(
+    marginal: Drawable,
+    size: int,
+    *,
+    rng: Seed = None,
+    chunks: Any = "auto",
+    antithetic: bool = False,
+    sobol: Construction = None,
+    dtype: DTypeLike = np.float64,
+) -> Any:
+    """The paths of ``marginal.sample(size, rng=rng)``, as a lazy Dask array.
+
+    `chunks` is the number of paths in each, or any of Dask's forms. A task makes whole paths.
+    """
+    if not isinstance(marginal, Drawable):
+        raise InputError(f"sample needs a marginal, such as gp(x); got {type(marginal).__name__}.")
+    generator, shape = as_generator(rng), (as_count(size, "size"), *marginal.shape)
+    options: dict[str, Any] = {"antithetic": antithetic, "sobol": sobol, "dtype": dtype}
+    options["rng"] = copy.deepcopy(generator)
+    new_key(generator)  # it moves on, as it would for `marginal.sample`
+    marginal.sample(0, **copy.deepcopy(options))  # to refuse bad options now
+    if not isinstance(chunks, tuple | list | dict):
+        chunks = (chunks, *marginal.shape)
+    wanted = normalize_chunks(chunks, shape, dtype=dtype)
+    paths = da.map_blocks(
+        _paths,
+        Parcel.delayed((marginal, options)),
+        chunks=(wanted[0], *((count,) for count in marginal.shape)),
+        meta=np.empty((0,) * len(shape), dtype),
+    )
+    return paths.rechunk(wanted)
+
+
+def _paths(parcel: Parcel, block_info: Any) -> Array:
+    (marginal, options), (low, high) = parcel.contents, block_info[None]["array-location"][0]
+    with one_thread():
+        return on_host(marginal.sample(high - low, first=low, **copy.deepcopy(options)))
+
+
+class Prediction(NamedTuple):
+    """Lazy arrays. Compute them together, with ``dask.compute(*prediction)``, to share the work."""
+
+    mean: Any
+    var: Any
+
+
+def predict(
+    model: Fit | GP, x: Inputs | Grid, *, chunks: Any = None, latent: bool = False
+) -> Prediction:
+    """The mean and the variance at very many points.
+
+    Parameters
+    ----------
+    model
+        A fit, whose predictions have its noise unless they are `latent`, or a posterior.
+    x
+        Any points, a Dask array of them, or a `Grid`, which is never listed whole.
+    chunks
+        The number of points in each, along every axis of a grid, or any of Dask's forms.
+    """
+    if not isinstance(model, Fit | GP):
+        raise InputError(f"predict needs a fit or a posterior; got {type(model).__name__}.")
+    at = model if isinstance(model, GP) else model.posterior if latent else model.predict
+    if isinstance(x, da.Array):
+        rows = x.reshape(len(x), -1) if x.ndim == 1 else x
+        rows = rows.rechunk((chunks or rows.chunks[0], -1))
+        both = rows.map_blocks(
+            _at_rows, Parcel.delayed(at), chunks=(rows.chunks[0], (2,)), meta=np.empty((0, 0))
+        )
+        return Prediction(both[:, 0], both[:, 1])
+    places = x if isinstance(x, Grid) else as_points(x)
+    shape = places.shape if isinstance(places, Grid) else (len(places),)
+    at(_part(places, [(0, 1)] * len(shape)))  # to refuse the wrong columns now
+    sizes = normalize_chunks(
+        chunks or math.ceil(_POINTS_A_CHUNK ** (1 / len(shape))), shape, dtype=float
+    )
+    both = da.map_blocks(
+        _at_part,
+        Parcel.delayed((at, places)),
+        chunks=(*sizes, (2,)),
+        meta=np.empty((0,) * (len(shape) + 1)),
+    )
+    return Prediction(both[..., 0], both[..., 1])
+
+
+def _part(places: Any, ends: list[tuple[int, int]]) -> Any:
+    if isinstance(places, Grid):
+        return Grid(*(axis[slice(*span)] for axis, span in zip(places.axes, ends, strict=True)))
+    return places.take(np.arange(*ends[0]))
+
+
+def _at_part(parcel: Parcel, block_info: Any) -> Array:
+    at, places = parcel.contents
+    return _moments(at, _part(places, block_info[None]["array-location"][:-1]))
+
+
+def _at_rows(rows: Array, parcel: Parcel) -> Array:
+    if not len(rows):
+        return np.empty((0, 2))
+    return _moments(parcel.contents, rows[:, 0] if rows.shape[1] == 1 else rows)
+
+
+def _moments(at: Any, points: Any) -> Array:
+    with one_thread():
+        law = at(points)
+        return np.stack([on_host(law.mean), on_host(law.var)], axis=-1)

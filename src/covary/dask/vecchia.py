@@ -1,0 +1,117 @@
+"""Vecchia's sums, a partition of the points a task."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from dask.sizeof import sizeof
+
+import covary as cv
+from covary.compiled.threads import ALONE, slices
+from covary.dask.tasks import client_for, large_tasks, one_thread
+from covary.devices import CPU
+from covary.errors import InputError
+from covary.inputs import Array, Index, as_count
+from covary.parameters import Gradient
+from covary.solvers.vecchia.blocks import at_rows
+from covary.solvers.vecchia.graph import Graph
+from covary.solvers.vecchia.regressions import Derivatives, Patch, Regressions, Sums
+
+
+@dataclass(frozen=True)
+class Vecchia(cv.Vecchia):
+    """`covary.Vecchia`, whose densities and gradients are summed on the present client's workers.
+
+    Parameters
+    ----------
+    partition
+        How many points make one task. Data with no more than that stay in this process.
+    """
+
+    partition: int = 50_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        as_count(self.partition, "partition", least=1)
+
+    def shared_out(self, whole: Regressions, graph: Graph) -> Sums:
+        if len(graph.order) <= self.partition or ALONE.get():  # a task must not wait for tasks
+            return whole
+        if whole.device is not CPU:
+            raise InputError("Give a cluster's Vecchia or device='cuda', not both.")
+        client = client_for("covary.dask.Vecchia")
+        if (key := (client.id, self.partition)) not in graph.kept:
+            parts = slices(len(graph.order), self.partition)
+            graph.kept[key] = [_Partition(client, whole.patch, part) for part in parts]
+        return _Summed(client, graph.kept[key], whole)
+
+
+class _Partition:
+    """Nearby points, and then those of their neighbours that are elsewhere. It is sent once."""
+
+    def __init__(self, client: Any, whole: Patch, part: slice) -> None:
+        self.own = whole.visits[part]
+        neighbours, places = (
+            whole.neighbours[self.own],
+            np.full(len(whole.visits) + 1, -1, np.int32),
+        )
+        places[neighbours] = 0
+        places[self.own] = places[-1] = -1  # the last is for missing neighbours
+        self.rows: Index = np.append(self.own, np.flatnonzero(places == 0))
+        places[self.rows] = np.arange(len(self.rows))
+        arrays = whole.columns.take(self.rows, axis=1), places[neighbours], np.arange(len(self.own))
+        with large_tasks():
+            self.patch = client.submit(Patch, *arrays, pure=False)
+
+
+class _Summed:
+    def __init__(self, client: Any, partitions: list[_Partition], whole: Regressions) -> None:
+        self._client, self._partitions, count = client, partitions, len(partitions)
+        self._regressions = client.map(
+            _regress,
+            [part.patch for part in partitions],
+            [at_rows(whole.diagonal, part.rows) for part in partitions],
+            [whole.formula] * count,
+            pure=False,
+        )
+
+    def innovations(self, paths: Array) -> tuple[Array, Array]:
+        innovations, scale = np.empty(paths.shape), np.empty(paths.shape[1])
+        for part, found in self._each(Regressions.innovations, paths):
+            innovations[:, part.own], scale[part.own] = found
+        return innovations, scale
+
+    def derivatives(self, paths: Array, in_kernel: bool) -> Derivatives:
+        precision, in_noise = np.zeros((2, paths.shape[1]))
+        total = Derivatives(np.zeros(paths.shape), precision, in_noise, Gradient())
+        for part, found in self._each(Regressions.derivatives, paths, in_kernel):
+            for whole, own in zip(total[:-1], found, strict=False):
+                whole[..., part.rows] += own
+            total.gradient.merge(found.gradient)
+        return total
+
+    def _each(self, method: Any, paths: Array, *options: bool) -> Any:
+        """In order, so that the number of workers changes no bit."""
+        shares = [paths.take(part.rows, axis=1) for part in self._partitions]
+        with large_tasks():
+            futures = self._client.map(
+                _call, self._regressions, shares, method=method, options=options, pure=False
+            )
+        return zip(self._partitions, self._client.gather(futures), strict=True)
+
+
+def _regress(patch: Patch, diagonal: Array, formula: Any) -> Regressions:
+    with one_thread():
+        regressions = Regressions(formula, patch, diagonal)
+        regressions.found  # noqa: B018 (for both of the calls that follow)
+        return regressions
+
+
+def _call(regressions: Regressions, paths: Array, method: Any, options: tuple[bool, ...]) -> Any:
+    with one_thread():
+        return method(regressions, paths, *options)
+
+
+# So that the scheduler takes tasks to these, and not the other way round.
+sizeof.register(Patch)(lambda patch: patch.neighbours.nbytes + patch.columns.nbytes)
+sizeof.register(Regressions)(lambda regressions: 3 * sizeof(regressions.patch))

@@ -101,16 +101,10 @@ def test_a_model_is_opened_once_on_each_worker_and_its_tasks_have_one_thread(cli
             print(os.getpid(), file=file)
         return witness
 
-    def unlimit():
-        import scipy.linalg  # noqa: F401
-
-        threadpoolctl.threadpool_limits(2)
-
-    client.run(unlimit)
     prediction = cv.dask.predict(cv.GP(cv.Wiener(), Witness()), np.arange(400), chunks=4)
     assert_array_equal(prediction.mean, 1)
     openings = (tmp_path / "opened").read_text().split()
-    assert all(1 <= openings.count(str(pid)) <= 2 for pid in client.run(os.getpid).values())
+    assert all(openings.count(str(pid)) == 1 for pid in client.run(os.getpid).values())
 
 
 def test_vecchia_in_partitions(client, tmp_path):

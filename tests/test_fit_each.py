@@ -54,7 +54,7 @@ def test_series_in_step(gp, noise, has_errors, monkeypatch):
     times[0][5], values[1][7], errors = times[0][9], np.nan, errors if has_errors else None
     times[2] += 2.45e6
     with monkeypatch.context() as patch:
-        patch.setattr(each, "_alone", None)
+        patch.setattr(each.Batch, "_alone", None)
         fits = cv.fit_each(gp, times, values, noise=noise, yerr=errors)
     assert_as_by_fit(fits, gp, times, values, errors, noise=noise)
     alone = cv.fit_each(gp, times[4:5], values[4:5], noise=noise, yerr=errors and errors[4:5])

@@ -10,7 +10,7 @@ from dask.array.core import normalize_chunks
 from numpy.typing import DTypeLike
 
 from covary.compiled.normals import new_key
-from covary.dask.tasks import Parcel, one_thread
+from covary.dask.tasks import Parcel, in_task
 from covary.devices import on_host
 from covary.errors import InputError
 from covary.fitting import Fit
@@ -58,8 +58,9 @@ def sample(
 
 def _paths(parcel: Parcel, block_info: Any) -> Array:
     (marginal, options), (low, high) = parcel.contents, block_info[None]["array-location"][0]
-    with one_thread():
-        return on_host(marginal.sample(high - low, first=low, **copy.deepcopy(options)))
+    return on_host(
+        in_task(lambda: marginal.sample(high - low, first=low, **copy.deepcopy(options)))
+    )
 
 
 class Prediction(NamedTuple):
@@ -116,16 +117,15 @@ def _part(places: Any, ends: list[tuple[int, int]]) -> Any:
 
 def _at_part(parcel: Parcel, block_info: Any) -> Array:
     at, places = parcel.contents
-    return _moments(at, _part(places, block_info[None]["array-location"][:-1]))
+    return in_task(_moments, at, _part(places, block_info[None]["array-location"][:-1]))
 
 
 def _at_rows(rows: Array, parcel: Parcel) -> Array:
     if not len(rows):
         return np.empty((0, 2))
-    return _moments(parcel.contents, rows[:, 0] if rows.shape[1] == 1 else rows)
+    return in_task(_moments, parcel.contents, rows[:, 0] if rows.shape[1] == 1 else rows)
 
 
 def _moments(at: Any, points: Any) -> Array:
-    with one_thread():
-        law = at(points)
-        return np.stack([on_host(law.mean), on_host(law.var)], axis=-1)
+    law = at(points)
+    return np.stack([on_host(law.mean), on_host(law.var)], axis=-1)

@@ -1,57 +1,43 @@
 """What all tasks share."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import ctypes
+import os
+import platform
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import distributed
-from threadpoolctl import ThreadpoolController
 
 from covary.compiled.threads import ALONE
 from covary.errors import InputError
 
+Result = TypeVar("Result")
 
-class _BlasLimit:
-    """BLAS has one setting for a process, so it holds from the first task until none is left."""
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
-    def __init__(self) -> None:
-        self._lock, self._tasks = threading.Lock(), 0
 
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._tasks:
-                self._limit = _controller().limit(limits=1)
-            self._tasks += 1
+def in_task(work: Callable[..., Result], *arguments: Any) -> Result:
+    """On one thread, as Dask already has as many tasks at work as there are cores.
 
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._tasks -= 1
-            if not self._tasks:
-                self._limit.restore_original_limits()
+    Dask itself gives the BLAS of its worker processes one.
+    """
+    _keep_small_arrays()
+    token = ALONE.set(True)
+    try:
+        return work(*arguments)
+    finally:
+        ALONE.reset(token)
 
 
 @cache
-def _controller() -> Any:
-    import scipy.linalg  # noqa: F401 (its BLAS must be loaded, to be found)
-
-    return ThreadpoolController()
-
-
-_BLAS_LIMIT = _BlasLimit()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Dask gives a task one thread, and has as many at work as there are cores."""
-    token = ALONE.set(True)
-    try:
-        with _BLAS_LIMIT:
-            yield
-    finally:
-        ALONE.reset(token)
+def _keep_small_arrays() -> None:
+    """Dask's setting for glibc makes each tile's arrays fault their pages in anew, at four times
+    the cost. These are the limits that glibc reaches by itself."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for option, size in ((_TRIM_THRESHOLD, 2**26), (_MMAP_THRESHOLD, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def client_for(what: str) -> Any:

@@ -8,7 +8,7 @@ from dask.sizeof import sizeof
 
 import covary as cv
 from covary.compiled.threads import ALONE, slices
-from covary.dask.tasks import client_for, large_tasks, one_thread
+from covary.dask.tasks import client_for, in_task, large_tasks
 from covary.devices import CPU
 from covary.errors import InputError
 from covary.inputs import Array, Index, as_count
@@ -68,7 +68,8 @@ class _Summed:
     def __init__(self, client: Any, partitions: list[_Partition], whole: Regressions) -> None:
         self._client, self._partitions, count = client, partitions, len(partitions)
         self._regressions = client.map(
-            _regress,
+            in_task,
+            [_regress] * count,
             [part.patch for part in partitions],
             [at_rows(whole.diagonal, part.rows) for part in partitions],
             [whole.formula] * count,
@@ -94,22 +95,17 @@ class _Summed:
         """In order, so that the number of workers changes no bit."""
         shares = [paths.take(part.rows, axis=1) for part in self._partitions]
         with large_tasks():
+            methods, others = [method] * len(shares), ([each] * len(shares) for each in options)
             futures = self._client.map(
-                _call, self._regressions, shares, method=method, options=options, pure=False
+                in_task, methods, self._regressions, shares, *others, pure=False
             )
         return zip(self._partitions, self._client.gather(futures), strict=True)
 
 
 def _regress(patch: Patch, diagonal: Array, formula: Any) -> Regressions:
-    with one_thread():
-        regressions = Regressions(formula, patch, diagonal)
-        regressions.found  # noqa: B018 (for both of the calls that follow)
-        return regressions
-
-
-def _call(regressions: Regressions, paths: Array, method: Any, options: tuple[bool, ...]) -> Any:
-    with one_thread():
-        return method(regressions, paths, *options)
+    regressions = Regressions(formula, patch, diagonal)
+    regressions.found  # noqa: B018 (for both of the calls that follow)
+    return regressions
 
 
 # So that the scheduler takes tasks to these, and not the other way round.

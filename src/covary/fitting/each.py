@@ -1,15 +1,18 @@
 """One model, fitted to each of many series."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary.compiled.threads import for_each
+from covary.compiled.threads import for_each, slices
 from covary.devices import as_device
 from covary.errors import CovaryError, InputError
 from covary.fitting import summary
@@ -56,32 +59,55 @@ class Batch:
         noise, device = as_noise(self.noise, data), as_device(self.device)
         return Request(self.gp, data, noise, self.method, self.starts, device)
 
-    def fit(self) -> list[Outcome]:
-        outcomes, requests = dict[int, Outcome](), dict[int, Request]()
+    def cut(self, numbers: Sequence[int], most: int) -> Iterator["Batch"]:
+        """Those series, in batches of at most `most` and a modest number of rows."""
+        series, rows = [], 0
+        for number in numbers:
+            series.append(self.series[number])
+            rows += operator.length_hint(self.series[number][1])
+            if rows >= _ROWS_A_BATCH or len(series) == most or number == numbers[-1]:
+                yield replace(self, series=series)
+                series, rows = [], 0
+
+    def in_step(self) -> list[Outcome | None]:
+        """None for each that needs a search of its own."""
+        outcomes: list[Outcome | None] = [None] * len(self.series)
+        requests = dict[int, Request]()
         for number in range(len(self.series)):
-            try:
+            with suppress(CovaryError):
                 requests[number] = self.request(number)
-            except CovaryError as error:
-                outcomes[number] = Outcome(error=str(error))
         if self.starts is None and (cohort := _cohort_of(list(requests.values()))):
             optima = cohort.fit([request.data for request in requests.values()])
             for (number, request), optimum in zip(requests.items(), optima, strict=True):
-                if optimum:
-                    outcomes[number] = _from_optimum(request, cohort, optimum)
-        return [outcomes.get(n) or _alone(requests[n]) for n in range(len(self.series))]
+                outcomes[number] = optimum and _from_optimum(request, cohort, optimum)
+        return outcomes
+
+    def one_by_one(self) -> list[Outcome]:
+        return [self._alone(number) for number in range(len(self.series))]
+
+    def _alone(self, number: int) -> Outcome:
+        count = 0
+        try:
+            request = self.request(number)
+            count, found = int(request.data.seen.sum()), estimate(request, Progress("", False))
+            estimates = summary.estimates(Fit(request, found))
+        except Exception as error:  # even a user's own function must not lose the other series
+            return Outcome(
+                count, error=str(error) if isinstance(error, CovaryError) else repr(error)
+            )
+        return Outcome(count, found.logpdf, estimates, found.warnings, "", found.coordinates)
 
 
 def _cohort_of(requests: Sequence[Request]) -> Cohort | None:
-    """What is free is the same for all series that have a span, as the longest will."""
-    try:
-        longest = max(requests, key=lambda request: request.data.seen.sum())
-        return (
-            Cohort.of(longest.model())
-            if np.ptp(longest.data.points.values[longest.data.seen])
-            else None
-        )
-    except ValueError:
-        return None
+    """What is free is the same for all series that have a span."""
+    for request in requests:
+        times = request.data.points.values[request.data.seen]
+        if len(times) > 2 and np.ptp(times):
+            try:
+                return Cohort.of(request.model())
+            except CovaryError:
+                return None
+    return None
 
 
 def _from_optimum(request: Request, cohort: Cohort, optimum: Optimum) -> Outcome:
@@ -93,14 +119,8 @@ def _from_optimum(request: Request, cohort: Cohort, optimum: Optimum) -> Outcome
     return Outcome(count, optimum.logpdf, estimates, coordinates=optimum.coordinates)
 
 
-def _alone(request: Request) -> Outcome:
-    count = int(request.data.seen.sum())
-    try:
-        found = estimate(request, Progress("", False))
-        estimates = summary.estimates(Fit(request, found))
-    except Exception as error:  # even a user's own function must not lose the other series
-        return Outcome(count, error=str(error) if isinstance(error, CovaryError) else repr(error))
-    return Outcome(count, found.logpdf, estimates, found.warnings, "", found.coordinates)
+Runner = Callable[[Callable[[Batch], list[Any]], Sequence[Batch], Callable[[], None]], list[Any]]
+"""`run(work, batches, tick)` gives what `work` makes of each batch, and ticks as each is done."""
 
 
 class Fits:
@@ -109,24 +129,21 @@ class Fits:
     ``fits[name]`` is the whole `Fit` of one series. Iterating gives the names.
     """
 
-    def __init__(
-        self, names: Sequence[Hashable], batches: Sequence[Batch], found: Sequence[list[Outcome]]
-    ) -> None:
-        self._outcomes = [outcome for outcomes in found for outcome in outcomes]
-        places = ((batch, number) for batch in batches for number in range(len(batch.series)))
-        self._series = dict(zip(names, zip(places, self._outcomes, strict=True), strict=True))
+    def __init__(self, names: Sequence[Hashable], whole: Batch, outcomes: list[Outcome]) -> None:
+        self._numbers = {name: number for number, name in enumerate(names)}
+        self._whole, self._outcomes = whole, outcomes
 
     def __len__(self) -> int:
-        return len(self._series)
+        return len(self._numbers)
 
     def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._series)
+        return iter(self._numbers)
 
     def __getitem__(self, name: Hashable) -> Fit:
-        (batch, number), outcome = self._series[name]
+        outcome = self._outcomes[self._numbers[name]]
         if outcome.error:
             raise InputError(f"The series {name!r} has no fit. {outcome.error}")
-        request = batch.request(number)
+        request = self._whole.request(self._numbers[name])
         found = estimate_at(request, request.model(), outcome.coordinates, outcome.logpdf)
         return Fit(request, replace(found, warnings=outcome.warnings))
 
@@ -136,7 +153,9 @@ class Fits:
     @property
     def failures(self) -> dict[Hashable, str]:
         """Why each series that has no fit has none."""
-        return {name: found.error for name, (_, found) in self._series.items() if found.error}
+        return {
+            name: one.error for name, one in zip(self, self._outcomes, strict=True) if one.error
+        }
 
     @cached_property
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -144,7 +163,7 @@ class Fits:
         `warnings` and `error` as text."""
         outcomes, missing = self._outcomes, (math.nan, math.nan)
         table: dict[str, NDArray[Any]] = {
-            "series": np.fromiter(self._series, object),
+            "series": np.fromiter(self._numbers, object),
             "n": np.array([outcome.n for outcome in outcomes]),
             "logpdf": np.array([outcome.logpdf for outcome in outcomes]),
         }
@@ -168,7 +187,7 @@ def fit_each(
     device: str | None = None,
     starts: int | None = None,
     progress: bool | None = None,
-    run: Callable[[Sequence[Batch], Callable[[], None]], list[list[Outcome]]] | None = None,
+    run: Runner | None = None,
 ) -> Fits:
     """Fit each of many series on its own, as `fit` does. One that fails loses nothing else.
 
@@ -196,28 +215,33 @@ def fit_each(
     as_device(device)
     starts = None if starts is None else as_count(starts, "starts", least=1)
     names, series = split(x, y, yerr, by)
-    batches = [
-        Batch(some, as_process(gp), noise, method, device, starts) for some in _batched(series)
-    ]
-    with Progress("Fitting", progress, parts=len(batches), unit="batches") as bar:
-        return Fits(names, batches, (run or _on_threads)(batches, bar.next_part))
+    whole = Batch(series, as_process(gp), noise, method, device, starts)
+
+    def each(work: Any, numbers: Sequence[int], most: int, local: Runner) -> list[Any]:
+        batches = list(whole.cut(numbers, most))
+        with Progress("Fitting", progress, parts=len(batches), unit="batches") as bar:
+            return list(chain.from_iterable((run or local)(work, batches, bar.next_part)))
+
+    outcomes = each(Batch.in_step, range(len(series)), 256, partial(_here, on_threads=True))
+    left = [number for number, outcome in enumerate(outcomes) if outcome is None]
+    # Several searches on threads would only queue for Python's lock.
+    for number, outcome in zip(left, each(Batch.one_by_one, left, 8, _here), strict=True):
+        outcomes[number] = outcome
+    return Fits(names, whole, outcomes)
 
 
-def _batched(series: Sequence[tuple[Any, Any, Any]]) -> Iterator[Sequence[tuple[Any, Any, Any]]]:
-    start = rows = 0
-    for end, (_, y, _) in enumerate(series, 1):
-        rows += max(len(y), 512) if hasattr(y, "__len__") else 0
-        if rows >= _ROWS_A_BATCH or end == len(series):
-            yield series[start:end]
-            start, rows = end, 0
+def _here(
+    work: Callable[[Batch], list[Any]],
+    batches: Sequence[Batch],
+    tick: Callable[[], None],
+    on_threads: bool = False,
+) -> list[Any]:
+    found: list[Any] = [None] * len(batches)
 
-
-def _on_threads(batches: Sequence[Batch], tick: Callable[[], None]) -> list[list[Outcome]]:
-    found: list[list[Outcome]] = [[] for _ in batches]
-
-    def work(number: int) -> None:
-        found[number] = batches[number].fit()
+    def one(number: int) -> None:
+        found[number] = work(batches[number])
         tick()
 
-    for_each(work, range(len(batches)))
+    for numbers in slices(len(batches), len(batches) if on_threads else 1):
+        for_each(one, range(len(batches))[numbers])
     return found

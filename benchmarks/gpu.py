@@ -27,7 +27,7 @@ def wiener(paths, steps):
 
     def by_torch():
         normals = torch.randn(paths, steps, dtype=torch.float64, device="cuda")
-        return normals.mul_(steps**-0.5).cumsum_(1)
+        return normals.mul_(steps**-0.5).cumsum(1)
 
     return Contest(
         lambda: cv.GP(cv.Wiener())(t, device="cuda").sample(paths, rng=0), {"PyTorch": by_torch}

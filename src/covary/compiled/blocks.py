@@ -7,6 +7,13 @@ rows. Its last point is the one that is predicted from the others.
 import math
 
 from covary.compiled.jit import In1, In2, Out1, Out2, Rows, compiled, fma, inlined, portable
+from covary.inputs import Array, Index
+
+
+@portable
+def packed(block: Array, places: Index) -> Array:
+    """From shape (d, points, lanes), the one point that each packed entry has at its `places`."""
+    return block.take(places, axis=1)
 
 
 @portable

@@ -1,12 +1,21 @@
 """A draw's FFTs, and the loops on either side."""
 
+import math
 from typing import Any
 
 from covary.compiled.jit import In2, Out2, compiled, portable
+from covary.compiled.normals import Stream, standard_normals
 from covary.inputs import Array
 
 
 @portable
+def coloured_waves(root: Array, shape: tuple[int, ...], key: int, start: int) -> Any:
+    """Complex normals from number `start` on, whose last axis is scaled as `colour` does it."""
+    noise = standard_normals(key, Stream.FIELDS, 2 * start, 2 * math.prod(shape))
+    colour(noise.reshape(-1, 2 * shape[-1]), root.reshape(-1, root.shape[-1]))
+    return noise.view(complex).reshape(shape)
+
+
 @compiled
 def colour(noise: Out2, root: In2) -> None:
     """Scale rows of complex numbers, stored as pairs, by the rows of `root` in turn.

@@ -93,4 +93,6 @@ def distance(s: Array, t: Array, scale: PerColumn) -> Array:
 
 
 def capped(values: Array, most: float) -> Array:
-    return values if values.max() <= most else np.minimum(values, most)  # the test is cheaper
+    """In place. On the CPU the test is cheaper, while a GPU would have to be waited for."""
+    is_within = device_of(values) is CPU and values.max() <= most
+    return values if is_within else np.minimum(values, most, out=values)

@@ -80,7 +80,9 @@ class Sites:
     @cached_property
     def first_rows(self) -> Index:
         """The least noisy row of each site."""
-        return np.arange(len(self)) if self.index is None else self._order[self._starts]
+        if self.index is None:
+            return np.arange(len(self))
+        return self._order[self._starts] if self.repeats else self._order
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """From one value a site to one a row, along the last axis."""

@@ -10,6 +10,12 @@ from covary.inputs import Array, Index
 _THREADS = (16, 16)
 
 
+def packed(block: Array, places: Index) -> Array:
+    out = cupy.empty((len(block), len(places), block.shape[2]))
+    launch(_pack, (block.shape[2], 1 + len(places) // 16), (256, 1), block, places, out)
+    return out
+
+
 def factor_blocks(blocks: Array, tolerance: float, weights: Array, variances: Array) -> None:
     launch(_factor, (len(variances), 1), _THREADS, blocks, tolerance, weights, variances)
 
@@ -35,6 +41,15 @@ def gather_from_referrers(
     """As `spread_to_neighbours`. Atomic sums would round differently from run to run."""
     terms = (weights if power == 1 else weights * weights) * values[:, None]
     launch(_gather, (len(out),), (128,), entries, starts, terms.ravel(), out)
+
+
+@rawkernel
+def _pack(block: Array, places: Index, out: Array) -> None:
+    (x, y), (width, height) = jit.grid(2), jit.gridsize(2)
+    for lane in range(x, block.shape[2], width):
+        for entry in range(y, len(places), height):
+            for axis in range(len(block)):
+                out[axis, entry, lane] = block[axis, places[entry], lane]
 
 
 @helper

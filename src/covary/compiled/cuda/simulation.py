@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 import cupy
+import numpy as np
 from cupyx import jit
 
 from covary.compiled.cuda.launch import launch, rawkernel
@@ -12,6 +13,7 @@ from covary.compiled.normals import U
 from covary.inputs import Array
 
 _STEPS = 16  # taken between two writes
+_UNROLLED = 2  # which makes it known where a pair begins
 _SHARED = 6144  # the numbers that a block of threads may share, on any GPU
 
 
@@ -25,19 +27,24 @@ def add_block(
 ) -> None:
     size, (key, stream, first) = states.shape[1], normals
     threads = next(t for t in (128, 64, 32, 16) if t * (_STEPS + 1 + 2 * size) <= _SHARED)
-    A, G, weights = (cupy.asarray(each.T.copy()).ravel() for each in model)
-    arguments = paths, states, A, G, weights, U(key), U(stream), first, offset
-    launch(_kernel(size, threads, overwrite), (len(paths),), (threads,), *arguments)
+    A, G, weights = (np.atleast_2d(each).T for each in model)
+    table = np.zeros((-(-len(A) // _STEPS) * _STEPS, 2 * size * size + 1))
+    table[:, : size * size] = np.eye(size).ravel()  # steps past the end change nothing
+    table[: len(A)] = np.hstack([A, G, weights])
+    arguments = paths, states, cupy.asarray(table.ravel()), len(A), U(key), U(stream), first, offset
+    extent = _STEPS * -(-len(paths) // threads), 1
+    launch(_kernel(size, threads, overwrite), extent, (_STEPS, threads // _STEPS), *arguments)
 
 
 @cache
 def _kernel(d: int, threads: int, overwrite: bool) -> Any:
+    width = 2 * d * d + 1
+
     def simulate(
         paths: Array,
         states: Array,
-        A: Array,
-        G: Array,
-        weights: Array,
+        table: Array,
+        steps: int,
         key: U,
         stream: U,
         first: int,
@@ -46,8 +53,9 @@ def _kernel(d: int, threads: int, overwrite: bool) -> Any:
         waiting = jit.shared_memory(cupy.float64, threads * (_STEPS + 1))
         x = jit.shared_memory(cupy.float64, threads * d)
         moved = jit.shared_memory(cupy.float64, threads * d)
-        own, team = cupy.int32(jit.threadIdx.x), cupy.int32(jit.blockDim.x)
-        for top in range(jit.grid(1) - own, len(paths), jit.gridsize(1)):
+        team = cupy.int64(jit.blockDim.x * jit.blockDim.y)
+        own = cupy.int32(jit.threadIdx.y * jit.blockDim.x + jit.threadIdx.x)
+        for top in range(jit.blockIdx.x * team, len(paths), jit.gridDim.x * team):
             path = min(top + own, len(paths) - 1)
             for i in range(d):
                 x[i * threads + own] = states[path, i]
@@ -57,14 +65,13 @@ def _kernel(d: int, threads: int, overwrite: bool) -> Any:
             if lags:
                 spare, carried = normal_pair(key, stream, counter)
                 counter += U(1)
-            for low in range(0, len(weights), _STEPS):
-                count = min(_STEPS, len(weights) - low)
-                for step in range(count):
-                    k = low + step
+            for low in range(0, steps, _STEPS):
+                for step in jit.range(_STEPS, unroll=_UNROLLED):
+                    at = (low + step) * width
                     for i in range(d):
-                        total = 0.0
-                        for j in range(d):
-                            total += A[(k * d + i) * d + j] * x[j * threads + own]
+                        total = table[at + i * d] * x[own]
+                        for j in range(1, d):
+                            total += table[at + i * d + j] * x[j * threads + own]
                         moved[i * threads + own] = total
                     for j in range(d):
                         z = spare
@@ -73,15 +80,14 @@ def _kernel(d: int, threads: int, overwrite: bool) -> Any:
                             z, spare, carried = carried if lags else a, a if lags else b, b
                             counter += U(1)
                         for i in range(j, d):
-                            moved[i * threads + own] += G[(k * d + i) * d + j] * z
+                            moved[i * threads + own] += table[at + (d + i) * d + j] * z
                     for i in range(d):
                         x[i * threads + own] = moved[i * threads + own]
-                    waiting[own * (_STEPS + 1) + step] = weights[k] * x[own]
+                    waiting[own * (_STEPS + 1) + step] = table[at + width - 1] * x[own]
                 jit.syncthreads()
-                for place in range(own, min(team, len(paths) - top) * _STEPS, team):
-                    row, step = place >> 4, place & (_STEPS - 1)
-                    if step < count:
-                        value = waiting[place + row]
+                for step in range(jit.threadIdx.x, min(_STEPS, steps - low), jit.blockDim.x):
+                    for row in range(jit.threadIdx.y, min(team, len(paths) - top), jit.blockDim.y):
+                        value = waiting[row * (_STEPS + 1) + step]
                         if not overwrite:
                             value += paths[top + row, offset + low + step]
                         paths[top + row, offset + low + step] = value

@@ -7,7 +7,7 @@ from covary.compiled.cuda.blas import divide, factorise, subtract_product
 from covary.compiled.threads import slices
 from covary.inputs import Array
 
-_PANEL = 1024
+_PANEL = 512
 _DOUBT = 100  # within this factor of the tolerance, the CPU's own estimate could differ
 
 

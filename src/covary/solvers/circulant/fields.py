@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covary.compiled.normals import Stream, standard_normals
-from covary.compiled.spectra import colour, complex_signal, real_signal
+from covary.compiled.spectra import coloured_waves, complex_signal, real_signal
 from covary.compiled.threads import TILE, for_each, slices
 from covary.devices import CPU, Device
 from covary.inputs import Array
@@ -52,38 +51,28 @@ class Fields:
         """Fields on one axis. Rows may run on past its end."""
         halves = len(self.root)
         if self.cells < 2 * TILE or self.device is not CPU:
-            noise = standard_normals(
-                key, Stream.FIELDS, 2 * first * halves, 2 * count * halves, self.device
-            )
-            colour(noise.reshape(count, -1), self.root[None])
-            return real_signal(noise.view(complex).reshape(count, -1), 1)
+            return real_signal(coloured_waves(self.root, (count, halves), key, first * halves), 1)
         waves = np.empty(halves, complex)
 
         def work(span: slice) -> None:
-            start, root = 2 * (first * halves + span.start), self.root[None, span]
-            noise = standard_normals(key, Stream.FIELDS, start, 2 * root.size)
-            colour(noise[None], root)
-            waves[span] = noise.view(complex)
+            root = self.root[span]
+            waves[span] = coloured_waves(root, root.shape, key, first * halves + span.start)
 
         for_each(work, slices(halves, TILE // 2))
         return long_irfft(waves, self.shape[0])[None]
 
     def _draw_group(self, out: Array, key: int, first: int) -> None:
         paths, halves, (size, *others) = len(out), len(self.root), self.sizes
-        inner, device = 2 * math.prod(others), self.device
+        inner, device = math.prod(others), self.device
         slabs = device.xp.empty((paths, halves, *self.shape[1:]), complex)
 
         def across(span: slice) -> None:  # with several paths, the span is all of each
-            start, count = (first * halves + span.start) * inner, span.stop - span.start
-            noise, root = (
-                standard_normals(key, Stream.FIELDS, start, paths * count * inner, device),
-                self.root[span],
-            )
+            root = self.root[span]
             for axis, length in enumerate(others[:-1], 1):
                 places = device.xp.arange(length)
                 root = root.take(np.minimum(places, length - places), axis)
-            colour(noise.reshape(-1, 2 * others[-1]), root.reshape(-1, root.shape[-1]))
-            waves = noise.view(complex).reshape(paths, count, *others)
+            start = (first * halves + span.start) * inner
+            waves = coloured_waves(root, (paths, len(root), *others), key, start)
             for axis in range(len(others), 0, -1):
                 waves = complex_signal(waves, axis + 1)
                 waves = waves[(slice(None),) * (axis + 1) + (slice(self.shape[axis]),)]
@@ -94,5 +83,5 @@ class Fields:
             values = real_signal(waves, 1)
             out.reshape(paths, self.shape[0], -1)[:, :, span] = values[:, : self.shape[0]]
 
-        for_each(across, slices(halves, halves if paths > 1 else device.tile // inner), device)
+        for_each(across, slices(halves, halves if paths > 1 else device.tile // 2 // inner), device)
         for_each(along, slices(math.prod(self.shape[1:]), max(8, device.tile // size)), device)

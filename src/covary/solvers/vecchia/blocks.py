@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.compiled.blocks import factor_blocks
+from covary.compiled.blocks import factor_blocks, packed
 from covary.compiled.jit import Rows
 from covary.compiled.threads import slices
 from covary.devices import Device, device_of
@@ -62,15 +62,16 @@ def regress(
     (rows, columns, diagonal), xp = _packing(count + 1, device), device.xp
     listed = xp.ascontiguousarray(neighbours.T)
     block = np.concatenate([data.take(listed, axis=1), points.T[:, None]], axis=1)
-    s, t = (block.take(each, axis=1).transpose(1, 2, 0) for each in (rows, columns))
+    short = np.flatnonzero(listed[-1] < 0)
+    s, t = (packed(block, each).transpose(1, 2, 0) for each in (rows, columns))
     factors = xp.ascontiguousarray(formula(s, t))
     # Without its rounding error allowed for, a smooth kernel's block would not factor.
     factors[diagonal] *= 1 + tolerance(count)
     factors[diagonal[:-1]] += at_rows(noise, listed)
     factors[-1] += own_noise
-    if listed[-1].min() < 0:  # a missing neighbour has no variance, and so is left out
-        is_there = np.vstack([listed >= 0, xp.ones(lanes, bool)])
-        factors *= is_there[rows] & is_there[columns]
+    if len(short):  # a missing neighbour has no variance, and so is left out
+        is_there = np.vstack([listed[:, short] >= 0, xp.ones(len(short), bool)])
+        factors[:, short] *= is_there[rows] & is_there[columns]
     weights, variances = xp.empty((count, lanes)), xp.empty(lanes)
     factor_blocks(factors, EPSILON, weights, variances)
     return Tile(s, t, factors, weights, variances)

@@ -132,10 +132,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in (
-        "dask",
-        "plot",
-        "sklearn",
-    ):  # these are slow to import, so they wait until they are used
+    if name in ("dask", "plot", "sklearn"):  # these are slow to import
         return importlib.import_module(f"covary.{name}")
     raise AttributeError(f"module 'covary' has no attribute {name!r}")

@@ -7,8 +7,8 @@ import numpy as np
 
 from covary.fitting.objective import Objective
 from covary.fitting.periodogram import likely_periods
-from covary.fitting.slots import Slot
 from covary.fitting.roughness import Roughness, spreads
+from covary.fitting.slots import Slot
 from covary.inputs import Array
 from covary.kernels.geometry import chords, on_globe
 

@@ -39,7 +39,7 @@ def read_dates(column: Column, first: str) -> Dates:
 
 
 def dates_in_digits(column: Column, first: str) -> Dates | None:
-    """Numbers such as 20150529 or 201505 are dates only if every one of them is a date written in full."""
+    """Numbers such as 20150529 or 201505 are dates only if each is a date written in full."""
     compact = "%Y%m%d" if re.fullmatch(r"(1[6-9]|2[01])\d{6}", first) else None
     if re.fullmatch(r"(1[6-9]|2[01])\d{4}", first) and column.cells.length >= 12:
         compact = "%Y%m"

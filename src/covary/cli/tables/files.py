@@ -121,7 +121,10 @@ def _load_parquet(database: "DuckDBPyConnection", copy: Path) -> tuple[list[str]
     """The names, and which columns are not text. Their digits all survive the way through text."""
     source = f"read_parquet({literal(copy)})"
     names, kinds, *_ = zip(*database.execute(f"DESCRIBE FROM {source}").fetchall(), strict=True)
-    casts = {"BOOLEAN": "{}::TINYINT", "TIMESTAMP WITH TIME ZONE": "(make_timestamp(epoch_us({})) || 'Z')"}
+    casts = {
+        "BOOLEAN": "{}::TINYINT",
+        "TIMESTAMP WITH TIME ZONE": "(make_timestamp(epoch_us({})) || 'Z')",
+    }
     texts = [
         casts.get(kind, "{}").format(f"#{i + 1}") + "::VARCHAR" for i, kind in enumerate(kinds)
     ]

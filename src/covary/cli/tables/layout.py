@@ -56,7 +56,9 @@ def find_layout(text: str, spelling: Spelling, path: Path) -> Layout:
     width = max(len(row.cells) for row in data)
     if width == 1 and re.fullmatch(_SPACED_NUMBERS, data[-1].cells[0]):
         if all(re.fullmatch(_GROUPED_DIGITS, row.cells[0]) for row in data):
-            raise InputError(f"{path} may have spaces between columns, or thousands. Use commas or tabs.")
+            raise InputError(
+                f"{path} may have spaces between columns, or thousands. Use commas or tabs."
+            )
         spaced = re.sub(r"(?<=[^\s#]) +", "\t", f"{last_comment}\n{text}")
         return find_layout(re.sub(r"(?m)^ +", "", spaced), spelling, path)
     if header is None:  # NumPy writes its header as a comment

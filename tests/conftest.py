@@ -2,6 +2,9 @@ import os
 import subprocess
 import sys
 
+# The tests already run on every core, and BLAS's threads would spin while they wait.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import matplotlib as mpl
 import pytest
 from hypothesis import settings

@@ -21,6 +21,9 @@ def covariance(kernel, s, t):
     if kind == "Restricted":
         s, t = (tuple(point[j] for j in kernel.columns) for point in (s, t))
         return covariance(kernel.kernel, s, t)
+    if angle := getattr(kernel, "angle", 0):
+        turn = mp.expjpi(-mp.mpf(angle) / 180)
+        s, t = ((mp.re(z := turn * mp.mpc(*p[:2])), mp.im(z), *p[2:]) for p in (s, t))
     return getattr(kernel, "variance", 1) * FORMULAS[kind](kernel, s, t)
 
 
@@ -30,7 +33,7 @@ def radius(s, t, scale=1.0):
 
 
 @cache
-def matern(nu, r):
+def matern(nu, r, digits):
     nu = mp.mpf(nu)
     z = mp.sqrt(2 * nu) * r
     if nu % 1 != 0.5:
@@ -89,7 +92,7 @@ FORMULAS = {
     "Linear": lambda k, s, t: mp.fdot([a - k.start for a in s], [b - k.start for b in t]),
     "White": lambda k, s, t: mp.mpf(s == t),
     "RBF": lambda k, s, t: mp.exp(-(radius(s, t, k.lengthscale) ** 2) / 2),
-    "Matern": lambda k, s, t: matern(k.nu, radius(s, t, k.lengthscale)),
+    "Matern": lambda k, s, t: matern(k.nu, radius(s, t, k.lengthscale), mp.mp.dps),
     "RationalQuadratic": lambda k, s, t: (
         (1 + radius(s, t, k.lengthscale) ** 2 / (2 * k.alpha)) ** -k.alpha
     ),

@@ -197,7 +197,7 @@ def test_values_have_the_grids_shape():
     listed = f(pd.DataFrame({"t": grid.axes[0].repeat(2), "z": [0.5, 1] * 3}), noise=range(1, 7))
     assert_allclose(marginal.logpdf(y), listed.logpdf(y.reshape(4, 6)))
     assert_allclose(listed.condition(y[0].ravel())(grid).std, marginal.condition(y[0])(grid).std)
-    with pytest.raises(cv.InputError, match=r"have shape \(3, 2\), in the order"):
+    with pytest.raises(cv.InputError, match=r"have shape \(3, 2\), in that order"):
         marginal.logpdf(y[1].T)
 
 

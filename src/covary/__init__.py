@@ -23,6 +23,7 @@ from covary.fitting import (
     Ranking,
     Validation,
     Variogram,
+    VaryingNoise,
     compare,
     fit,
     fit_each,
@@ -33,6 +34,7 @@ from covary.kernels import (
     RBF,
     BrownianBridge,
     Constant,
+    Coregional,
     Cosine,
     Custom,
     FractionalBrownian,
@@ -51,6 +53,7 @@ from covary.kernels import (
 )
 from covary.lattice import Grid
 from covary.means import Trend
+from covary.observables import Averages, Integrals, Outputs, Slopes, Together
 from covary.parameters import Fixed, Param
 from covary.planner import Plan
 from covary.process import GP, Expansion, Marginal, Path, Posterior
@@ -71,10 +74,12 @@ __all__ = [
     "GP",
     "RBF",
     "Accuracy",
+    "Averages",
     "BrownianBridge",
     "BrownianMotion",
     "ConflictError",
     "Constant",
+    "Coregional",
     "Cosine",
     "CovaryError",
     "Custom",
@@ -90,6 +95,7 @@ __all__ = [
     "GeometricBrownianMotion",
     "Grid",
     "InputError",
+    "Integrals",
     "IntegratedWiener",
     "Kernel",
     "KernelError",
@@ -102,6 +108,7 @@ __all__ = [
     "ModelFileError",
     "OrnsteinUhlenbeck",
     "Oscillator",
+    "Outputs",
     "Param",
     "Path",
     "Periodic",
@@ -111,11 +118,14 @@ __all__ = [
     "Ranking",
     "RationalQuadratic",
     "Report",
+    "Slopes",
     "Spherical",
+    "Together",
     "TooLargeError",
     "Trend",
     "Validation",
     "Variogram",
+    "VaryingNoise",
     "Vecchia",
     "White",
     "Wiener",

@@ -155,7 +155,7 @@ def flattened(values: Any, shape: tuple[int, ...]) -> Any:
         return array.reshape(*array.shape[: -len(shape)], math.prod(shape))
     if array.ndim >= len(shape) and array.shape[-1] != math.prod(shape):
         raise InputError(
-            f"Values on this grid have shape {shape}, in the order of its axes; got {array.shape}."
+            f"Values at these points have shape {shape}, in that order; got {array.shape}."
         )
     return array
 

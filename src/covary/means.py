@@ -1,10 +1,12 @@
 """Means: a number, a function of the points, or a trend with unknown coefficients."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from itertools import combinations_with_replacement, compress, product
+from functools import partial
+from itertools import combinations_with_replacement, compress, permutations, product
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,10 @@ from covary.inputs import Array, as_count, as_floats
 from covary.memory import require_memory
 from covary.parameters import read_marked, real, whole_up_to
 from covary.points import Points
-from covary.structures import Basis
+from covary.readings import MEAN, Axes, Scheme
+from covary.structures import Basis, Features, constant, features_of
+from covary.structures.differences import derivative
+from covary.structures.functionals import read_features
 
 Function = Callable[[Array], ArrayLike]
 
@@ -88,19 +93,50 @@ def as_mean(mean: Any) -> Mean:
 
 def mean_at(mean: Mean, points: Points) -> Array:
     """The known part of the mean at each point, with shape (1,) if it is the same everywhere."""
+    scheme = points.scheme
     if not callable(mean):
-        return np.array([0.0 if isinstance(mean, Trend) else mean])
-    values = _call(mean, points.as_given, "mean")
-    if values.shape not in ((), (len(points),), (len(points), 1)):
+        level = np.array([0.0 if isinstance(mean, Trend) else mean])
+        return (
+            level
+            if scheme.is_plain or not level.any()
+            else level * _read(constant(1.0), scheme, points.rows)[0]
+        )
+    if scheme.is_plain:
+        return _mean_of(mean, points.as_given)
+
+    def own(rows: Array, *, strict: bool = True) -> Array:
+        values = _mean_of(mean, _as_given(rows, points.columns.origin, points.flat), strict=strict)
+        return np.broadcast_to(values, (1, len(rows)))
+
+    def derived(axes: Axes) -> Features:
+        return features_of(1, lambda x: derivative(partial(own, strict=False), x, axes, "mean"))
+
+    return _read(features_of(1, own, differentiate=derived), scheme, points.rows)[0]
+
+
+def _read(functions: Features, scheme: Scheme, rows: Array) -> Array:
+    return read_features(functions, scheme, [kind.on_term(MEAN) for kind in scheme.kinds]).at(rows)
+
+
+def _as_given(rows: Array, origin: Array | None, flat: bool) -> Array:
+    x = rows if origin is None else rows + origin
+    return x[:, 0] if flat else x
+
+
+def _mean_of(mean: Function, x: Array, *, strict: bool = True) -> Array:
+    values = _call(mean, x, "mean", strict=strict)
+    if values.shape not in ((), (len(x),), (len(x), 1)):
         raise InputError(
-            f"mean gave shape {values.shape} for {len(points)} points. Give one number a point."
+            f"mean gave shape {values.shape} for {len(x)} points. Give one number a point."
         )
     return values.flatten()
 
 
-def _call(function: Function, x: Array, name: str) -> Array:
+def _call(function: Function, x: Array, name: str, *, strict: bool) -> Array:
+    """Unless it is `strict`, the points are not the user's, and may be out of the domain."""
     try:
-        result = function(x)
+        with np.errstate(all=None if strict else "ignore"):
+            result = function(x)
     except CovaryError:
         raise
     except (TypeError, ValueError) as error:
@@ -109,6 +145,8 @@ def _call(function: Function, x: Array, name: str) -> Array:
             "with all the points, so write it with NumPy, as in np.sin rather than math.sin."
         ) from error
     values = as_floats(result, name)
+    if not strict:
+        return np.where(np.isfinite(values), values, np.nan)
     if not np.isfinite(values).all():
         place = tuple(np.argwhere(~np.isfinite(np.atleast_1d(values)))[0])
         raise InputError(
@@ -124,9 +162,13 @@ def _centre_and_reach(variables: Array) -> tuple[Array, Array]:
 
 
 class Regressors:
-    """A trend's terms, on points that are measured from the same origin as some given ones."""
+    """A trend's terms, on points that are measured from the same origin as some given ones.
 
-    def __init__(self, trend: Trend, points: Points) -> None:
+    Each of several `outputs` has terms of its own.
+    """
+
+    def __init__(self, trend: Trend, points: Points, outputs: Sequence[str] = ()) -> None:
+        self._scheme, self._outputs = points.scheme, outputs
         self.trend, self._origin, self._flat = trend, points.columns.origin, points.flat
         count, covariates = len(points.columns), trend.covariates
         self._linear = [] if callable(covariates) else list(covariates)
@@ -154,39 +196,94 @@ class Regressors:
 
     @property
     def rank(self) -> int:
-        return len(self._products)
+        return len(self._products) * max(1, len(self._outputs))
+
+    def under(self, scheme: Scheme) -> "Regressors":
+        """For the rows of another scheme."""
+        other = copy.copy(self)
+        other._scheme = scheme
+        return other
 
     def basis(self, data: Array) -> Basis:
         """The terms, centred on the data. That changes no density, and keeps their digits."""
         require_memory(32 * self.rank * len(data), f"{self.trend!r}", "Take fewer terms.")
-        variables = self._variables(data)
+        scheme = self._scheme
+        variables = self._variables(scheme.upper(data))
         centre, reach = _centre_and_reach(variables)
 
-        def terms(variables: Array) -> Array:
-            scaled = (variables - centre) / reach
-            return np.array([scaled[factors].prod(axis=0) for factors in self._products])
+        def terms(axes: Axes, x: Array) -> Array:
+            scaled = (self._variables(x) - centre) / reach
+            if not axes:
+                return np.array([scaled[factors].prod(axis=0) for factors in self._products])
+            return self._derivatives(axes, x, scaled, reach[:, 0])
 
-        values = terms(variables)
-        if self.rank > 1 and np.linalg.matrix_rank(values, rtol=_COLLINEAR) < self.rank:
-            cause = "its terms are collinear or constant at the data"
-            if len(data) < self.rank:
-                cause = f"there are only {len(data)} distinct points"
-            raise InputError(
-                f"The {self.rank} coefficients of {self.trend!r} cannot all be found: {cause}. "
-                "Lower its degree, or drop a covariate."
+        def at(rows: Array) -> Array:
+            if scheme.is_plain:
+                return terms((), rows)
+            own = features_of(
+                len(self._products),
+                partial(terms, ()),
+                differentiate=lambda axes: features_of(len(self._products), partial(terms, axes)),
+                columns=None
+                if callable(self.trend.covariates)
+                else frozenset(self._polynomial + self._linear),
             )
+            values = _read(own, scheme, rows)
+            if not self._outputs:
+                return values
+            outputs = np.array([kind.output for kind in scheme.kinds])[scheme.numbers(rows)]
+            return np.concatenate([values * (outputs == j) for j in range(len(self._outputs))])
+
+        self._require_full_rank(values := at(data))
         log_scale = sum(float(np.log(reach[factors]).sum()) for factors in self._products)
-        return Basis(values, lambda rows: terms(self._variables(rows)), log_scale)
+        return Basis(values, at, log_scale * max(1, len(self._outputs)))
+
+    def _derivatives(self, axes: Axes, x: Array, scaled: Array, reach: Array) -> Array:
+        columns, out = self._polynomial + self._linear, np.zeros((len(self._products), len(x)))
+        for row, factors in zip(out, self._products, strict=True):
+            if factors and factors[0] >= len(columns):  # a function's values
+                own = derivative(partial(self._variable, factors), x, axes, "covariates")
+                row += own[0] / reach[factors]
+                continue
+            for hit in permutations(range(len(factors)), len(axes)):
+                if tuple(columns[factors[k]] for k in hit) == axes:
+                    others = [j for k, j in enumerate(factors) if k not in hit]
+                    row += scaled[others].prod(axis=0) / reach[[factors[k] for k in hit]].prod()
+        return out
+
+    def _require_full_rank(self, values: Array) -> None:
+        if not self._scheme.is_plain:  # the rows have different units
+            sizes = abs(values).max(axis=0)
+            values = values / np.where(sizes > 0, sizes, 1.0)
+        elif self.rank == 1:
+            return
+        if np.linalg.matrix_rank(values, rtol=_COLLINEAR) == self.rank:
+            return
+        cause, remedy = (
+            "its terms are collinear or constant at the data",
+            "Lower its degree, or drop a covariate",
+        )
+        if not self._scheme.is_plain and not values.any(axis=1).all():
+            cause = "the data say nothing of one, as with slopes alone, or an unobserved output"
+            remedy = "Give more data, or a known mean"
+        elif values.shape[1] < self.rank:
+            cause = f"there are only {values.shape[1]} distinct points"
+        raise InputError(
+            f"The {self.rank} coefficients of {self.trend!r} cannot all be found: {cause}. "
+            f"{remedy}."
+        )
 
     def plain_terms(self, data: Array, names: Sequence[str]) -> tuple[list[str], Array]:
         """The terms in the users' units, and the matrix that takes `basis` weights to theirs."""
-        centre, reach = (each[:, 0] for each in _centre_and_reach(self._variables(data)))
+        centre, reach = (
+            each[:, 0] for each in _centre_and_reach(self._variables(self._scheme.upper(data)))
+        )
         columns = self._polynomial + self._linear
         if self._origin is not None:
             centre[: len(columns)] += self._origin[columns]
         labels = [names[column] for column in columns]
         labels += [f"covariate {j}" for j in range(len(centre) - len(columns))]
-        convert, place = np.zeros((self.rank, self.rank)), self._products.index
+        convert, place = np.zeros((len(self._products),) * 2), self._products.index
         for row, factors in zip(convert, self._products, strict=True):
             for taken in product((False, True), repeat=len(factors)):
                 others = [j for j, take in zip(factors, taken, strict=True) if not take]
@@ -194,14 +291,21 @@ class Regressors:
             row /= reach[factors].prod()
         powers = [Counter(factors).items() for factors in self._products]
         terms = [" ".join(labels[j] + f"^{p}" * (p > 1) for j, p in each) for each in powers]
-        return [term or "constant" + "_term" * ("constant" in terms) for term in terms], convert
+        terms = [term or "constant" + "_term" * ("constant" in terms) for term in terms]
+        if not self._outputs:
+            return terms, convert
+        terms = [f"{term} of {output}" for output in self._outputs for term in terms]
+        return terms, np.kron(np.eye(len(self._outputs)), convert)
 
-    def _variables(self, rows: Array) -> Array:
+    def _variable(self, which: list[int], rows: Array) -> Array:
+        return self._variables(rows, strict=False)[which]
+
+    def _variables(self, rows: Array, *, strict: bool = True) -> Array:
         chosen = rows[:, self._polynomial + self._linear].T
         if not callable(self.trend.covariates):
             return chosen
-        x: Any = rows if self._origin is None else rows + self._origin
-        values = _call(self.trend.covariates, x[:, 0] if self._flat else x, "covariates")
+        x = _as_given(rows, self._origin, self._flat)
+        values = _call(self.trend.covariates, x, "covariates", strict=strict)
         if values.ndim not in (1, 2) or len(values) != len(rows):
             raise InputError(
                 f"covariates gave shape {values.shape} for {len(rows)} points. "

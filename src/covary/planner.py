@@ -16,6 +16,7 @@ from covary.solvers.circulant import Circulant, parts_of
 from covary.solvers.circulant.parts import Part
 from covary.solvers.dense import Dense, verified_matrix
 from covary.solvers.diagonal import Diagonal
+from covary.solvers.grown import Earlier, Grown
 from covary.solvers.kronecker import Kronecker, KroneckerSampler
 from covary.solvers.low_rank import LowRank, WithFeatures
 from covary.solvers.markov import Markov
@@ -346,6 +347,8 @@ def _placement(problem: Problem, plan: Plan) -> tuple[Device, str]:
         and cells.min() < 0
     ):
         return CPU, "it stays on the CPU: some points are off the grid"
+    if plan.method == "markov" and any(chain.seen > 1 for chain in problem.structure.chains):
+        return CPU, "it stays on the CPU: it has derivatives or averages"
     if plan.method == "markov" and problem.size > _LONG_PATH:
         return GPU, f"a thread makes each path, so fewer than {_FEW_PATHS} are made on the CPU"
     return GPU, "the set-up is on the CPU"
@@ -422,7 +425,9 @@ def _planned(problem: Problem, task: str) -> str:
     return plan.method
 
 
-def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense | Neighbourly, bool]:
+def _general(
+    problem: Problem, method: str, earlier: Earlier | None = None
+) -> tuple[Diagonal | Markov | Dense | Neighbourly, bool]:
     """A solver for any points, and whether it leaves the features to be added."""
     structure, diagonal = problem.structure, problem.diagonal
     if isinstance(problem.forced, Vecchia) and structure.rest:
@@ -438,7 +443,8 @@ def _general(problem: Problem, method: str) -> tuple[Diagonal | Markov | Dense |
         return Markov(structure, points, diagonal), True
     if structure.rest and structure.proven and problem.few_features:
         # Kept apart, features of large variance do not drown the rest.
-        return Dense(structure.rest, points, diagonal, problem.device, proven=True), True
+        grown = earlier and Grown.of(earlier, structure.rest, points, diagonal)
+        return grown or Dense(structure.rest, points, diagonal, problem.device, proven=True), True
     formula = structure.correlated or constant(0.0).formula
     return Dense(formula, points, diagonal, problem.device, proven=structure.proven), False
 
@@ -457,7 +463,9 @@ def make_sampler(problem: Problem) -> Sampler:
     return WithFeatures(base, features, rows_of(problem.points)) if features else base
 
 
-def make_solver(problem: Problem, task: str, trend: Basis | None) -> Solver:
+def make_solver(
+    problem: Problem, task: str, trend: Basis | None, earlier: Earlier | None = None
+) -> Solver:
     method, features = _planned(problem, task), problem.structure.features
     base: Solver
     if method == "toeplitz":
@@ -465,7 +473,7 @@ def make_solver(problem: Problem, task: str, trend: Basis | None) -> Solver:
     elif method == "kronecker" and problem.factors and problem.lattice:
         base = Kronecker(problem.factors, problem.lattice, float(problem.diagonal[0]))
     else:
-        base, apart = _general(problem, method)
+        base, apart = _general(problem, method, earlier)
         features = features if apart else None
     return LowRank(base, features, trend, rows_of(problem.points)) if features or trend else base
 

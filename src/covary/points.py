@@ -1,16 +1,20 @@
 """The one coercion of users' input points: numbers, dates or durations, in one or more columns."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
-from covary.inputs import Array, as_array, as_floats
+from covary.inputs import Array, Index, as_array, as_floats
+from covary.readings import VALUE, Kind, Scheme
+
+if TYPE_CHECKING:
+    from covary.lattice import Grid
 
 _DAY = np.timedelta64(1, "D")
 
@@ -39,6 +43,27 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
+class Readings:
+    """What each of some points reads of a process.
+
+    Attributes
+    ----------
+    kinds, numbers
+        The different ones, and each row's place among those.
+    corners
+        The lower and the upper, if any is a box. The points are then their middles.
+    shape, parts
+        Of the values as users give them: all together, and in any parts that they came in.
+    """
+
+    kinds: tuple[Kind, ...]
+    numbers: Index
+    corners: "tuple[Points, Points] | None"
+    shape: tuple[int, ...]
+    parts: tuple[tuple[int, ...], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Points:
     """Inputs as an (n, d) float64 array.
 
@@ -50,9 +75,53 @@ class Points:
     remainder: Array | None
     columns: Columns
     flat: bool
+    readings: Readings | None = None
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} {'readings' if self.readings else 'points'}>"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of their values."""
+        return self.readings.shape if self.readings else (len(self),)
+
+    @property
+    def scheme(self) -> Scheme:
+        return Scheme(len(self.columns), self.readings.kinds if self.readings else (VALUE,))
+
+    @property
+    def kind_numbers(self) -> Index:
+        return self.readings.numbers if self.readings else np.zeros(len(self), np.intp)
+
+    @property
+    def plain(self) -> "Points":
+        return replace(self, readings=None) if self.readings else self
+
+    @property
+    def corners(self) -> "tuple[Points, Points]":
+        """The lower and the upper. A point is both of its own."""
+        lower, upper = (self.readings and self.readings.corners) or (self.plain,) * 2
+        return replace(lower, columns=self.columns), replace(upper, columns=self.columns)
+
+    @cached_property
+    def rows(self) -> Array:
+        """In the columns of their `scheme`, measured from the origin."""
+        if not self.readings:
+            return self.from_origin
+        lower, upper = (corner.from_origin for corner in self.corners)
+        return self.scheme.rows(upper, lower, self.readings.numbers)
+
+    def with_kinds(self, kinds: Sequence[Kind], numbers: Index) -> "Points":
+        """Each row gets the kind of its number. Only those in use are kept, once each."""
+        assert self.readings
+        used = np.bincount(numbers, minlength=len(kinds)) > 0
+        places = {kind: None for kind, is_used in zip(kinds, used, strict=True) if is_used}
+        table = {kind: place for place, kind in enumerate(places)}
+        numbers = np.array([table.get(kind, 0) for kind in kinds], np.intp)[numbers]
+        return replace(self, readings=replace(self.readings, kinds=tuple(table), numbers=numbers))
 
     @property
     def as_given(self) -> Array:
@@ -85,16 +154,23 @@ class Points:
 
     def like(self, values: Array) -> "Points":
         """Other points in the same columns."""
-        return replace(self, values=values, remainder=None)
+        return replace(self, values=values, remainder=None, readings=None)
 
     def take(self, rows: NDArray[Any]) -> "Points":
         remainder = None if self.remainder is None else self.remainder[rows]
-        return replace(self, values=self.values[rows], remainder=remainder)
+        taken = replace(self, values=self.values[rows], remainder=remainder)
+        if not (own := self.readings):
+            return taken
+        corners = own.corners and (own.corners[0].take(rows), own.corners[1].take(rows))
+        readings = Readings(own.kinds, own.numbers[rows], corners, (len(taken),))
+        return replace(taken, readings=readings).with_kinds(own.kinds, readings.numbers)
 
     def near_origin(self) -> "Points":
         """With an origin in each column that is so far from 0 that subtracting it is exact."""
         first, old = self.values[0], self.columns.origin
-        origin = np.where(abs(first) > 2 * np.ptp(self.values, axis=0), first, 0.0)
+        lower, upper = self.corners
+        spans = upper.values.max(axis=0) - lower.values.min(axis=0)
+        origin = np.where(abs(first) > 2 * spans, first, 0.0)
         if not origin.any():
             return self
         origin = origin if old is None else np.where(old != 0, old, origin)
@@ -124,15 +200,42 @@ class Points:
                 )
         if order == sorted(order):
             return replace(self, columns=other)
-        remainder = None if self.remainder is None else self.remainder[:, order]
-        return Points(np.ascontiguousarray(self.values[:, order]), remainder, other, self.flat)
+        return self._reordered(order, other)
+
+    def _reordered(self, order: list[int], columns: Columns) -> "Points":
+        remainder, own = None if self.remainder is None else self.remainder[:, order], self.readings
+        if own:
+            corners = own.corners and tuple(c._reordered(order, columns) for c in own.corners)
+            own = replace(own, kinds=tuple(k.reordered(order) for k in own.kinds), corners=corners)  # type: ignore[arg-type]
+        values = np.ascontiguousarray(self.values[:, order])
+        return Points(values, remainder, columns, self.flat, own)
+
+
+def stacked(parts: Sequence[Points]) -> Points:
+    """Points in the same columns, end to end."""
+    remainder = None
+    if any(part.remainder is not None for part in parts):
+        lost = [0 * part.values if part.remainder is None else part.remainder for part in parts]
+        remainder = np.concatenate(lost)
+    values = np.concatenate([part.values for part in parts])
+    whole = Points(values, remainder, parts[0].columns, parts[0].flat)
+    if not any(part.readings for part in parts):
+        return whole
+    corners = None
+    if any(part.scheme.has_boxes for part in parts):
+        corners = stacked([p.corners[0] for p in parts]), stacked([p.corners[1] for p in parts])
+    firsts = np.cumsum([0, *(len(part.scheme.kinds) for part in parts)])
+    numbers = np.concatenate([p.kind_numbers + n for p, n in zip(parts, firsts, strict=False)])
+    readings = Readings((), numbers, corners, (len(whole),), tuple(part.shape for part in parts))
+    kinds = [kind for part in parts for kind in part.scheme.kinds]
+    return replace(whole, readings=readings).with_kinds(kinds, numbers)
 
 
 Inputs = ArrayLike | Points | Mapping[Any, ArrayLike]
 """Points as users give them. A mapping holds named columns."""
 
 
-def as_points(x: Inputs, name: str = "x") -> Points:
+def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
     """Read shape (n,) or (n, d): numbers, or dates and durations, which count in days."""
     if isinstance(x, Points):
         return x

@@ -6,7 +6,7 @@ its covariance. With several paths, the squares of all count, and the determinan
 
 from covary.compiled.jit import In1, In2, In3, Out1, Out2, Table, compiled, fma, scratch
 from covary.compiled.kalman import absorb, step_back
-from covary.compiled.layouts import FIXED
+from covary.compiled.layouts import FIXED, add_weights
 
 
 @compiled
@@ -34,7 +34,7 @@ def adjoint_filter(
     blocks, d = layout.shape[1] - 1, layout[0, -1]
     N, AN, bar_A, bar_Q = scratch(d, d), scratch(d, d), scratch(d, d), scratch(d, d)
     u, own, moved, smoothed = scratch(1, d)[0], scratch(1, d)[0], scratch(1, d)[0], scratch(1, d)[0]
-    bar_weights = scratch(1, blocks)[0]
+    bar_weights = scratch(1, layout[2, -1])[0]
     for i in range(d):
         for j in range(d):
             N[i, j] = adjoint[i, j]
@@ -44,10 +44,11 @@ def adjoint_filter(
         precision[k] = inverse * fma(explained, inverse, 1.0)
         for block in range(blocks):
             low = layout[0, block]
-            total = -cross[k, low]
-            for j in range(d):
-                total = fma(after[low, j], own[j], total)
-            bar_weights[block] = total * inverse
+            for i in range(layout[2, block + 1] - layout[2, block]):
+                total = -cross[k, low + i]
+                for j in range(d):
+                    total = fma(after[low + i, j], own[j], total)
+                bar_weights[layout[2, block] + i] = total * inverse
             for i in range(low, layout[0, block + 1]):
                 for j in range(low, layout[0, block + 1]):
                     bar_Q[i, j] = -N[i, j]
@@ -67,14 +68,15 @@ def adjoint_filter(
                 hindsight = fma(cross[k, i], own[i], hindsight)
             solved = paths[path, k] = scale[k] * fma(-scale[k], hindsight, paths[path, k])
             for block in range(blocks):
-                low = layout[0, block]
-                total = after[d + path, low]
-                for j in range(d):
-                    total = fma(after[low, j], own[j], total)
-                bar_weights[block] = fma(solved, total, bar_weights[block])
+                for row in range(layout[2, block], layout[2, block + 1]):
+                    seen = layout[0, block] + row - layout[2, block]
+                    total = after[d + path, seen]
+                    for j in range(d):
+                        total = fma(after[seen, j], own[j], total)
+                    bar_weights[row] = fma(solved, total, bar_weights[row])
+            add_weights(layout, weights, k, solved, own)
             for block in range(blocks):
                 low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
-                own[low] = fma(weights[block, k], solved, own[low])
                 for j in range(size):
                     total = -0.0
                     for i in range(size):
@@ -91,9 +93,10 @@ def adjoint_filter(
                         bar_A[i, j] = fma(own[i], smoothed[j], bar_A[i, j])
                         bar_Q[i, j] = fma(own[i], own[j], bar_Q[i, j])
 
+        for row in range(layout[2, -1]):
+            in_weights[row, k] = bar_weights[row]
         for block in range(blocks):
             low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
-            in_weights[block, k] = bar_weights[block]
             for i in range(size):
                 for j in range(size):
                     in_A[layout[1, block] + i * size + j, k] = bar_A[low + i, low + j]

@@ -57,13 +57,13 @@ def _dot(a: In1, b: In1, count: int) -> float:
 
 
 @compiled
-def add_weighted_means(A: In3, Q: In3, pulls: In1, column: int, work: Out2, states: Out2) -> None:
+def add_weighted_means(A: In3, Q: In3, pulls: In2, column: int, work: Out2, states: Out2) -> None:
     """Add to each state its covariance with the sum of `pulls` times the first entries."""
-    d, count = len(A), len(pulls)
+    d, count = len(A), len(work)
     mean, moved = scratch(1, d)[0], scratch(1, d)[0]
     for k in range(count - 1, -1, -1):
         for i in range(d):
-            total = pulls[k] if i == 0 else 0.0
+            total = pulls[i, k] if i < len(pulls) else 0.0
             for j in range(d if k + 1 < count else 0):
                 total = fma(A[j, i, k + 1], work[k + 1, j], total)
             work[k, i] = total

@@ -3,7 +3,7 @@
 import math
 
 from covary.compiled.jit import In1, In2, Out1, Out2, Out3, Table, compiled, fma, inlined, scratch
-from covary.compiled.layouts import FIXED
+from covary.compiled.layouts import FIXED, add_weights, observed
 
 
 @inlined
@@ -19,7 +19,6 @@ def _innovate(
     moved: Out1,
 ) -> float:
     """Move the state's mean to step k and condition it on y. `moved` is scratch."""
-    error = y
     for block in range(layout.shape[1] - 1):
         low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
         for i in range(size):
@@ -27,7 +26,7 @@ def _innovate(
             for j in range(size):
                 total = fma(A[layout[1, block] + i * size + j, k], mean[low + j], total)
             moved[low + i] = total
-        error = fma(-weights[block, k], moved[low], error)
+    error = -observed(layout, weights, k, moved, -y)
     for i in range(layout[0, -1]):
         mean[i] = fma(cross[k, i] * scale * scale, error, moved[i])
     return error * scale if scale else error
@@ -111,13 +110,8 @@ def covariance_filter(
                     P[i, low + j] = P[low + j, i] = fma(-Ac[i] * Ac[low + j], pending, total)
 
         for i in range(d):
-            total = -0.0
-            for block in range(blocks):
-                total = fma(weights[block, k], P[i, layout[0, block]], total)
-            c[i] = cross[k, i] = total
-        variance = noise[k]
-        for block in range(blocks):
-            variance = fma(weights[block, k], c[layout[0, block]], variance)
+            c[i] = cross[k, i] = observed(layout, weights, k, P[i], -0.0)
+        variance = observed(layout, weights, k, c, noise[k])
         precision = 1 / variance if variance else 0.0
         if d > 1:
             pending = precision
@@ -188,9 +182,9 @@ def smooth_means(
                 hindsight = fma(cross[k, i], r[i], hindsight)
             pull = scale[k] * fma(-scale[k], hindsight, values[k])
             values[k] = hindsight - values[k]
+            add_weights(layout, weights, k, pull, r)
             for block in range(blocks):
                 low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
-                r[low] = fma(weights[block, k], pull, r[low])
                 for j in range(size):
                     total = -0.0
                     for i in range(size):
@@ -217,13 +211,13 @@ def absorb(
         Nc[i], u[i] = total, -total * precision
     # N += h u' + u h', once u has taken in half of the term in h h'.
     half = 0.5 * precision * fma(explained, precision, 1.0)
+    add_weights(layout, weights, k, half, u)
     for block in range(blocks):
-        u[layout[0, block]] = fma(weights[block, k], half, u[layout[0, block]])
-    for block in range(blocks):
-        low = layout[0, block]
-        for i in range(d):
-            N[low, i] = fma(weights[block, k], u[i], N[low, i])
-            N[i, low] = fma(weights[block, k], u[i], N[i, low])
+        for row in range(layout[2, block], layout[2, block + 1]):
+            seen = layout[0, block] + row - layout[2, block]
+            for i in range(d):
+                N[seen, i] = fma(weights[row, k], u[i], N[seen, i])
+                N[i, seen] = fma(weights[row, k], u[i], N[i, seen])
     return explained
 
 
@@ -255,15 +249,13 @@ def smooth_variances(
 ) -> None:
     """As `smooth_means`, for the posterior variances at steps with no observation."""
     layout = FIXED if len(FIXED) else layout
-    blocks, d = layout.shape[1] - 1, layout[0, -1]
+    d = layout[0, -1]
     N, AN, u, Nc = scratch(d, d), scratch(d, d), scratch(1, d)[0], scratch(1, d)[0]
     for i in range(d):
         for j in range(d):
             N[i, j] = adjoint[i, j]
     for k in range(len(scale) - 1, -1, -1):
-        predicted = -0.0
-        for block in range(blocks):
-            predicted = fma(weights[block, k], cross[k, layout[0, block]], predicted)
+        predicted = observed(layout, weights, k, cross[k], -0.0)
         out[k] = predicted - absorb(layout, weights, cross, k, scale[k] * scale[k], N, u, Nc)
         step_back(layout, A, k, N, AN, False)
     for i in range(d):

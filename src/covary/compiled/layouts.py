@@ -3,10 +3,11 @@
 Every loop takes a run of time steps, and carries its state on in an array:
 
 - `layout[0]` lists where each block starts in the state, and `layout[1]` where its entries
-  start in `A` and `Q`. Both end with the total.
+  start in `A` and `Q`, and `layout[2]` where its rows start in `weights`. All end with the total.
 - `A` and `Q` hold each block's transition and step covariance row by row: shape (entries, steps).
 - `G` is `Q` with each block's lower triangle replaced by its Cholesky factor.
-- What is observed is the sum, over blocks, of `weights[block]` times the block's first state.
+- What is observed is the sum of each block's weights times its first entries. A value needs only
+  one, and a derivative or an average needs more.
 - `cross[step]` is the covariance of the state with the observation, given all before it.
 - `scale[step]` is one over the observation's standard deviation, given all before it. It is 0
   where the observation tells nothing: its noise is infinite, or its value is determined.
@@ -22,9 +23,12 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from covary.compiled.jit import Table, compiled
+from covary.compiled.jit import In1, In2, Out1, Table, compiled, fma, inlined
 
 Loop = TypeVar("Loop", bound=Callable[..., None])
+
+Blocks = tuple[tuple[int, int], ...]
+"""Each one's size, and how many of its entries have weights."""
 
 FIXED = np.empty((0, 0), dtype=np.int64)
 """Empty here. In an unrolled copy of a loop it is the layout, known to the compiler."""
@@ -35,22 +39,41 @@ _steps_taken: Counter[object] = Counter()
 
 
 @cache
-def layout_of(blocks: tuple[int, ...]) -> Table:
-    sizes = np.array([0, *blocks], dtype=np.int64)
-    return np.cumsum([sizes, sizes**2], axis=1)
+def layout_of(blocks: Blocks) -> Table:
+    sizes, seen = np.array([(0, 0), *blocks], dtype=np.int64).T
+    return np.cumsum([sizes, sizes**2, seen], axis=1)
 
 
-def tuned(loop: Loop, blocks: tuple[int, ...], steps: int) -> Loop:
+@inlined
+def observed(layout: Table, weights: In2, k: int, state: In1, total: float) -> float:
+    """`total`, plus what step k sees of a state."""
+    for block in range(layout.shape[1] - 1):
+        for i in range(layout[2, block + 1] - layout[2, block]):
+            total = fma(weights[layout[2, block] + i, k], state[layout[0, block] + i], total)
+    return total
+
+
+@inlined
+def add_weights(layout: Table, weights: In2, k: int, factor: float, state: Out1) -> None:
+    """The transpose of `observed`."""
+    for block in range(layout.shape[1] - 1):
+        for i in range(layout[2, block + 1] - layout[2, block]):
+            entry = layout[0, block] + i
+            state[entry] = fma(weights[layout[2, block] + i, k], factor, state[entry])
+
+
+def tuned(loop: Loop, blocks: Blocks, steps: int) -> Loop:
     """The loop to take for the next `steps`: at first the general one, later an unrolled copy.
 
     The copy gives the same bits several times sooner, but takes a moment to compile. So a layout
     earns one by the work done with it, and small jobs never wait.
     """
     _steps_taken[loop, blocks] += steps
-    earned = _steps_taken[loop, blocks] >= WORTH_UNROLLING and sum(blocks) <= _LARGEST_UNROLLED
-    return _unrolled(loop, blocks) if earned else loop
+    if _steps_taken[loop, blocks] < WORTH_UNROLLING or layout_of(blocks)[0, -1] > _LARGEST_UNROLLED:
+        return loop
+    return _unrolled(loop, blocks)
 
 
 @cache
-def _unrolled(loop: Loop, blocks: tuple[int, ...]) -> Loop:
+def _unrolled(loop: Loop, blocks: Blocks) -> Loop:
     return cast("Loop", compiled(loop, FIXED=layout_of(blocks)))

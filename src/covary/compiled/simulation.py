@@ -1,7 +1,7 @@
 """Drawing paths of a state-space model. `layouts` describes the arguments."""
 
 from covary.compiled.jit import In1, In2, Out2, Table, compiled, fma, portable, scratch
-from covary.compiled.layouts import FIXED, layout_of, tuned
+from covary.compiled.layouts import FIXED, layout_of, observed, tuned
 from covary.compiled.normals import standard_normals
 from covary.inputs import Array
 
@@ -19,9 +19,10 @@ def add_block(
 
     On the CPU they must adjoin in that stream: those of whole paths, or of a part of one.
     """
-    size, (key, stream, first), steps = states.shape[1], normals, len(paths) * len(model[2])
+    size, (key, stream, first), steps = states.shape[1], normals, len(paths) * model[2].shape[1]
     z = standard_normals(key, stream, (first * paths.shape[1] + offset) * size, steps * size)
-    tuned(simulate, (size,), steps)(layout_of((size,)), *model, z, offset, overwrite, states, paths)
+    block = ((size, len(model[2])),)
+    tuned(simulate, block, steps)(layout_of(block), *model, z, offset, overwrite, states, paths)
 
 
 @compiled
@@ -29,7 +30,7 @@ def simulate(
     layout: Table,
     A: In2,
     G: In2,
-    weights: In1,
+    weights: In2,
     normals: In1,
     offset: int,
     overwrite: bool,
@@ -41,10 +42,10 @@ def simulate(
     d = layout[0, -1]
     x, moved = scratch(1, d)[0], scratch(1, d)[0]
     for path in range(len(paths)):
-        target, z = paths[path, offset:], normals[path * len(weights) * d :]
+        target, z = paths[path, offset:], normals[path * weights.shape[1] * d :]
         for i in range(d):
             x[i] = states[path, i]
-        for k in range(len(weights)):
+        for k in range(weights.shape[1]):
             for i in range(d):
                 total = -0.0
                 for j in range(i + 1):
@@ -54,6 +55,6 @@ def simulate(
                 moved[i] = total
             for i in range(d):
                 x[i] = moved[i]
-            target[k] = fma(weights[k], x[0], 0.0 if overwrite else target[k])
+            target[k] = observed(layout, weights, k, x, 0.0 if overwrite else target[k])
         for i in range(d):
             states[path, i] = x[i]

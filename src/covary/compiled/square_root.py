@@ -26,7 +26,7 @@ from covary.compiled.jit import (
     scratch,
 )
 from covary.compiled.kalman import innovate_step
-from covary.compiled.layouts import FIXED
+from covary.compiled.layouts import FIXED, observed
 
 
 def back_shape(size: int) -> tuple[int, int]:
@@ -92,8 +92,9 @@ def root_filter(
                     M[low + i, j] = total
                     M[low + i, d + j] = G[row + j - low, k] if low <= j <= low + i else 0.0
                 M[low + i, 2 * d] = 0.0
-            for j in range(2 * d):
-                seen[j] = fma(weights[block, k], M[low, j], seen[j])
+            for i in range(layout[2, block + 1] - layout[2, block]):
+                for j in range(2 * d):
+                    seen[j] = fma(weights[layout[2, block] + i, k], M[low + i, j], seen[j])
         for i in range(d, rows):
             for j in range(width):
                 M[i, j] = j == i - d
@@ -130,10 +131,7 @@ def root_filter(
                 back[k, i, j] = L[d + i, j]
             for j in range(width):
                 back[k, i, d + j] = M[d + i, j]
-            total = -0.0
-            for block in range(blocks):
-                total = fma(weights[block, k], L[layout[0, block], i], total)
-            back[k, d, i] = total
+            back[k, d, i] = observed(layout, weights, k, L[:, i], -0.0)
     for i in range(d):
         for j in range(d):
             state_root[i, j] = L[i, j]

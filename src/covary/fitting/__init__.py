@@ -3,6 +3,7 @@
 from covary.fitting.each import Fits, fit_each
 from covary.fitting.empirical import Variogram, variogram
 from covary.fitting.likelihood import Likelihood
+from covary.fitting.noise import VaryingNoise
 from covary.fitting.observations import Labels
 from covary.fitting.ranking import Ranking, compare
 from covary.fitting.result import Fit, fit, load
@@ -16,6 +17,7 @@ __all__ = [
     "Ranking",
     "Validation",
     "Variogram",
+    "VaryingNoise",
     "compare",
     "fit",
     "fit_each",

@@ -61,7 +61,9 @@ class Cohort:
     def of(cls, model: Model) -> "Cohort | None":
         """For any series that is to have this model, if it is one that is served."""
         is_plain = model.mean == Trend(0) or isinstance(model.mean, float)
-        if not (is_plain and model.columns == 1 and model.method in (None, "markov")):
+        if not (
+            is_plain and model.is_plain and model.columns == 1 and model.method in (None, "markov")
+        ):
             return None
         if not model.slots or any(slot.param or not slot.logarithmic for slot in model.slots):
             return None
@@ -72,7 +74,7 @@ class Cohort:
         (chain,) = structure.chains
         if type(chain.dynamics) is not Cascade or not chain.weights.levels:
             return None
-        noise = model.noise if model.noise_slot is None else tracked[model.noise_slot]
+        noise = tracked[model.noise_slots[0]] if model.noise_slots else model.noise
         return cls(model, chain.dynamics.size, (noise, *chain.weights.levels, chain.dynamics.rate))
 
     def fit(self, data: Sequence[Observations]) -> list[Optimum | None]:

@@ -72,6 +72,8 @@ def _meaning(slot: Slot, value: float, upper: bool, columns: tuple[str, ...]) ->
         return f"this term hardly varies along {', '.join(columns[c] for c in slot.columns)}"
     if kind in ("length", "rate"):
         return "this term is like noise"
+    if kind == "correlation":
+        return "in this term, one output follows from others"
     if slot.key.endswith(".quality") and upper:
         return "the cycle never fades. If it is weak, it may be chance"
     return "the data do not settle it"
@@ -81,7 +83,8 @@ def _of_the_mean_alone(ranges: Ranges) -> float:
     """The best log density with no kernel: the same mean and error bars, and a fitted noise."""
     from scipy.optimize import minimize_scalar
 
-    objective, variance = ranges.objective, ranges.pairs.variance
+    objective, variance = ranges.objective, ranges.pairs.variances
+    variance = variance[objective.groups] if len(variance) > 1 else variance
     old, y = objective.template, objective.y
     y = y if ranges.model.mean_slot is None else y - y.mean()
     empty = Prior(White(0.0), old.rows, np.zeros(1), old.noise, None, old.trend)

@@ -17,10 +17,9 @@ from covary.devices import as_device
 from covary.errors import CovaryError, InputError
 from covary.fitting import summary
 from covary.fitting.cohort import Cohort, Optimum
-from covary.fitting.estimate import Request, estimate, estimate_at
-from covary.fitting.model import as_noise, as_process
-from covary.fitting.observations import as_observations
+from covary.fitting.estimate import estimate, estimate_at
 from covary.fitting.progress import Progress
+from covary.fitting.request import Request, as_process, request_for
 from covary.fitting.result import Fit
 from covary.fitting.series import split
 from covary.inputs import Array, as_count
@@ -55,9 +54,8 @@ class Batch:
     starts: int | None
 
     def request(self, number: int) -> Request:
-        data = as_observations(*self.series[number])
-        noise, device = as_noise(self.noise, data), as_device(self.device)
-        return Request(self.gp, data, noise, self.method, self.starts, device)
+        x, y, yerr = self.series[number]
+        return request_for(self.gp, x, y, self.noise, yerr, self.method, self.starts, self.device)
 
     def cut(self, numbers: Sequence[int], most: int) -> Iterator["Batch"]:
         """Those series, in batches of at most `most` and a modest number of rows."""
@@ -100,6 +98,8 @@ class Batch:
 
 def _cohort_of(requests: Sequence[Request]) -> Cohort | None:
     """What is free is the same for all series that have a span."""
+    if any(request.data.points.readings for request in requests):
+        return None
     for request in requests:
         times = request.data.points.values[request.data.seen]
         if len(times) > 2 and np.ptp(times):

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
-from covary.fitting.observations import as_observations
+from covary.fitting.observations import Observations, as_observations
 from covary.fitting.result import Fit
 from covary.fitting.terms import detrended
 from covary.inputs import Array, Index, as_count
 from covary.kernels.geometry import on_globe
+from covary.kernels.read import accept
 from covary.lattice import Grid
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import positive
@@ -47,29 +48,30 @@ def variogram(
     bins: int = 15,
     reach: float | None = None,
     lonlat: bool = False,
+    output: int | str | None = None,
 ) -> Variogram:
     """Of ``variogram(x, y)``, or of a fit's data less its mean or trend: ``variogram(fit)``.
 
     It goes as far as `reach`, or a third of the data's diagonal. Past two million pairs, it takes
-    a fixed random sample of them.
+    a fixed random sample of them. Of several outputs it takes one, or the first.
     """
     fit = source if isinstance(source, Fit) else None
     if (fit is None) == (y is None):
         raise InputError("Give variogram a fit, or x and y.")
     data = (
-        as_observations(source.points, source.y, source.yerr)
+        Observations(source.points, source.y, source.yerr**2, source.labels)
         if isinstance(source, Fit)
         else as_observations(source, np.asarray(y), None)
     )
-    noise = np.zeros(len(data)) + data.errors + (fit.noise if fit else 0.0)
-    noise, data = noise[data.seen], data.take(data.seen)
+    chosen = fit.rows_of(output) if fit else data.seen
+    if not fit and not data.points.scheme.is_plain:
+        raise InputError("A variogram needs plain points, or a fit.")
+    data = data.take(chosen)
     points, values, columns = data.points, data.y, list(range(len(data.points.columns)))
     if fit:
         values, columns = values - mean_at(fit.gp.mean, points), fit.input_columns
         if isinstance(fit.gp.mean, Trend):
-            values = detrended(
-                values, Regressors(fit.gp.mean, points).basis(points.from_origin).values
-            )
+            values = detrended(values, Regressors(fit.gp.mean, points).basis(points.rows).values)
         for leaf, seen in fit.gp.kernel.leaves(range(len(points.columns))):
             if getattr(leaf, "lonlat", None):
                 lonlat, columns = True, list(seen)
@@ -97,9 +99,10 @@ def variogram(
 
     expected = None
     if fit and len(left):
-        kernel, rows = fit.gp.kernel.accept(points)
-        own = kernel.formula(rows, rows) + noise
-        expected = binned(0.5 * (own[left] + own[right]) - kernel.formula(rows[left], rows[right]))
+        kernel, rows = accept(fit.gp.kernel, points)
+        formula = kernel.structure(rows.shape[1]).total
+        own = formula(rows, rows) + data.errors + fit.noise_of_rows[chosen]
+        expected = binned(0.5 * (own[left] + own[right]) - formula(rows[left], rows[right]))
     found = binned(0.5 * (values[left] - values[right]) ** 2)
     return Variogram(binned(distances), found, counts[counts > 0], expected, lonlat)
 

@@ -1,6 +1,7 @@
 """Processes, parameters and arrays as JSON values, and back."""
 
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from covary import kernels
 from covary.errors import InputError
 from covary.fitting.model import Noise
+from covary.fitting.noise import FittedNoise, VaryingNoise, Waves
 from covary.inputs import Array
 from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
 from covary.means import Trend
 from covary.parameters import Fixed, LeftOut, Marked, Param, read_marked, real
 from covary.parameters.readers import Instant
 from covary.planner import Method
+from covary.points import Columns, Points, Readings
 from covary.process import GP
+from covary.readings import Kind
 from covary.solvers.vecchia import Vecchia
 
 _LEAVES = {
@@ -51,7 +55,7 @@ def method_from_json(saved: Any) -> Method:
     return Vecchia(*saved["vecchia"]) if isinstance(saved, dict) else saved
 
 
-def process_to_json(gp: GP, noise: Noise) -> dict[str, Any]:
+def process_to_json(gp: GP, noise: Noise | FittedNoise) -> dict[str, Any]:
     """What was left out is null, or has no entry."""
     mean: Any = gp.mean
     if callable(mean) or callable(getattr(mean, "covariates", None)):
@@ -62,21 +66,87 @@ def process_to_json(gp: GP, noise: Noise) -> dict[str, Any]:
     return {
         "kernel": _kernel_to_json(gp.kernel),
         "mean": {"trend": vars(mean)} if isinstance(mean, Trend) else _value_to_json(mean),
-        "noise": _value_to_json(noise) if isinstance(noise, float) else numbers_to_json(noise),
+        "noise": _noise_to_json(noise),
     }
 
 
-def process_from_json(saved: dict[str, Any]) -> tuple[GP, Noise]:
+def process_from_json(saved: dict[str, Any], columns: Columns) -> tuple[GP, Any]:
     kernel, mean, noise = _kernel_from_json(saved["kernel"]), saved["mean"], saved["noise"]
     if isinstance(mean, dict) and "trend" in mean:
         gp = GP(kernel, Trend(**mean["trend"]))
     else:
         gp = GP(kernel) if mean is None else GP(kernel, _value_from_json(mean))
-    if isinstance(noise, list):
-        return gp, array_from_json(noise)
-    return gp, LeftOut(1.0) if noise is None else read_marked(
-        real, _value_from_json(noise), "noise", 1.0
-    )
+    return gp, _noise_from_json(noise, columns, gp.outputs)
+
+
+def points_to_json(points: Points) -> dict[str, Any]:
+    saved = {
+        "x": numbers_to_json(points.values.T),
+        "x_remainder": numbers_to_json(None if points.remainder is None else points.remainder.T),
+    }
+    if own := points.readings:
+        saved["readings"] = {
+            "kinds": [kind[:4] for kind in own.kinds],
+            "numbers": own.numbers.tolist(),
+            "corners": own.corners and [points_to_json(corner) for corner in own.corners],
+            "shape": own.shape,
+        }
+    return saved
+
+
+def points_from_json(saved: dict[str, Any], columns: Columns, flat: bool) -> Points:
+    def table(key: str) -> Array:
+        return np.ascontiguousarray(array_from_json(saved[key]).T)
+
+    readings = None
+    if own := saved.get("readings"):
+        corners = own["corners"] and tuple(
+            points_from_json(c, columns, flat) for c in own["corners"]
+        )
+        kinds, numbers = (
+            tuple(map(_kind_from_json, own["kinds"])),
+            np.array(own["numbers"], np.intp),
+        )
+        readings = Readings(kinds, numbers, corners, tuple(own["shape"]))
+    remainder = None if saved["x_remainder"] is None else table("x_remainder")
+    return Points(table("x"), remainder, columns, flat, readings)
+
+
+def _kind_from_json(saved: list[Any]) -> Kind:
+    axes, over, measure, output = saved
+    return Kind(tuple(axes), tuple(over), tuple(measure), output)
+
+
+def _noise_to_json(noise: Noise | FittedNoise) -> Any:
+    if isinstance(noise, VaryingNoise):
+        return {"varying": vars(noise)}
+    if not isinstance(noise, FittedNoise):
+        return _value_to_json(noise) if isinstance(noise, float) else numbers_to_json(noise)
+    saved: dict[str, Any] = {"levels": [[kind[:4], level] for kind, level in noise.levels.items()]}
+    if waves := noise.waves:
+        arrays = waves.low, waves.high, noise.weights, noise.spreads
+        saved["waves"] = [waves.columns, waves.terms, *map(numbers_to_json, arrays)]
+    return saved
+
+
+def _noise_from_json(saved: Any, columns: Columns, outputs: Sequence[str]) -> Noise | FittedNoise:
+    match saved:
+        case None:
+            return LeftOut(1.0)
+        case list():
+            return array_from_json(saved)
+        case {"varying": given}:
+            return VaryingNoise(**given)
+        case {"levels": levels}:
+            law = FittedNoise({_kind_from_json(k): float(v) for k, v in levels}, columns, outputs)
+            if "waves" not in saved:
+                return law
+            chosen, terms, *arrays = saved["waves"]
+            low, high, weights, spreads = map(array_from_json, arrays)
+            return replace(
+                law, waves=Waves(chosen, low, high, terms), weights=weights, spreads=spreads
+            )
+    return read_marked(real, _value_from_json(saved), "noise", 1.0)
 
 
 def _kernel_to_json(kernel: Kernel) -> dict[str, Any]:
@@ -102,7 +172,7 @@ def _kernel_from_json(saved: dict[str, Any]) -> Kernel:
     if kind not in _LEAVES:
         raise ValueError(f"it has the unknown kernel {kind!r}")
     values = {
-        k: v if k in ("name", "lonlat") else _value_from_json(v)
+        k: v if k in ("name", "lonlat", "outputs") else _value_from_json(v)
         for k, v in saved.items()
         if k != "kind"
     }
@@ -111,7 +181,7 @@ def _kernel_from_json(saved: dict[str, Any]) -> Kernel:
 
 def _value_to_json(value: Any) -> Any:
     if isinstance(value, tuple):
-        if all(getattr(each, "listed", False) for each in value):
+        if value and all(getattr(each, "listed", False) for each in value):
             return _mark_to_json(value[0].mark, [float(each) for each in value])
         return [float(v) if isinstance(v, LeftOut) else _value_to_json(v) for v in value]
     if isinstance(value, Marked):

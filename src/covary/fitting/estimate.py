@@ -1,43 +1,20 @@
-"""What a fit is asked, and what it finds."""
+"""What a fit finds."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from covary.devices import CPU, Device
 from covary.fitting import diagnosis
-from covary.fitting.model import Model, Noise
+from covary.fitting.model import ANY_NOISE, Model
+from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.objective import Objective
-from covary.fitting.observations import Observations
 from covary.fitting.progress import Progress
+from covary.fitting.request import Request
 from covary.fitting.search import Search
+from covary.fitting.varying import let_noise_vary
 from covary.inputs import Array
-from covary.planner import Method
 from covary.process import GP
-
-
-@dataclass(frozen=True, eq=False)
-class Request:
-    """The arguments of `fit`, once read."""
-
-    gp: GP
-    data: Observations
-    noise: Noise
-    method: Method
-    starts: int | None
-    device: Device = CPU
-
-    def on(self, rows: Any) -> "Request":
-        noise = self.noise if isinstance(self.noise, float) else self.noise[rows]
-        return replace(self, data=self.data.take(rows), noise=noise)
-
-    def hiding(self, rows: Any) -> "Request":
-        """With these rows unobserved."""
-        return replace(self, data=replace(self.data, y=np.where(rows, np.nan, self.data.y)))
-
-    def model(self) -> Model:
-        return Model(self.gp, self.data, self.noise, self.method, self.device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +22,7 @@ class Estimate:
     """`stderr` is None until it is asked for. It is then found from `coordinates`."""
 
     gp: GP
-    noise: float | Array
+    noise: float | Array | FittedNoise
     params: dict[str, Any]
     logpdf: float
     log_likelihood: float
@@ -55,16 +32,20 @@ class Estimate:
 
 
 def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> Estimate:
-    model = request.model()
+    varies = isinstance(request.noise, VaryingNoise)
+    model = (replace(request, noise=ANY_NOISE) if varies else request).model()
     objective, said = Objective(model, model.data), []
     if model.slots:
         search = Search(objective)
-        summit = search.run(request.starts, progress)
+        ranges, summit = search.ranges, search.run(request.starts, progress)
+        if varies:
+            objective = Objective(model := request.model(), model.data)
+            ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
         coordinates, logpdf = summit.coordinates, summit.value
         if not objective.plan.exact:  # with the neighbours that the fitted process will have
             logpdf = Objective(model, model.data).value(coordinates)
         log_likelihood = logpdf - model.log_prior(coordinates)
-        said = diagnosis.remarks(search.ranges, summit, log_likelihood) if diagnose else []
+        said = diagnosis.remarks(ranges, summit, log_likelihood) if diagnose else []
     else:
         coordinates = np.empty(0)
         logpdf = objective.prior_at(coordinates).score(objective.y[None]).logpdf.item()
@@ -84,7 +65,7 @@ def estimate_at(request: Request, model: Model, coordinates: Array, logpdf: floa
     numbers = values.tolist()
     return Estimate(
         GP(model.kernel_at(numbers), model.mean_at(numbers)),
-        model.noise_at(numbers) if isinstance(request.noise, float) else request.noise,
+        request.noise if isinstance(request.noise, np.ndarray) else model.noise_at(numbers),
         model.by_key(values),
         logpdf,
         logpdf - model.log_prior(coordinates),
@@ -97,4 +78,6 @@ def standard_errors(request: Request, found: Estimate) -> dict[str, Any]:
     if found.stderr is not None or not found.params:
         return found.stderr or {}
     model = request.model()
+    if (spreads := getattr(found.noise, "spreads", None)) is not None:
+        model.spreads = spreads
     return model.by_key(diagnosis.standard_errors(Objective(model, model.data), found.coordinates))

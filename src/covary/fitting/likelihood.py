@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covary.devices import as_device
 from covary.errors import InputError
-from covary.fitting.model import Model, as_noise, as_process
 from covary.fitting.objective import Objective
-from covary.fitting.observations import as_observations
+from covary.fitting.request import request_for
 from covary.fitting.search import Search
 from covary.inputs import Array, as_floats
 from covary.kernels import Kernel
@@ -52,10 +50,7 @@ class Likelihood:
         method: Method = None,
         device: str | None = None,
     ) -> None:
-        data = as_observations(x, y, yerr)
-        self._model = model = Model(
-            as_process(gp), data, as_noise(noise, data), method, as_device(device)
-        )
+        self._model = model = request_for(gp, x, y, noise, yerr, method, None, device).model()
         self._objective, self._shape = Objective(model, model.data), (len(model.slots),)
         self._bounded = [
             (number, *slot.bounds)
@@ -64,7 +59,7 @@ class Likelihood:
         ]
         if not self._objective.plan.exact:
             self._objective.settle(self._constrained(self._start)[0])
-        self._with_priors = [number for number, _ in self._model.priors]
+        self._with_priors = [number for number, _ in self._model.priors] + model.wave_slots.tolist()
 
     def __repr__(self) -> str:
         return f"<Likelihood of {len(self._model.data):,} observations in {self.names}>"

@@ -2,57 +2,46 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from covary import inputs
 from covary.devices import Device
 from covary.errors import InputError
 from covary.fitting import terms
+from covary.fitting.noise import FittedNoise, VaryingNoise, name_of, units_of
 from covary.fitting.observations import Observations
 from covary.fitting.slots import Place, Slot, kernel_slots, slot_for, tied
 from covary.inputs import Array
-from covary.kernels import Kernel
+from covary.kernels import Constant, Coregional, Kernel, White
 from covary.kernels.base import Leaf
+from covary.kernels.read import accept
+from covary.kernels.terms import Term, terms_of
 from covary.means import Mean, Regressors, Trend
 from covary.parameters import (
     VARIANCE,
-    Fixed,
     LeftOut,
     Param,
     Search,
     later_by,
-    numbers_in,
+    non_negative,
     read_marked,
     with_values,
 )
 from covary.planner import Method
 from covary.points import Points
-from covary.process import GP, Posterior
+from covary.process import GP
 from covary.process.sites import Sites
 
-Noise = float | Array
+Noise = float | Array | VaryingNoise
 """A variance, which may be marked, or one for each row, which is held."""
 
+ANY_NOISE = read_marked(non_negative, Param(), "noise", 1.0)
+"""It is fitted even beside a White term."""
+
 _NO_NOISE = np.zeros(1)
-
-
-def as_process(gp: GP | Kernel) -> GP:
-    if isinstance(gp, Posterior):
-        raise InputError("A posterior cannot be fitted. Fit its .prior, to all the data.")
-    return gp if isinstance(gp, GP) else GP(gp)
-
-
-def as_noise(noise: Any, data: Observations) -> Noise:
-    if noise is None:
-        return LeftOut(1.0)
-    value = noise.value if isinstance(noise, Fixed | Param) else noise
-    if value is None or np.ndim(value) == 0:
-        return read_marked(lambda v, _: inputs.as_noise(v, None, 1).item(), noise, "noise", 1.0)
-    if isinstance(noise, Param):
-        raise InputError("The noise to fit is one variance. Give error bars as yerr=.")
-    return np.zeros(len(data)) + inputs.as_noise(value, None, len(data), ~data.seen)
+_WEIGHTS = Search("weight", usual=(0.0, 0.0), limits=(-30.0, 30.0))
 
 
 class Model:
@@ -66,13 +55,18 @@ class Model:
         What is free.
     terms, powers
         The terms of the kernel that the trend does not absorb, and the power of each slot in each.
+        With several outputs, `powers` has a row for each term and output.
+    units, noise_slots
+        The kinds of observation that have a noise each, and the slot of that.
+    waves, wave_slots, spreads
+        If the noise varies: its terms, the slots of their weights, and those weights' priors.
     """
 
     def __init__(
         self, gp: GP, data: Observations, noise: Noise, method: Method, device: Device
     ) -> None:
-        self.device = device
-        self.method, self.mean = method, Trend(0) if isinstance(gp.mean, LeftOut) else gp.mean
+        self.method, self.device, self.outputs = method, device, gp.outputs
+        varying, noise = (noise, ANY_NOISE) if isinstance(noise, VaryingNoise) else (None, noise)
         self.noise: float = noise if isinstance(noise, float) else 0.0
         if not isinstance(noise, float):
             data = Observations(data.points, data.y, data.errors + noise, data.labels)
@@ -80,17 +74,24 @@ class Model:
             raise InputError("y is NaN in every row, so there is nothing to fit.")
         self.data = data if seen.all() else data.take(seen)
         points, self.columns = self.data.points, len(data.points.columns)
+        self.units, self.waves = units_of(points)[0], varying and varying.across(points)
+        if unseen := set(range(len(self.outputs))) - {unit.output for unit in self.units}:
+            raise InputError(f"The output {self.outputs[min(unseen)]} is never observed. Drop it.")
+        self.mean = gp.mean
+        if isinstance(gp.mean, LeftOut):  # slopes say nothing of a level
+            levelled = {unit.output for unit in self.units if not unit.axes}
+            self.mean = Trend(0) if len(levelled) == max(1, len(self.outputs)) else 0.0
         self.kernel = (
             self._anchored(gp.kernel, data.points) if isinstance(self.mean, Trend) else gp.kernel
         )
-        self.kernel.accept(data.points)
+        accept(self.kernel, data.points)
         self.leaves = list(self.kernel.leaves(range(self.columns)))
 
         slots = kernel_slots(self.leaves, np.ptp(points.from_origin, axis=0))
         self.terms, noise_like = self._sort_terms(slots)
         noise_slot = slot_for(self.noise, "noise", VARIANCE, Place(None, "noise"))
         if noise_slot and (noise_slot.param or not noise_like):
-            slots.append(noise_slot)
+            slots += self._for_each_unit(noise_slot)
         elif noise_slot:  # the White term stands for it
             self.noise = 0.0
         if isinstance(self.mean, float):
@@ -99,9 +100,16 @@ class Model:
         slots = tied(slots)
         self.slots = self._distinguishable(slots)
         self._drop_absorbed([slot for slot in slots if slot not in self.slots])
+        self.spreads: Array = np.ones(self.waves.rank if self.waves else 0)
+        self.wave_slots = len(self.slots) + np.arange(len(self.spreads))
+        for number in range(len(self.spreads)):
+            place = Place(None, "waves", number)
+            self.slots.append(Slot("noise.waves", number, _WEIGHTS, 0.0, None, (), (place,)))
         self.powers = self._powers(self.slots)
         self.logarithmic = np.array([slot.logarithmic for slot in self.slots], dtype=bool)
-        self.noise_slot, self.mean_slot = self._slot_of("noise"), self._slot_of("mean")
+        found = (self._slot_of(Place(None, "noise", unit)) for unit in range(len(self.units)))
+        self.noise_slots = [number for number in found if number is not None]
+        self.mean_slot = self._slot_of(Place(None, "mean"))
         self.priors = [
             (number, getattr(slot.param.prior, "logpdf", slot.param.prior))
             for number, slot in enumerate(self.slots)
@@ -111,6 +119,8 @@ class Model:
     def log_prior(self, coordinates: Array) -> float:
         values = self.values(coordinates) if self.priors else coordinates
         total = sum(float(density(values[number])) for number, density in self.priors)
+        if self.waves:
+            total -= 0.5 * float(np.square(coordinates[self.wave_slots] / self.spreads).sum())
         return -math.inf if math.isnan(total) else total
 
     def values(self, coordinates: Array) -> Array:
@@ -127,16 +137,36 @@ class Model:
                 if number is None:
                     continue
                 if index is not None:
-                    leaf, seen = self.leaves[number]
-                    old = numbers_in(changes[number].get(field, getattr(leaf, field)))
-                    old = old * len(seen) if len(old) == 1 else old
+                    old = changes[number].get(field) or self._listed(number, field)
                     changes[number][field] = (*old[:index], value, *old[index + 1 :])
                 else:
                     changes[number][field] = value
         return [with_values(leaf, new) for (leaf, _), new in zip(self.leaves, changes, strict=True)]
 
-    def noise_at(self, values: Sequence[float]) -> float:
-        return float(self.noise if self.noise_slot is None else values[self.noise_slot])
+    def levels_at(self, values: Sequence[float]) -> list[float]:
+        """The noise of each unit."""
+        return [float(values[slot]) for slot in self.noise_slots] or [float(self.noise)] * len(
+            self.units
+        )
+
+    def noise_at(self, values: Sequence[float]) -> float | FittedNoise:
+        levels = self.levels_at(values)
+        if len(set(self.noise_slots)) < 2 and not self.waves:
+            return levels[0]
+        law = FittedNoise(
+            dict(zip(self.units, levels, strict=True)), self.data.points.columns, self.outputs
+        )
+        weights = np.array(values)[self.wave_slots]
+        return (
+            replace(law, waves=self.waves, weights=weights, spreads=self.spreads)
+            if self.waves
+            else law
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the data are values at points, with one noise."""
+        return self.data.points.scheme.is_plain and not self.waves
 
     def mean_at(self, values: Sequence[float]) -> Mean:
         return self.mean if self.mean_slot is None else float(values[self.mean_slot])
@@ -148,29 +178,51 @@ class Model:
             if slot.index is None:
                 table[slot.key] = value if value.ndim else float(value)
                 continue
-            width = len(self.leaves[slot.places[0].leaf or 0][1])
+            leaf, field, _ = slot.places[0]
+            width = len(self.spreads if leaf is None else self._listed(leaf, field))
             table.setdefault(slot.key, np.full((*value.shape, width), np.nan))[..., slot.index] = (
                 value
             )
         return table
 
-    def _slot_of(self, field: str) -> int | None:
-        found = (i for i, slot in enumerate(self.slots) if Place(None, field) in slot.places)
-        return next(found, None)
+    def _listed(self, number: int, field: str) -> tuple[float, ...]:
+        leaf, seen = self.leaves[number]
+        value = getattr(leaf, field)
+        return (
+            value
+            if isinstance(value, tuple)
+            else (value,) * (leaf.length_of(field, len(seen)) or 1)
+        )
+
+    def _slot_of(self, place: Place) -> int | None:
+        return next((i for i, slot in enumerate(self.slots) if place in slot.places), None)
+
+    def _for_each_unit(self, noise: Slot) -> list[Slot]:
+        """A name that was given makes them one."""
+        is_shared = len(self.units) == 1 or noise.key != "noise"
+        return [
+            replace(
+                noise,
+                key=noise.key if is_shared else f"noise.{name_of(unit, self.outputs)}",
+                places=(Place(None, "noise", number),),
+            )
+            for number, unit in enumerate(self.units)
+        ]
 
     def _anchored(self, kernel: Kernel, points: Points) -> Kernel:
         """An origin that was left out is put near the data, if the trend makes it immaterial."""
         leaves = list(kernel.leaves(range(self.columns)))
-        is_level = [bool(getattr(leaf.structure(1).features, "levels", 0)) for leaf, _ in leaves]
+        is_level = [isinstance(leaf, Constant | Coregional) for leaf, _ in leaves]
         multiplied = {
             number
-            for term in terms.terms_of(kernel)
+            for term in terms_of(kernel)
             if sum(not is_level[number] for number in term) > 1
             for number in term
         }
 
         def near_data(leaf: Leaf, column: int) -> Leaf:
-            times, origin = points.from_origin[:, column], points.columns.origin
+            times = np.concatenate([corner.from_origin[:, column] for corner in points.corners])
+            origin = points.columns.origin
             offset = 0.0 if origin is None else float(origin[column])
             first, span = float(times.min()), float(np.ptp(times)) or 1.0
             return leaf.anchored(later_by(offset, first - span), (offset + first) / span)
@@ -181,22 +233,27 @@ class Model:
         )
         return kernel.rebuilt(lambda _: next(anchored))
 
-    def _sort_terms(self, slots: list[Slot]) -> tuple[list[terms.Term], bool]:
+    def _sort_terms(self, slots: list[Slot]) -> tuple[list[Term], bool]:
         """The terms that show in the data, and whether a free one would pass for noise."""
         points, kept, noise_like = self.data.points, [], False
-        shaped = {place.leaf for slot in slots if not slot.power for place in slot.places}
+        shaped = {
+            place.leaf
+            for slot in slots
+            if not slot.power and slot.search.kind != "correlation"
+            for place in slot.places
+        }
         scaled = {place.leaf for slot in slots if slot.power for place in slot.places}
-        for term in terms.terms_of(self.kernel):
-            structure = terms.structure_of(term, self.leaves, points.columns)
-            if structure.rest:
-                kept.append(term)
-                continue
-            if terms.is_like_noise(structure, points.from_origin):
+        for term in terms_of(self.kernel):
+            factors = [self.leaves[number] for number in term]
+            structure = terms.structure_of(factors, points)
+            kinds = {type(leaf) for leaf, seen in factors if len(seen) == self.columns}
+            is_nugget = {White, Coregional} <= kinds and not points.scheme.has_boxes
+            if is_nugget or (not structure.rest and terms.is_like_noise(structure, points.rows)):
                 if not scaled.isdisjoint(term):
-                    noise_like = not Sites(points.from_origin, _NO_NOISE).repeats
-            elif isinstance(self.mean, Trend) and shaped.isdisjoint(term):
-                basis = Regressors(self.mean, points).basis(points.from_origin).values
-                if terms.is_in_span(structure, points.from_origin, basis):
+                    noise_like = not Sites(points.rows, _NO_NOISE).repeats
+            elif isinstance(self.mean, Trend) and shaped.isdisjoint(term) and not structure.rest:
+                basis = Regressors(self.mean, points, self.outputs).basis(points.rows).values
+                if terms.is_in_span(structure, points.rows, basis):
                     continue
             kept.append(term)
         return kept, noise_like
@@ -209,11 +266,13 @@ class Model:
                 self.leaves[number or 0] = with_values(leaf, {field: 0.0}), seen
 
     def _powers(self, slots: list[Slot]) -> Array:
-        powers = np.zeros((len(self.terms), len(slots)))
+        powers = np.zeros((len(self.terms), max(1, len(self.outputs)), len(slots)))
         for row, term in enumerate(self.terms):
             for column, slot in enumerate(slots):
-                powers[row, column] = slot.power * sum(p.leaf in term for p in slot.places)
-        return powers
+                for leaf, _, output in slot.places:  # only an output's amplitude is one of a list
+                    if slot.power and leaf in term:
+                        powers[row, slice(None) if output is None else output, column] += slot.power
+        return powers.reshape(len(powers) * powers.shape[1], len(slots))
 
     def _distinguishable(self, slots: list[Slot]) -> list[Slot]:
         """Without the amplitudes that others can stand in for, as in a product."""

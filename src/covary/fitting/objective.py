@@ -11,9 +11,11 @@ import numpy as np
 from covary.devices import Device
 from covary.errors import CovaryError, InputError, MethodError, TooLargeError
 from covary.fitting.model import Model
+from covary.fitting.noise import units_of
 from covary.fitting.observations import Observations
 from covary.fitting.terms import detrended
 from covary.inputs import Array
+from covary.kernels.read import Intervals, Read
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import Gradient, NoGradient, Tracked
 from covary.planner import Plan, keeps_structure, make_shortcut, require_room
@@ -40,16 +42,22 @@ class Objective:
 
     def __init__(self, model: Model, data: Observations, device: Device | None = None) -> None:
         self.model, self.data = model, data
-        points = data.points.near_origin()
-        self.origin = points.columns.origin
-        trend = Regressors(model.mean, points) if isinstance(model.mean, Trend) else None
+        self.points = points = data.points.near_origin()
+        self.origin, self.intervals = points.columns.origin, Intervals(points.scheme, points.rows)
+        self.groups = units_of(points, model.units)[1]
+        """Each row's place among the model's units."""
+        self.waves = model.waves.at(data.points) if model.waves else None
+        trend = (
+            Regressors(model.mean, points, model.outputs) if isinstance(model.mean, Trend) else None
+        )
         known = mean_at(0.0 if model.mean_slot is not None else model.mean, points)
+        self._of_the_mean = mean_at(1.0, points)
         self.y: Array = data.y - known
         """Less the known mean, and less a first guess at the trend, which changes nothing."""
         kernel = self._kernel([1.0 if slot.logarithmic else 0.5 for slot in model.slots], True)
         self.template = Prior(
             kernel,
-            points.from_origin,
+            points.rows,
             known,
             data.errors,
             model.method,
@@ -74,13 +82,27 @@ class Objective:
     def prior_at(self, coordinates: Array, *, tracked: bool = False) -> Prior:
         """The law of `y`."""
         model, values = self.model, self.model.values(coordinates).tolist()
-        mean = np.array([0.0 if model.mean_slot is None else values[model.mean_slot]])
-        noise = self.data.errors + model.noise_at(values)
+        mean = (
+            np.zeros(1) if model.mean_slot is None else values[model.mean_slot] * self._of_the_mean
+        )
+        noise = self.data.errors + self._own_noise(values)
         return self.template.retuned(self._kernel(values, tracked), mean, noise)
 
+    def in_log_noise(self, coordinates: Array) -> tuple[Array, Array]:
+        """The slope in the logarithm of each row's fitted noise, and its expected curvature."""
+        solved, precision, _ = self.prior_at(coordinates).linearise(self.y)[1](NoGradient())
+        noise = self._own_noise(self.model.values(coordinates).tolist())
+        return 0.5 * noise * (solved**2 - precision), 0.5 * (noise * precision) ** 2
+
+    def _own_noise(self, values: list[float]) -> Array:
+        noise = np.array(self.model.levels_at(values))
+        noise = noise[self.groups] if len(noise) > 1 else noise
+        if self.waves is None:
+            return noise
+        return noise * np.exp(np.array(values)[self.model.wave_slots] @ self.waves)
+
     def value(self, coordinates: Array) -> float:
-        logpdf = self.log_likelihood(coordinates)[0]
-        return logpdf + self.model.log_prior(coordinates) if self.model.priors else logpdf
+        return self.log_likelihood(coordinates)[0] + self.model.log_prior(coordinates)
 
     def log_likelihood(self, coordinates: Array, often: bool = False) -> tuple[float, float]:
         """Also the Mahalanobis distance. `often` says that very many calls are to come."""
@@ -101,6 +123,10 @@ class Objective:
         value, slope = found or self._linearised(coordinates)
         if not (math.isfinite(value) and np.isfinite(slope).all()):
             return -math.inf, np.zeros(len(slope))
+        if self.model.waves:
+            slope[self.model.wave_slots] -= (
+                coordinates[self.model.wave_slots] / self.model.spreads**2
+            )
         for number, _ in self.model.priors:
             step = np.eye(len(slope))[number] * _PRIOR_STEP * self._prior_scale(number, coordinates)
             ahead, behind = (
@@ -161,12 +187,13 @@ class Objective:
         model, prior = self.model, self.template
         if (
             not prior.structure.chains
+            or not model.is_plain
             or prior.sites.repeats
             or model.mean_slot is not None
             or not model.logarithmic.all()
         ):
             return None
-        noise = model.noise if model.noise_slot is None else Tracked.of(1.0, {model.noise_slot: 1})
+        noise = Tracked.of(1.0, {model.noise_slots[0]: 1}) if model.noise_slots else model.noise
         y = prior.sites.merge(self.y)
         return make_shortcut(prior.problem, y, noise, prior.basis, len(model.slots))
 
@@ -188,11 +215,16 @@ class Objective:
             slope[number] = derivative / (
                 1 if model.logarithmic[number] else values[number] or _TINY
             )
-        if model.noise_slot is not None:
+        if model.noise_slots and model.is_plain:
             change = np.einsum("i,i", solved, solved) - precision.sum()
-            slope[model.noise_slot] += 0.5 * values[model.noise_slot] * change
+            slope[model.noise_slots] += 0.5 * values[model.noise_slots] * change
+        elif model.noise_slots:
+            changes = 0.5 * self._own_noise(values.tolist()) * (solved * solved - precision)
+            np.add.at(slope, model.noise_slots, np.bincount(self.groups, changes, len(model.units)))
+            if self.waves is not None:
+                slope[model.wave_slots] += self.waves @ changes
         if model.mean_slot is not None:
-            slope[model.mean_slot] += solved.sum()
+            slope[model.mean_slot] += (solved * self._of_the_mean).sum()
         return value, slope
 
     def _kernel(self, values: Sequence[float], tracked: bool) -> Any:
@@ -201,6 +233,8 @@ class Objective:
                 Tracked.of(value or _TINY, {number: 1}) for number, value in enumerate(values)
             ]
         kernel = self.model.kernel_at(values)
+        if not (scheme := self.points.scheme).is_plain:
+            return Read(kernel, self.origin, scheme, self.intervals)
         return kernel if self.origin is None else kernel.measured_from(self.origin)
 
     def _is_wild(self, coordinates: Array) -> bool:

@@ -1,5 +1,6 @@
 """The data of a fit, read once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,8 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from covary import inputs
 from covary.errors import InputError
 from covary.inputs import Array
-from covary.lattice import Grid, flattened
+from covary.lattice import Grid
+from covary.observables import by_row, resolved
 from covary.points import Inputs, Points, as_points
+from covary.readings import VALUE
 
 
 class Labels(NamedTuple):
@@ -51,11 +54,15 @@ class Observations:
         return replace(self, points=self.points.take(rows), y=self.y[rows], errors=errors)
 
 
-def as_observations(x: Inputs | Grid, y: ArrayLike, yerr: ArrayLike | None) -> Observations:
-    if isinstance(x, Grid):
-        y, yerr = flattened(y, x.shape), flattened(yerr, x.shape)
-        x = x.points
-    points = as_points(x)
+def as_observations(
+    x: Inputs | Grid, y: ArrayLike, yerr: ArrayLike | None, outputs: Sequence[str] = ()
+) -> Observations:
+    rows = resolved(x if isinstance(x, Grid) else as_points(x), VALUE, outputs)
+    y, yerr, points = (
+        by_row(y, rows, outputs, "y"),
+        by_row(yerr, rows, outputs, "yerr"),
+        as_points(rows),
+    )
     values = inputs.as_values(y, len(points))
     if values.ndim > 1:
         raise InputError(f"y has shape {values.shape}. Fit one series, ({len(points)},).")
@@ -63,7 +70,9 @@ def as_observations(x: Inputs | Grid, y: ArrayLike, yerr: ArrayLike | None) -> O
     count = len(points.columns)
     names = points.columns.names or ([_name(x, "x")] if count == 1 else range(count))
     columns = tuple(name if isinstance(name, str) else f"x{name}" for name in names)
-    return Observations(points, values.copy(), errors, Labels(columns, _name(y, "y")))
+    return Observations(
+        points, values.copy(), errors, Labels(columns, ", ".join(outputs) or _name(y, "y"))
+    )
 
 
 def _name(series: Any, default: str) -> str:

@@ -99,9 +99,9 @@ class Ranges:
         if slot.power:
             low, high = _AMPLITUDES
             if slot.places[0].leaf is None and self.objective.needs_noise:
-                low = min(1e-8, 1e-4 * pairs.roughness / pairs.variance)
+                low = min(1e-8, 1e-4 * pairs.roughness)
             return 0, 0, math.log(low) / slot.power, math.log(high) / slot.power
-        if kind in ("shape", "fraction", "angle"):
+        if kind in ("shape", "fraction", "correlation", "angle", "weight"):
             return tuple(map(slot.coordinate, slot.search.usual + slot.search.limits))
         if getattr(self.model.leaves[slot.places[0].leaf or 0][0], "lonlat", None):
             return self._range_in_km(
@@ -137,10 +137,7 @@ class Ranges:
             start, room = slot.coordinate(slot.start), 2.0 * slot.logarithmic
             low, high = min(low, start - room), max(high, start + room)
         least, most = slot.bounds
-        is_set = [
-            math.isfinite(b) and (slot.search.kind != "fraction" or 0 < b < 1)
-            for b in (least, most)
-        ]
+        is_set = [slot.domain[0] < bound < slot.domain[1] for bound in (least, most)]
         room = min(high - low, 10.0) if slot.logarithmic else 0.0
         return least if is_set[0] else min(low, most - room), most if is_set[1] else max(
             high, least + room
@@ -153,8 +150,8 @@ class Ranges:
         if (shown := sizes > 0).any():
             powers = model.powers[shown][:, self.amplitudes]
             move[self.amplitudes] = np.linalg.lstsq(powers, -np.log(sizes[shown]))[0]
-        if model.noise_slot is not None:
-            move[model.noise_slot] = math.log(self.pairs.variance)
+        if model.noise_slots:
+            move[model.noise_slots] = np.log(self.pairs.variances)
         return move
 
     @cached_property
@@ -165,7 +162,7 @@ class Ranges:
 
     @cached_property
     def _rows(self) -> Array:
-        return self.objective.template.rows
+        return self.objective.points.from_origin
 
     @cached_property
     def _spans(self) -> Array:

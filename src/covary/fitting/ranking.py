@@ -9,7 +9,8 @@ from covary.errors import InputError
 from covary.fitting import summary
 from covary.fitting.estimate import estimate
 from covary.fitting.progress import Progress
-from covary.fitting.result import Fit, request_for, warn_of
+from covary.fitting.request import request_for
+from covary.fitting.result import Fit, warn_of
 from covary.kernels import Kernel
 from covary.lattice import Grid
 from covary.planner import Method

@@ -16,18 +16,21 @@ from covary.devices import as_device, on_host
 from covary.errors import FitWarning
 from covary.files import atomic
 from covary.fitting import storage, summary
-from covary.fitting.estimate import Estimate, Request, estimate, standard_errors
-from covary.fitting.model import as_noise, as_process
-from covary.fitting.observations import Labels, as_observations
+from covary.fitting.estimate import Estimate, estimate, standard_errors
+from covary.fitting.noise import FittedNoise, name_of, units_of
+from covary.fitting.observations import Labels, Observations, as_observations
 from covary.fitting.progress import Progress
+from covary.fitting.request import Request, request_for
 from covary.fitting.validation import Validation, folds_of, leave_one_out
-from covary.inputs import Array, as_count
+from covary.inputs import Array
 from covary.kernels import Kernel
 from covary.lattice import Grid
+from covary.observables import output_number
 from covary.planner import Method, Plan
-from covary.points import Inputs, Points
+from covary.points import Inputs, Points, stacked
 from covary.process import GP, Marginal, Posterior
 from covary.process.accuracy import Accuracy, accuracy_of
+from covary.readings import VALUE, Kind
 
 
 class Fit:
@@ -38,7 +41,8 @@ class Fit:
     gp
         The process before the data, with the fitted parameters.
     noise
-        The noise variance, beside any error bars.
+        The noise variance, beside any error bars. If it differs between kinds of row, or varies,
+        it is a function of points.
     params
         What was fitted, by name. A parameter with a value for each column is an array.
     logpdf
@@ -50,7 +54,7 @@ class Fit:
     """
 
     def __init__(self, request: Request, found: Estimate) -> None:
-        self._request, self._found = request, found
+        self._request, self._found, self._fitted_to = request, found, request
         self.gp, self.noise, self.params = found.gp, found.noise, copy.deepcopy(found.params)
         self.logpdf, self.warnings = found.logpdf, found.warnings
         self.labels: Labels = request.data.labels
@@ -66,6 +70,11 @@ class Fit:
     def points(self) -> Points:
         """The points of the data, with what is known of their columns."""
         return self._request.data.points
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """Their names, if there are several."""
+        return self.gp.outputs
 
     @property
     def input_columns(self) -> list[int]:
@@ -88,10 +97,20 @@ class Fit:
         """Each row's error bar, or 0."""
         return np.sqrt(np.zeros(len(self._request.data)) + self._request.data.errors)
 
+    @property
+    def noise_of_rows(self) -> Array:
+        """The fitted noise variance of each row, beside its error bar."""
+        return _by_row(self.noise, self._request.data)
+
+    def rows_of(self, output: int | str | None = None) -> NDArray[np.bool_]:
+        """Which rows are observed values or averages, of one `output` or of the first."""
+        number = output_number(0 if output is None and self.outputs else output, self.outputs)
+        return (units_of(self.points, [Kind(output=number)])[1] == 0) & self._request.data.seen
+
     @cached_property
     def stderr(self) -> dict[str, Any]:
         """Of `params`, from the curvature at the optimum. NaN on a bound; inf where it is flat."""
-        return standard_errors(self._request, self._found)
+        return standard_errors(self._fitted_to, self._found)
 
     @property
     def aic(self) -> float:
@@ -125,20 +144,44 @@ class Fit:
         """How far an approximate method is from exact, on these data."""
         return accuracy_of(self.posterior.data.prior.solver)
 
-    def predict(self, x: Inputs | Grid, *, yerr: ArrayLike | None = None) -> Marginal:
+    def predict(
+        self, x: Inputs | Grid, *, yerr: ArrayLike | None = None, output: int | str | None = None
+    ) -> Marginal:
         """The law of new observations at `x`: the latent function, plus the noise and `yerr`.
 
         If the data had error bars and `yerr` is left out, it is their root mean square.
+        Several outputs lie along a last axis, unless one `output` is chosen.
         """
-        data = self._request.data
+        law = self._new_noise(with_errors=yerr is None)
+        process = self.posterior if output is None else self.posterior.output(output)
+        if list(law.levels) == [VALUE] and not (law.waves or getattr(x, "readings", None)):
+            # As one number, it spares a grid the listing of its points.
+            return process(x, noise=law.at(self.points.take(np.arange(1))), yerr=yerr)
+        return process(x, noise=law, yerr=yerr)
 
-        def typical(variances: float | Array) -> float:
-            return float(
-                np.mean(variances if np.size(variances) == 1 else np.asarray(variances)[data.seen])
-            )
-
-        noise = typical(self.noise) + (typical(data.errors) if yerr is None else 0.0)
-        return self.posterior(x, noise=noise, yerr=yerr)
+    def update(self, x: Inputs | Grid, y: ArrayLike, *, yerr: ArrayLike | None = None) -> "Fit":
+        """A fit with these observations too, and the same parameters. It is no refit."""
+        request, new = self._request, as_observations(x, y, yerr, self.outputs)
+        old, held = request.data, request.noise
+        new = replace(new, points=new.points.matched_to(self.points.columns, "x", "the data"))
+        noise = _by_row(self._new_noise(with_errors=False), new)
+        law = _marginal(self.posterior, replace(request, data=new), noise)
+        errors = [np.broadcast_to(data.errors, len(data)) for data in (old, new)]
+        data = Observations(
+            stacked([old.points, new.points]),
+            np.append(old.y, new.y),
+            np.concatenate(errors),
+            self.labels,
+        )
+        posterior, gain, found = law.condition(new.y), law.logpdf(new.y), self._found
+        found = replace(
+            found, logpdf=found.logpdf + gain, log_likelihood=found.log_likelihood + gain
+        )
+        if isinstance(held, np.ndarray):
+            found = replace(found, noise=(held := np.append(held, noise)))
+        result = Fit(replace(request, data=data, noise=held), found)
+        vars(result).update(posterior=posterior, _fitted_to=self._fitted_to)
+        return result
 
     def loo(self) -> Validation:
         """Predict each observation from all the others, with the parameters as they are."""
@@ -171,11 +214,11 @@ class Fit:
             for fold in range(labels.max() + 1):
                 rest, held = request.hiding(labels == fold), request.on(labels == fold)
                 found = estimate(rest, bar, diagnose=False) if refit else self._found
-                noise = found.noise if isinstance(held.noise, float) else held.noise
+                noise = held.noise if isinstance(held.noise, np.ndarray) else found.noise
                 law = _marginal(_conditioned(rest, found), held, noise)
                 mean[labels == fold], var[labels == fold] = on_host(law.mean), on_host(law.var)
                 bar.next_part()
-        return Validation(y.copy(), mean, var)
+        return Validation(y.copy(), mean, var, self._groups)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its data as JSON. The file appears only once it is whole."""
@@ -191,12 +234,42 @@ class Fit:
         data, seen = self.posterior.data, self._request.data.seen
         error, var = np.full((2, len(seen)), np.nan)
         error[seen], var[seen] = leave_one_out(data.prior, data.values)
-        return Validation(self.y, self.y - error, var)
+        return Validation(self.y, self.y - error, var, self._groups)
+
+    @property
+    def _groups(self) -> dict[str, NDArray[np.bool_]]:
+        units, groups = units_of(self.points)
+        return {name_of(unit, self.outputs): groups == k for k, unit in enumerate(units)}
+
+    def _new_noise(self, *, with_errors: bool) -> FittedNoise:
+        data, (units, groups) = self._request.data, units_of(self.points)
+        counts = np.maximum(np.bincount(groups, data.seen), 1)
+
+        def typical(variances: float | Array) -> dict[Any, float]:
+            if np.size(variances) == 1:
+                return dict.fromkeys(units, np.asarray(variances).item())
+            return dict(
+                zip(units, np.bincount(groups, variances * data.seen) / counts, strict=True)
+            )
+
+        law = self.noise
+        if not isinstance(law, FittedNoise):
+            law = FittedNoise(typical(law), self.points.columns, self.outputs)
+        return replace(law, added=typical(data.errors)) if with_errors else law
 
 
-def _marginal(gp: GP, request: Request, noise: float | Array) -> Marginal:
-    data = request.data
-    return Marginal(gp, data.points, data.errors + noise, None, request.method, request.device)
+def _marginal(gp: GP, request: Request, noise: float | Array | FittedNoise) -> Marginal:
+    data, points = request.data, request.data.points
+    noise = _by_row(noise, data) if isinstance(noise, FittedNoise) else noise
+    return Marginal(gp, points, data.errors + noise, None, request.method, request.device)
+
+
+def _by_row(noise: float | Array | FittedNoise, data: Observations) -> Array:
+    if not isinstance(noise, FittedNoise):
+        return np.zeros(len(data)) + noise
+    each = np.zeros(len(data))
+    each[data.seen] = noise.at(data.points.take(data.seen))
+    return each
 
 
 def _conditioned(request: Request, found: Estimate) -> Posterior:
@@ -225,9 +298,11 @@ def fit(
         Parameters that are left out get starts from the data. A number is a start, `Fixed` holds
         a value, and `Param` bounds or ties one. A mean that is left out is `Trend(0)`.
     x, y
-        As for a marginal. NaN in `y` means unobserved.
+        As for a marginal. NaN in `y` means unobserved. Several columns of `y` are correlated
+        outputs: unless the kernel has a `Coregional` factor, each of its summands gets one.
     noise
-        A variance, which is learned unless it is `Fixed`, 0 or an array.
+        A variance, which is learned unless it is `Fixed`, 0 or an array. Each output, and each
+        axis of slopes, has its own. `VaryingNoise()` lets it change with the input.
     yerr
         Known standard errors, beside the noise.
     method
@@ -255,21 +330,6 @@ def fit(
     result = fit_quietly(request_for(gp, x, y, noise, yerr, method, starts, device), progress)
     warn_of(result)
     return result
-
-
-def request_for(
-    gp: GP | Kernel,
-    x: Inputs | Grid,
-    y: ArrayLike,
-    noise: Any,
-    yerr: ArrayLike | None,
-    method: Method,
-    starts: int | None,
-    device: str | None,
-) -> Request:
-    data = as_observations(x, y, yerr)
-    starts = None if starts is None else as_count(starts, "starts", least=1)
-    return Request(as_process(gp), data, as_noise(noise, data), method, starts, as_device(device))
 
 
 def fit_quietly(request: Request, progress: bool | None) -> Fit:

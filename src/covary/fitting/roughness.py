@@ -1,14 +1,13 @@
 """Amplitudes to start from, fitted to the squared differences of a few pairs of observations."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from covary.errors import InputError
 from covary.fitting.model import Model
 from covary.fitting.objective import Objective
+from covary.fitting.terms import structure_of
 from covary.inputs import Array, Index
-from covary.kernels import Kernel
+from covary.readings import groups
 
 _ANCHORS = 96
 _RANKS = 14
@@ -17,85 +16,115 @@ _UPDATES = 8
 _LEAST_SHARE = 0.03
 
 
+class _Pairs:
+    """Among some rows of one unit, at all distances. Squares are relative to the variance."""
+
+    def __init__(self, objective: Objective, rows: Index) -> None:
+        data, trend = objective.data, objective.template.trend
+        # A row with a huge error bar says little of the rest.
+        errors, y = np.broadcast_to(data.errors, len(objective.y))[rows], objective.y[rows]
+        usual = 4 * float(np.median(errors))
+        trust = np.minimum(1, usual / np.maximum(errors, 1e-300)) if usual else np.ones(len(y))
+        if trend or objective.model.mean_slot is not None:
+            y = y - np.average(y, weights=trust)
+        with np.errstate(over="ignore"):
+            self.variance = float(np.average(y * y, weights=trust))
+        self.is_flat = self.variance <= (1e-15 * abs(data.y[rows]).max()) ** 2
+        if self.is_flat:  # any scale will do
+            self.variance = (1e-6 * float(abs(data.y[rows]).max())) ** 2 or 1.0
+        if not 1e-200 < self.variance < 1e200:
+            raise InputError(f"y is of size {abs(y).max():.1g}, too extreme to fit. Rescale it.")
+        left, right, near = _pairs(objective.points.from_origin[rows])
+        squares, weights = 0.5 * (y[left] - y[right]) ** 2, np.minimum(trust[left], trust[right])
+        self.roughness = (
+            float(np.average(squares[near], weights=weights[near])) / self.variance or 1.0
+        )
+        self.neighbours = rows[left[near]], rows[right[near]]
+        # With a known mean, distances from it tell of terms that differences cannot see.
+        alone = left[near][: 0 if trend else None]
+        self.squares = np.append(squares, y[alone] ** 2) / self.variance
+        self.errors = np.append(0.5 * (errors[left] + errors[right]), errors[alone]) / self.variance
+        self.left, self.right = (rows[np.append(side, alone)] for side in (left, right))
+        self.is_pair = np.arange(len(self.left)) < len(left)
+
+
 class Roughness:
-    """Pairs at all distances, from neighbours to opposite ends.
+    """Pairs of like observations, from neighbours to opposite ends.
 
     Attributes
     ----------
-    variance
-        Of the values, around the mean or the trend.
+    variances, variance
+        Of the values of each unit, around the mean or the trend, and of the first.
     neighbours
         Some rows, and the nearest other row to each.
     roughness
-        Half the mean squared difference between neighbours.
+        Half the mean squared difference between neighbours, over the variance. The least unit's.
     """
 
     def __init__(self, objective: Objective) -> None:
         self.model: Model = objective.model
-        model, data = objective.model, objective.data
-        # A row with a huge error bar says little of the rest.
-        errors, y = np.broadcast_to(data.errors, len(objective.y)), objective.y
-        usual = 4 * float(np.median(data.errors))
-        trust = np.minimum(1, usual / np.maximum(errors, 1e-300)) if usual else np.ones(len(y))
-        if objective.template.trend or model.mean_slot is not None:
-            y = y - np.average(y, weights=trust)
-        with np.errstate(over="ignore"):
-            self.variance = float(np.average(y * y, weights=trust))
-        self.is_flat = self.variance <= (1e-15 * abs(data.y).max()) ** 2
-        if self.is_flat:  # any scale will do
-            self.variance = (1e-6 * float(abs(data.y).max())) ** 2 or 1.0
-        if not 1e-200 < self.variance < 1e200:
-            raise InputError(f"y is of size {abs(y).max():.1g}, too extreme to fit. Rescale it.")
-        left, right, are_neighbours = _pairs(objective)
-        self.neighbours = left[are_neighbours], right[are_neighbours]
-        squares, weights = 0.5 * (y[left] - y[right]) ** 2, np.minimum(trust[left], trust[right])
-        roughness = np.average(squares[are_neighbours], weights=weights[are_neighbours])
-        self.roughness = float(roughness) or self.variance
-        self._errors = 0.5 * (errors[left] + errors[right])
-        # With a known mean, distances from it tell of terms that differences cannot see.
-        self._alone = left[are_neighbours][: 0 if objective.template.trend else None]
-        self._squares = np.append(squares, y[self._alone] ** 2) / self.variance
-        self._errors = np.append(self._errors, errors[self._alone]) / self.variance
-        self._count = len(left)
-        rows, self._origin = objective.template.rows, objective.origin
-        self._s = rows[np.concatenate([left, left, right, self._alone])]
-        self._t = rows[np.concatenate([right, left, right, self._alone])]
+        order, self._objective = in_order(objective), objective
+        units = [_Pairs(objective, order[rows]) for _, rows in groups(objective.groups[order])]
+        self.variances = np.array([unit.variance for unit in units])
+        self.variance, self.is_flat = units[0].variance, all(unit.is_flat for unit in units)
+        self.roughness = min(unit.roughness for unit in units)
+        self.neighbours = tuple(np.hstack([unit.neighbours for unit in units]))
+        self._squares, self._errors, self._is_pair, left, right = (
+            np.concatenate([getattr(unit, name) for unit in units])
+            for name in ("squares", "errors", "is_pair", "left", "right")
+        )
+        self._groups, rows = objective.groups[left], objective.template.rows
+        self._s, self._t = (
+            rows[np.concatenate([left, left, right])],
+            rows[np.concatenate([right, left, right])],
+        )
+        outputs = np.array([unit.output or 0 for unit in self.model.units])[self._groups]
+        self._by_output = outputs == np.arange(max(1, len(self.model.outputs)))[:, None]
 
     def sizes(self, coordinates: Array) -> Array:
-        """What each term adds to each squared difference, relative to the variance."""
-        model, count = self.model, self._count
-        leaves = model.leaves_at(model.values(coordinates).tolist())
-        kernels: Sequence[Kernel] = leaves
-        if (origin := self._origin) is not None:
-            kernels = [
-                k.measured_from(origin[seen])
-                for k, (_, seen) in zip(leaves, model.leaves, strict=True)
-            ]
-        values = [
-            leaf.formula(self._s[:, seen], self._t[:, seen])
-            for leaf, (_, seen) in zip(kernels, model.leaves, strict=True)
-        ]
-        products = np.empty((len(model.terms), len(self._s)))
-        for row, term in enumerate(model.terms):
-            products[row] = np.prod([values[number] for number in term], axis=0)
-        between, left, right, alone = np.split(products, [count, 2 * count, 3 * count], axis=1)
+        """What each row of the model's `powers` adds to each squared difference."""
+        between, left, right = np.split(self._terms(coordinates), 3, axis=1)
         differences = np.maximum(0.5 * (left + right) - between, 1e-12 * left)
-        return np.hstack([differences, alone]) / self.variance
+        sizes = np.where(self._is_pair, differences, left) / self.variances[self._groups]
+        return (sizes[:, None] * self._by_output).reshape(-1, len(self._groups))
+
+    def _terms(self, coordinates: Array) -> Array:
+        model, objective = self.model, self._objective
+        leaves = model.leaves_at(model.values(coordinates).tolist())
+        factors = [(leaf, seen) for leaf, (_, seen) in zip(leaves, model.leaves, strict=True)]
+        out = np.empty((len(model.terms), len(self._s)))
+        if not objective.points.scheme.is_plain:
+            for row, term in zip(out, model.terms, strict=True):
+                own = structure_of(
+                    [factors[n] for n in term], objective.points, objective.intervals
+                )
+                row[:] = own.total(self._s, self._t)
+            return out
+        origin = objective.origin
+        values = [
+            (leaf if origin is None else leaf.measured_from(origin[seen])).formula(
+                self._s[:, seen], self._t[:, seen]
+            )
+            for leaf, seen in factors
+        ]
+        for row, term in zip(out, model.terms, strict=True):
+            row[:] = np.prod([values[number] for number in term], axis=0)
+        return out
 
     def with_amplitudes(self, coordinates: Array, free: Index) -> Array:
         """These coordinates, with the `free` amplitudes set to suit the rest."""
-        model, noise = self.model, self.model.noise_at(self.model.values(coordinates).tolist())
-        sizes = np.vstack(
-            [self.sizes(coordinates), np.full(len(self._squares), noise / self.variance)]
-        )
-        is_noise = np.arange(len(model.slots)) == model.noise_slot
+        model, units = self.model, np.arange(len(self.variances))[:, None]
+        noises = model.levels_at(model.values(coordinates).tolist()) / self.variances
+        sizes = np.vstack([self.sizes(coordinates), noises[:, None] * (self._groups == units)])
+        is_noise = np.zeros((len(units), len(model.slots)))
+        is_noise[range(len(model.noise_slots)), model.noise_slots] = 1
         powers = np.vstack([model.powers, is_noise])[:, free]
         movable = powers.any(axis=1) & (sizes.mean(axis=1) > 0)
         held, sizes = self._errors + sizes[~movable].sum(axis=0), sizes[movable]
         if not len(sizes):
             return coordinates
         # Squares are gamma distributed, and these updates raise their likelihood.
-        factors, floor = 1 / sizes.mean(axis=1) / len(sizes), 1e-3 * self.roughness / self.variance
+        factors, floor = 1 / sizes.mean(axis=1) / len(sizes), 1e-3 * self.roughness
         for _ in range(_UPDATES):
             inverse = 1 / (held + factors @ sizes + floor)
             factors *= (sizes @ ((self._squares + floor) * inverse**2)) / (sizes @ inverse)
@@ -124,9 +153,9 @@ def in_own_spreads(rows: Array) -> Array:
     return (rows - rows.min(axis=0)) / np.where(widths > 0, widths, 1.0)
 
 
-def _pairs(objective: Objective) -> tuple[Index, Index, Index]:
-    """The two rows of each pair, and which pairs are of nearest neighbours."""
-    order, count, rows = in_order(objective), len(objective.y), objective.template.rows
+def _pairs(rows: Array) -> tuple[Index, Index, Index]:
+    """The two of these sorted rows in each pair, and which pairs are of nearest neighbours."""
+    order, count = np.arange(len(rows)), len(rows)
     if rows.shape[1] > 1 and count > _MOST_COMPARED:
         order, count = order[np.linspace(0, count - 1, _MOST_COMPARED).astype(int)], _MOST_COMPARED
     anchors = np.unique(np.linspace(0, count - 1, _ANCHORS).astype(int))

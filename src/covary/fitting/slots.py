@@ -1,18 +1,18 @@
 """The one flattening of a model's parameters into named slots."""
 
 import math
-import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from covary.errors import InputError
-from covary.fitting.terms import Leaves
 from covary.inputs import Array
-from covary.kernels.base import Leaf
+from covary.kernels.terms import Leaves, leaf_names
 from covary.parameters import Fixed, Param, Search, is_left_out, mark_of, numbers_in, searches
 
 _POWERS = {"variance": 1, "volatility": 2}
+_DOMAINS = {"fraction": (0.0, 1.0), "correlation": (-1.0, 1.0)}
+_SIGNED = ("correlation", "angle", "weight", "mean")
 
 
 class Place(NamedTuple):
@@ -59,7 +59,7 @@ class Slot:
     @property
     def logarithmic(self) -> bool:
         """Whether its coordinate is its logarithm. Otherwise it is the value."""
-        return self.search.kind not in ("fraction", "angle", "mean")
+        return self.search.kind not in ("fraction", *_SIGNED)
 
     def coordinate(self, value: float) -> float:
         if not self.logarithmic:
@@ -70,9 +70,11 @@ class Slot:
     def bounds(self) -> tuple[float, float]:
         """Of its coordinate."""
         low, high = self.param.bounds if self.param else (-math.inf, math.inf)
-        if self.search.kind == "fraction":
-            low, high = max(low, 0.0), min(high, 1.0)
-        return self.coordinate(low), self.coordinate(high)
+        return self.coordinate(max(low, self.domain[0])), self.coordinate(min(high, self.domain[1]))
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return _DOMAINS.get(self.search.kind, (-math.inf, math.inf))
 
 
 def slot_for(
@@ -83,7 +85,7 @@ def slot_for(
     if isinstance(mark, Fixed):
         return None
     # Neither 0 nor infinity can start a search among logarithms.
-    stuck = search.kind not in ("angle", "mean") and start in (0.0, math.inf)
+    stuck = search.kind not in _SIGNED and start in (0.0, math.inf)
     if mark is None and (search.optional or stuck):
         return None
     key = mark.name if mark and mark.name else key
@@ -100,15 +102,13 @@ def kernel_slots(leaves: Leaves, spans: Array) -> list[Slot]:
             value = getattr(leaf, field)
             whole = not isinstance(value, tuple) or getattr(value[0], "listed", False)
             if (
-                by_column
-                and len(seen) > 1
-                and is_left_out(value)
-                and not getattr(leaf, "lonlat", None)
+                not isinstance(value, tuple)
+                and (count := leaf.length_of(field, len(seen))) is not None
             ):
-                value = (value,) * len(seen)
+                value = (value,) * count
             for position, each in enumerate(numbers_in(value)):
                 index = position if isinstance(value, tuple) else None
-                columns = tuple(seen) if index is None else (seen[index],)
+                columns = (seen[index],) if by_column and index is not None else tuple(seen)
                 slot = slot_for(
                     each, f"{name}.{field}", search, Place(number, field, index), columns
                 )
@@ -118,20 +118,6 @@ def kernel_slots(leaves: Leaves, spans: Array) -> list[Slot]:
                 if slot and (spans[list(columns)].any() or not needs_span):
                     slots.append(slot)
     return slots
-
-
-def leaf_names(leaves: list[Leaf]) -> list[str]:
-    """Each leaf's own name or its class's, numbered if there are several."""
-    names = [
-        leaf.name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(leaf).__name__).lower()
-        for leaf in leaves
-    ]
-    totals, so_far = Counter(names), Counter[str]()
-    for position, name in enumerate(names):
-        while totals[name] > 1 and names[position] in totals:
-            so_far[name] += 1
-            names[position] = f"{name}_{so_far[name]}"
-    return names
 
 
 def tied(slots: list[Slot]) -> list[Slot]:

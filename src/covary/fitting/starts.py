@@ -35,7 +35,9 @@ class Starts:
         self._rng = np.random.default_rng(0)  # a fixed design, so that fits repeat
         self.periods = [n for n, slot in enumerate(self.slots) if slot.search.kind == "period"]
         self.shapes = [
-            n for n, s in enumerate(self.slots) if not s.power and s.search.kind != "mean"
+            n
+            for n, s in enumerate(self.slots)
+            if not s.power and s.search.kind not in ("correlation", "weight", "mean")
         ]
         self.keys = list(dict.fromkeys(self.slots[number].key for number in self.shapes))
 
@@ -53,7 +55,7 @@ class Starts:
         """With some slots afresh. Their periods come from the data, or from what `base` misses."""
         if not free[self.periods].any():
             return self.around(base, free, 12)
-        missed = self._peaks_in(self.objective.template.rows, self.objective.unexplained(base))
+        missed = self._peaks_in(self.objective, self.objective.unexplained(base))
         points = self.around(base, free, 16, self._peaks) + self.around(base, free, 12, missed)
         return _best_first(points)
 
@@ -75,9 +77,11 @@ class Starts:
 
     @cached_property
     def _peaks(self) -> Peaks:
-        return self._peaks_in(self.ranges.objective.template.rows, self.ranges.objective.y)
+        return self._peaks_in(self.ranges.objective, self.ranges.objective.y)
 
-    def _peaks_in(self, rows: Array, y: Array) -> Peaks:
+    def _peaks_in(self, objective: Objective, y: Array) -> Peaks:
+        commonest = objective.groups == np.bincount(objective.groups).argmax()
+        rows, y = objective.points.from_origin[commonest], y[commonest]
         unknown = [number for number in self.periods if self.slots[number].start is None]
         return {number: self.ranges.periods(self.slots[number], rows, y) for number in unknown}
 
@@ -117,8 +121,8 @@ class Starts:
     def _scaling(self) -> Array | None:
         """The move that multiplies the whole covariance by e."""
         model, powers = self.ranges.model, self.ranges.model.powers
-        if model.noise_slot is not None:
-            powers = np.vstack([powers, np.eye(len(self.slots))[model.noise_slot]])
+        if model.noise_slots:
+            powers = np.vstack([powers, np.eye(len(self.slots))[model.noise_slots]])
         elif model.noise:
             return None
         if model.data.errors.any() or not powers.size:

@@ -6,21 +6,21 @@ import os
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from covary.errors import ModelFileError
 from covary.fitting.encoding import (
     array_from_json,
     method_from_json,
     method_to_json,
     numbers_to_json,
+    points_from_json,
+    points_to_json,
     process_from_json,
     process_to_json,
 )
-from covary.fitting.estimate import Estimate, Request
+from covary.fitting.estimate import Estimate
 from covary.fitting.observations import Labels, Observations
-from covary.inputs import Array
-from covary.points import Columns, Points
+from covary.fitting.request import Request
+from covary.points import Columns
 
 FORMAT, VERSION = "covary model", 1
 
@@ -53,8 +53,7 @@ def write(
             "origin": numbers_to_json(points.columns.origin),
             "flat": points.flat,
         },
-        "x": numbers_to_json(points.values.T),
-        "x_remainder": numbers_to_json(None if points.remainder is None else points.remainder.T),
+        **points_to_json(points),
         "y": numbers_to_json(request.data.y),
         "error_variances": numbers_to_json(request.data.errors),
     }
@@ -96,9 +95,6 @@ def load(path: str | os.PathLike[str]) -> tuple[Request, Estimate]:
 
 
 def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
-    def table(key: str) -> Array:
-        return np.ascontiguousarray(array_from_json(model[key]).T)
-
     def by_key(entry: str) -> dict[str, Any]:
         arrays = {each["name"]: array_from_json(each[entry]) for each in model["params"]}
         return {key: array if array.ndim else array.item() for key, array in arrays.items()}
@@ -106,8 +102,7 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     own = model["columns"]
     origin = None if own["origin"] is None else array_from_json(own["origin"])
     columns = Columns(tuple(own["dated"]), own["names"] and tuple(own["names"]), origin)
-    remainder = None if model["x_remainder"] is None else table("x_remainder")
-    points = Points(table("x"), remainder, columns, own["flat"])
+    points = points_from_json(model, columns, own["flat"])
     labels = Labels(**model["labels"] | {"x": tuple(model["labels"]["x"])})
     data = Observations(
         points, array_from_json(model["y"]), array_from_json(model["error_variances"]), labels
@@ -115,7 +110,7 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     if points.values.shape != (len(data), len(columns)) or len(data.errors) not in (1, len(data)):
         raise ValueError("its data have different lengths")
     (given, given_noise), (gp, noise) = (
-        process_from_json(model[key]) for key in ("given", "fitted")
+        process_from_json(model[key], columns) for key in ("given", "fitted")
     )
     scores = model["logpdf"], model["log_likelihood"]
     found = Estimate(

@@ -2,12 +2,15 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from covary.fitting.noise import FittedNoise
+from covary.kernels import Coregional
 from covary.kernels.base import Leaf
+from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import searches, with_values
 
 if TYPE_CHECKING:
@@ -25,14 +28,20 @@ def estimates(fit: "Fit") -> dict[str, tuple[float, float]]:
         )
         for key, value in fit.params.items()
         for index, number in np.ndenumerate(value)
+        if key != "noise.waves"
     }
     return found | {f"trend: {term}": pair for term, pair in fit.coefficients.items()}
 
 
 def of_fit(fit: "Fit") -> str:
     labels, count, plan = fit.labels, int(np.isfinite(fit.y).sum()), fit.plan()
-    rows = [[name, *_estimate(*pair)] for name, pair in estimates(fit).items()]
+    rows = [
+        [name, *_estimate(*pair)]
+        for name, pair in estimates(fit).items()
+        if ".partials[" not in name
+    ]
     where = "" if plan.device == "cpu" else ", on the GPU"
+    scores = str(fit.loo())
     mean = getattr(fit.gp.mean, "__name__", fit.gp.mean)
     lines = [
         f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, "
@@ -40,11 +49,15 @@ def of_fit(fit: "Fit") -> str:
         *([] if plan.exact else [_wrapped(f"approximation: {fit.accuracy()}")]),
         *["dates count in days"] * any(fit.points.columns.dated),
         _wrapped(f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"),
-        f"mean: {mean}" + ("" if "noise" in fit.params else _held_noise(fit)),
+        f"mean: {mean}",
+        *_noise(fit),
         "",
         *([_table(["parameter", "estimate", "std. error"], rows), ""] if rows else []),
+        *_correlations(fit),
         f"logpdf {fit.logpdf:.4f}, AIC {fit.aic:.2f}",
-        f"leave-one-out: {fit.loo()}",
+        "leave-one-out:" + textwrap.indent(f"\n{scores}", "    ")
+        if "\n" in scores
+        else f"leave-one-out: {scores}",
         *(_wrapped(f"Warning: {message}") for message in fit.warnings),
     ]
     return "\n".join(lines)
@@ -85,12 +98,33 @@ def of_many(columns: Mapping[str, Any], shown: int) -> str:
     return "\n".join(lines)
 
 
-def _held_noise(fit: "Fit") -> str:
-    return f"\nnoise: {fit.noise:.6g}" if isinstance(fit.noise, float) else ""
+def _noise(fit: "Fit") -> list[str]:
+    if isinstance(fit.noise, FittedNoise) and fit.noise.waves:
+        deviations = np.sqrt(fit.noise.at(fit.points.take(np.isfinite(fit.y))))
+        return [
+            f"noise: its deviation varies from {deviations.min():.3g} to {deviations.max():.3g}"
+        ]
+    is_held = isinstance(fit.noise, float) and not any(
+        key.startswith("noise") for key in fit.params
+    )
+    return [f"noise: {fit.noise:.6g}"] if is_held else []
+
+
+def _correlations(fit: "Fit") -> Iterator[str]:
+    leaves = leaves_of(fit.gp.kernel)
+    for name, leaf in zip(leaf_names(leaves), leaves, strict=True):
+        if isinstance(leaf, Coregional):
+            rows = [
+                [output, *map("{:.3f}".format, row)]
+                for output, row in zip(fit.outputs, leaf.correlation, strict=True)
+            ]
+            yield _table([f"correlation in {name}", *fit.outputs], rows) + "\n"
 
 
 def _outline(leaf: Leaf) -> Leaf:
     """Rounded, as the table has the digits."""
+    if isinstance(leaf, Coregional):
+        return Coregional(leaf.count, name=leaf.name)
 
     def rounded(value: object) -> object:
         if isinstance(value, tuple):

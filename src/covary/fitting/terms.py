@@ -1,45 +1,27 @@
-"""A kernel multiplied out into a sum of products, which shows what the data can tell apart."""
+"""What the data can tell apart among the terms of a kernel."""
 
-import math
-from collections.abc import Iterator, Sequence
-from itertools import count, product
+from collections.abc import Sequence
 
 import numpy as np
 
-from covary.errors import KernelError
 from covary.inputs import Array
-from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
-from covary.points import Columns
+from covary.kernels.read import Intervals, Read
+from covary.kernels.terms import Leaves, product_of
+from covary.points import Points
 from covary.structures import Structure
 
-Term = tuple[int, ...]
-"""The numbers of the leaves that multiply."""
 
-Leaves = Sequence[tuple[Leaf, Sequence[int]]]
-
-_MOST_TERMS = 4096
-
-
-def terms_of(kernel: Kernel, numbers: Iterator[int] | None = None) -> list[Term]:
-    numbers = numbers or count()
-    if isinstance(kernel, Restricted):
-        return terms_of(kernel.kernel, numbers)
-    if not isinstance(kernel, Sum | Product):
-        return [(next(numbers),)]
-    parts = [terms_of(part, numbers) for part in kernel.parts]
-    if isinstance(kernel, Sum):
-        return [term for part in parts for term in part]
-    if math.prod(map(len, parts)) > _MOST_TERMS:
-        raise KernelError(f"Multiplied out, a kernel to fit can have at most {_MOST_TERMS} terms.")
-    return [sum(factors, ()) for factors in product(*parts)]
-
-
-def structure_of(term: Term, leaves: Leaves, columns: Columns) -> Structure:
-    """For points that are measured from the columns' origin."""
-    factors = (leaves[number][0].on(leaves[number][1]) for number in term)
-    kernel = Product.of(*factors)
-    kernel = kernel if columns.origin is None else kernel.measured_from(columns.origin)
-    return kernel.structure(len(columns))
+def structure_of(factors: Leaves, points: Points, intervals: Intervals | None = None) -> Structure:
+    """Of one term, on the points' rows. They take every term, as the data of a fit do."""
+    scheme, origin = points.scheme, points.columns.origin
+    kernel = product_of(factors, scheme.columns)
+    if scheme.is_plain:
+        return (kernel if origin is None else kernel.measured_from(origin)).structure(
+            scheme.columns
+        )
+    return Read(kernel, origin, scheme, intervals or Intervals(scheme, points.rows)).of_term(
+        factors, 0
+    )
 
 
 def is_like_noise(structure: Structure, rows: Array) -> bool:
@@ -57,9 +39,10 @@ def is_in_span(structure: Structure, rows: Array, basis: Array) -> bool:
 
 def detrended(values: Array, basis: Array) -> Array:
     """What least squares on the rows of `basis` leaves, along the last axis."""
-    values = values - values.mean(axis=-1, keepdims=True)  # a constant is always among them
-    if len(basis) == 1:
-        return values
+    if (basis[0] == 1).all():
+        values = values - values.mean(axis=-1, keepdims=True)
+        if len(basis) == 1:
+            return values
     return values - np.linalg.lstsq(basis.T, values.T)[0].T @ basis
 
 

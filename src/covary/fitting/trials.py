@@ -44,7 +44,10 @@ def _sample(objective: Objective, size: int, device: Device) -> Objective:
         patches = np.linspace(0, count - size // 8, 4).astype(int)[:, None] + np.arange(size // 8)
         scatter = scatter[: size // 2]
     else:
-        rows, scatter = in_own_spreads(objective.template.rows[order]), scatter[: 3 * size // 4]
+        rows, scatter = (
+            in_own_spreads(objective.points.from_origin[order]),
+            scatter[: 3 * size // 4],
+        )
         distances = np.array([((rows - rows[centre]) ** 2).sum(axis=1) for centre in scatter[:8]])
         patches = np.argsort(np.round(distances, 9), axis=1, kind="stable")[:, : size // 24]
     try:

@@ -1,7 +1,8 @@
 """Predictions of observations that were left out, and their scores."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
 
@@ -20,14 +21,25 @@ from covary.process.prior import Prior
 class Validation:
     """Each observation `y`, and its predicted `mean` and `var` when it was left out.
 
-    The variance includes the noise. All three are NaN where `y` was unobserved.
+    The variance includes the noise. All three are NaN where `y` was unobserved. With several
+    outputs or with slopes, index it by a name in `groups` for scores in one unit.
     """
 
     y: Array
     mean: Array
     var: Array
+    groups: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> "Validation":
+        if name not in self.groups:
+            raise InputError(f"There is no group {name!r}. They are {', '.join(self.groups)}.")
+        return Validation(*(each[self.groups[name]] for each in (self.y, self.mean, self.var)))
 
     def __repr__(self) -> str:
+        if len(self.groups) > 1:
+            return "\n".join(
+                f"{name}: {self[name]}" for name in self.groups if np.isfinite(self[name].y).any()
+            )
         return f"RMSE {self.rmse:.6g}, CRPS {self.crps:.6g}, 95% coverage {self.coverage:.1%}"
 
     @property

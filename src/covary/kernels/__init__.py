@@ -2,6 +2,7 @@
 
 from covary.kernels.base import Constant, Kernel
 from covary.kernels.basic import Linear, White
+from covary.kernels.coregional import Coregional
 from covary.kernels.custom import Custom
 from covary.kernels.fractional import FractionalBrownian, FractionalNoise
 from covary.kernels.matern import Matern, OrnsteinUhlenbeck
@@ -13,6 +14,7 @@ __all__ = [
     "RBF",
     "BrownianBridge",
     "Constant",
+    "Coregional",
     "Cosine",
     "Custom",
     "FractionalBrownian",

@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from covary import structures
 from covary.devices import beside
-from covary.errors import DomainError, KernelError
+from covary.errors import DomainError, InputError, KernelError
 from covary.inputs import Array, as_count
 from covary.parameters import (
     VARIANCE,
@@ -23,6 +23,7 @@ from covary.parameters import (
     Param,
     describe,
     instant,
+    is_left_out,
     is_tracked,
     non_negative,
     numbers_in,
@@ -35,6 +36,7 @@ from covary.parameters import (
     with_values,
 )
 from covary.points import Points, as_dates, as_points
+from covary.readings import Axes
 from covary.structures import Chain, Covariance, Structure, inner
 from covary.structures.dynamics import Dynamics
 from covary.structures.formulas import on_columns
@@ -79,6 +81,8 @@ class Kernel(ABC):
         """The matrix of covariances between the points `x` and `y`, or among `x`."""
         rows = as_points(x)
         others = rows if y is None else as_points(y, "y").matched_to(rows.columns, "y", "the x")
+        if rows.readings or others.readings:
+            raise InputError("A kernel takes plain points. For others, use GP(kernel)(x).cov.")
         (kernel, s), (_, t) = self.accept(rows), self.accept(others, "y")
         return covariance_matrix(kernel.formula, s, t)
 
@@ -161,6 +165,32 @@ class Leaf(Kernel):
         """The times at which a kernel of one column is defined."""
         return -math.inf, math.inf
 
+    @property
+    def smoothness(self) -> tuple[float, str]:
+        """How many derivatives its paths have, and why no more can be taken."""
+        return 0, "its paths have no slope" if self.why_valid else "its derivatives are not known"
+
+    def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
+        """A stationary formula's derivative in s - t.
+
+        It is asked for one more than twice the `smoothness`, which may be anything finite at lag 0.
+        """
+        raise NotImplementedError
+
+    def partial(self, a: Axes, b: Axes, s: Array, t: Array) -> Array:
+        """The formula's derivative along the axes `a` of s and `b` of t."""
+        value = self.along_lag(a + b, s, t)
+        return -value if len(b) % 2 else value
+
+    def length_of(self, name: str, columns: int) -> int | None:
+        """How many numbers `fit` finds for a parameter that is given as one, if it makes a list."""
+        is_open = searches(type(self))[name][1] and is_left_out(getattr(self, name))
+        return columns if is_open and columns > 1 and not getattr(self, "lonlat", None) else None
+
+    def as_chain(self) -> "Leaf":
+        """The same covariance, with a state-space form in place of any features that vary."""
+        return self
+
     def structure(self, columns: int) -> Structure:
         structure = self.unstructured(f"{type(self).__name__} has no state-space form")
         return (
@@ -208,7 +238,36 @@ class Leaf(Kernel):
 
     @property
     def covariance(self) -> Covariance:
-        return Covariance(self.formula, self.pull, self.is_even, placed=self.placed)
+        return Covariance(
+            self.formula,
+            self.pull,
+            self.is_even,
+            placed=self.placed,
+            differentiate=self._differentiated,
+        )
+
+    def _differentiated(self, a: Axes, b: Axes) -> Covariance:
+        return Covariance(partial(self.partial, a, b), partial(self._pull_partial, a, b))
+
+    def _pull_partial(
+        self, a: Axes, b: Axes, s: Array, t: Array, weights: Array, gradient: Gradient
+    ) -> None:
+        whole = inner(weights, self.partial(a, b, s, t))
+
+        def stretch(column: int) -> float:
+            # A longer scale has the same shape at a longer lag, and gentler derivatives.
+            further = weights * self.partial((*a, column), b, s, t)
+            return -(a + b).count(column) * whole - inner(further, s[..., column] - t[..., column])
+
+        def parts(name: str) -> Iterable[float]:
+            if name == "variance":
+                return [whole]
+            if self.is_even and searches(type(self))[name][0].kind in ("length", "period"):
+                return map(stretch, range(s.shape[-1]))
+            changes = self._differenced(name, lambda leaf: leaf.partial(a, b, s, t))
+            return (inner(weights, change) for change in changes)
+
+        self._add_parts(parts, gradient)
 
     @property
     def is_even(self) -> bool:
@@ -221,13 +280,14 @@ class Leaf(Kernel):
 
     def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
         """Add the gradient of sum(weights * formula) in the parameters that are tracked."""
-        tracked = [name for name in searches(type(self)) if is_tracked(getattr(self, name))]
-        if not tracked:
-            return
-        value = self.formula(s, t)
-        for name in tracked:
+        if any(is_tracked(getattr(self, name)) for name in searches(type(self))):
+            value = self.formula(s, t)
+            self._add_parts(lambda name: self.weighted_slopes(name, s, t, value, weights), gradient)
+
+    def _add_parts(self, parts: Callable[[str], Iterable[float]], gradient: Gradient) -> None:
+        for name in searches(type(self)):
             numbers = numbers_in(getattr(self, name))
-            for column, part in enumerate(self.weighted_slopes(name, s, t, value, weights)):
+            for column, part in enumerate(parts(name) if is_tracked(numbers) else ()):
                 gradient.add(numbers[column % len(numbers)], part)
 
     def weighted_slopes(
@@ -243,6 +303,9 @@ class Leaf(Kernel):
         """
         if name == "variance":
             return [value]
+        return self._differenced(name, lambda leaf: leaf.formula(s, t))
+
+    def _differenced(self, name: str, formula: Callable[["Leaf"], Array]) -> list[Array]:
         given = getattr(self, name)
 
         def change(column: int, step: float) -> Array:
@@ -251,7 +314,7 @@ class Leaf(Kernel):
                 numbers = [float(number) for number in numbers_in(given)]
                 numbers[column] *= factor
                 moved = tuple(numbers) if isinstance(given, tuple) else numbers[0]
-                sides.append(with_values(self, {name: moved}).formula(s, t))
+                sides.append(formula(with_values(self, {name: moved})))
             return (sides[0] - sides[1]) / (2 * step)
 
         columns = range(len(numbers_in(given)))
@@ -325,6 +388,7 @@ class Constant(Leaf):
 
     stationary = True
     why_valid = "it is the covariance of one random level"
+    smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         return structures.constant(self.variance).formula(s, t)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from covary.parameters import (
     parameter,
     parametrised,
 )
-from covary.structures import Features, Structure, inner
+from covary.readings import Axes
+from covary.structures import Features, Structure, features_of, inner
 
 
 @parametrised
@@ -25,19 +27,34 @@ class Linear(Started):
     variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
     why_valid = "it is an inner product, so its quadratic form is a squared length"
+    smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * np.einsum("...j,...j", s - self.start, t - self.start)
 
+    def partial(self, a: Axes, b: Axes, s: Array, t: Array) -> Array:
+        left, right = (self._derived(axes, x) for axes, x in ((a, s), (b, t)))
+        return self.variance * np.einsum("...j,...j", left, right)
+
+    def _derived(self, axes: Axes, x: Array) -> Array:
+        if not axes:
+            return x - self.start
+        return np.broadcast_to(np.eye(x.shape[-1])[axes[0]] * (len(axes) == 1), x.shape)
+
     def structure(self, columns: int) -> Structure:
         scale = math.sqrt(self.variance)
 
-        def pull(x: Array, weights: Array, gradient: Gradient) -> None:
-            gradient.add(self.variance, 0.5 * scale * inner(weights, x.T - self.start))
+        def values(axes: Axes, x: Array) -> Array:
+            return scale * self._derived(axes, x).T
 
-        return Structure(
-            features=Features(columns, lambda x: scale * (x.T - self.start), pull, self.covariance)
-        )
+        def pull(axes: Axes, x: Array, weights: Array, gradient: Gradient) -> None:
+            gradient.add(self.variance, 0.5 * scale * inner(weights, self._derived(axes, x).T))
+
+        def derived(axes: Axes) -> Features:
+            return features_of(columns, partial(values, axes), partial(pull, axes))
+
+        own = partial(values, ()), partial(pull, ())
+        return Structure(features=Features(columns, *own, self.covariance, None, derived))
 
     def anchored(self, start: float, remoteness: float) -> Leaf:
         # A far origin changes nothing then, but costs digits.
@@ -59,6 +76,7 @@ class White(Leaf):
 
     stationary = True
     why_valid = "it is the covariance of independent values"
+    smoothness = 0, "its values are independent. For the errors of observations, use noise="
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * (s == t).all(axis=-1)

@@ -46,17 +46,29 @@ class Matern(Radial):
         value = _correlation(self.nu, self.distance(s, t))
         return np.multiply(value, float(self.variance), out=value)
 
+    @property
+    def _own_smoothness(self) -> tuple[float, str]:
+        count = math.ceil(self.nu) - 1 if self.nu < math.inf else math.inf
+        return count, f"that needs nu above {count + 1}"
+
     def steepness(self, s: Array, t: Array, value: Array) -> Array:
+        if self.nu != 0.5:
+            return self.profile(1, s, t)
+        r = self.distance(s, t)
+        r += _TINY  # any finite value will do where r is 0
+        return np.divide(value, r, out=r)
+
+    def profile(self, order: int, s: Array, t: Array) -> Array:
         nu, r = float(self.nu), self.distance(s, t)
-        if nu > 1:  # a Matern of one order less, at the same z
-            ratio = 1 / (1 - 1 / nu)
-            return ratio * self.variance * _correlation(nu - 1, math.sqrt(ratio) * r)
-        if nu == 0.5:  # any finite value will do where r is 0
-            r += _TINY
-            return np.divide(value, r, out=r)
+        if nu > order:  # a Matern of a lower order, at the same z
+            factor = math.prod(1 / (1 - k / nu) for k in range(1, order + 1))
+            return factor * self.variance * _correlation(nu - order, r / math.sqrt(1 - order / nu))
         r[r == 0] = 1
-        z = math.sqrt(2 * nu) * r
-        return 2 * nu * self.variance / math.gamma(nu) * (z / 2) ** (nu - 1) * _bessel_k(nu - 1, z)
+        z, factor = math.sqrt(2 * nu) * r, nu**order * float(self.variance) / math.gamma(nu)
+        if nu % 1 != 0.5:
+            return 2 * factor * (z / 2) ** (nu - order) * _bessel_k(nu - order, z)
+        decay = math.gamma(order - nu) * _polynomial(order - nu, capped(z, 2000.0))
+        return factor * decay * (z / 2) ** (2 * (nu - order))
 
     def structure(self, columns: int) -> Structure:
         if columns > 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from covary.devices import beside, on_host
 from covary.inputs import Array
-from covary.kernels.base import Scaled
+from covary.kernels.base import Leaf, Scaled
 from covary.kernels.distance import differences, distance
 from covary.kernels.geometry import squared_sine
 from covary.parameters import (
@@ -21,9 +21,11 @@ from covary.parameters import (
     parametrised,
     per_column,
     positive,
+    with_values,
 )
-from covary.structures import Features, Structure, inner
-from covary.structures.dynamics import Oscillation, steps
+from covary.readings import Axes
+from covary.structures import Features, Structure, features_of, inner
+from covary.structures.dynamics import Oscillation, drift_of, readout, steps
 
 
 @parametrised
@@ -40,6 +42,7 @@ class Periodic(Scaled):
 
     stationary = separable = True
     why_valid = "it is an RBF kernel on points wrapped round a circle, one circle a column"
+    smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         total = sum(squared_sine(tangent) / c**2 for _, tangent, c in self._columns(s, t))
@@ -54,6 +57,17 @@ class Periodic(Scaled):
                 yield 4 / scale**2 * squared_sine(tangent) * value
             else:
                 yield 2 * math.tau / scale**2 * turns * tangent / (1 + tangent * tangent) * value
+
+    def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
+        value, periods = self.formula(s, t), np.broadcast_to(self.period, s.shape[-1])
+        for column, (turns, _, scale) in enumerate(self._columns(s, t)):
+            # The derivatives of exp(g) over exp(g), where g is a cosine, each from those before.
+            ratios: list[Array | float] = [1.0]
+            for n in range(axes.count(column)):
+                waves = (_wave(turns, periods[column], k + 1) / scale**2 for k in range(n + 1))
+                ratios.append(sum(math.comb(n, k) * g * ratios[n - k] for k, g in enumerate(waves)))
+            value *= ratios[-1]
+        return value
 
     def placed(self, points: Array, spans: Array) -> Array:
         angles = math.tau * _part_turn(points / np.asarray(self.period))
@@ -74,6 +88,7 @@ class Cosine(Scaled):
     stationary = True
     max_columns = 1
     why_valid = "it is the inner product of the features (cos t, sin t)"
+    smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * np.cos(math.tau * _part_turn(distance(s, t, self.period)))
@@ -85,7 +100,26 @@ class Cosine(Scaled):
         return [math.tau * self.variance * turns * np.sin(math.tau * _part_turn(turns))]
 
     def structure(self, columns: int) -> Structure:
-        return Structure(features=Features(2, self._features, self._pull, self.covariance))
+        features = Features(2, self._features, self._pull, self.covariance, None, self._derived)
+        return Structure(features=features)
+
+    def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
+        return self.variance * _wave(next(differences(s, t, self.period)), self.period, len(axes))
+
+    def as_chain(self) -> Leaf:
+        undamped = {"period": self.period, "variance": self.variance, "quality": math.inf}
+        return with_values(Oscillator(), undamped)
+
+    def _derived(self, axes: Axes) -> Features:
+        """Each derivative is a quarter turn."""
+        rate = (math.tau / self.period) ** len(axes)
+        turn = float(rate) * np.linalg.matrix_power([[0, -1], [1, 0]], len(axes))
+
+        def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+            self._pull(x, turn.T @ weights, gradient)
+            gradient.add(rate, inner(turn.T @ weights, self._features(x)))
+
+        return features_of(2, lambda x: turn @ self._features(x), pull)
 
     def placed(self, points: Array, spans: Array) -> Array:
         return points[:, :0]
@@ -108,6 +142,12 @@ def _part_turn(turns: Array) -> Array:
     return turns - np.rint(turns)
 
 
+def _wave(turns: Array, period: float, order: int) -> Array:
+    """A derivative of cos(2 pi lag / period)."""
+    wave, sign = np.sin if order % 2 else np.cos, (-1) ** ((order + 1) // 2)
+    return sign * (math.tau / float(period)) ** order * wave(math.tau * _part_turn(turns))
+
+
 @parametrised
 class Oscillator(Scaled):
     """A damped oscillator driven by white noise, with variance v. One column.
@@ -124,6 +164,7 @@ class Oscillator(Scaled):
     stationary = True
     max_columns = 1
     why_valid = "it is the covariance of the solution of a stochastic differential equation"
+    smoothness = 1, "its velocity is driven by white noise"
 
     def formula(self, s: Array, t: Array) -> Array:
         tau, damping = math.tau * distance(s, t, self.period), 0.5 / self.quality
@@ -144,6 +185,12 @@ class Oscillator(Scaled):
         sign, wanted = (-1, dynamics.frequency) if name == "period" else (1, dynamics.quality)
         dA = next(dA for coefficient, dA, _ in slopes if coefficient is wanted)
         return [sign * self.variance * beside(dA[0, 0], value).reshape(value.shape)]
+
+    def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
+        lags = s[..., 0] - t[..., 0]
+        A = steps(self._dynamics, np.zeros(1), abs(lags).ravel())[0]
+        value = np.einsum("i,in->n", readout(drift_of(self._dynamics)[0], len(axes)), A[:, 0])
+        return self.variance * value.reshape(lags.shape) * np.sign(lags) ** (len(axes) % 2)
 
     def structure(self, columns: int) -> Structure:
         return self.markov(self._dynamics, self.variance)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache, reduce
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from covary.parameters import (
     real,
 )
 from covary.points import Points
+from covary.readings import Axes
 from covary.structures import inner
 
 _ANGLES = Search("angle", usual=(0.0, 180.0), limits=(-360.0, 540.0), optional=True)
@@ -90,6 +92,45 @@ class Radial(Scaled):
         """Minus the derivative of the formula, which is `value`, in r²/2. Finite where r is 0."""
         return None
 
+    def profile(self, order: int, s: Array, t: Array) -> Array:
+        """The formula, after `order` derivatives in -r²/2. Finite where r is 0."""
+        raise NotImplementedError
+
+    @property
+    def smoothness(self) -> tuple[float, str]:
+        if self.lonlat:
+            return 0, "slopes on the globe are not supported"
+        return self._own_smoothness or super().smoothness
+
+    @property
+    def _own_smoothness(self) -> tuple[float, str] | None:
+        return None
+
+    def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
+        # r² is the quadratic form of this metric.
+        root = turned(np.eye(s.shape[-1]), self.angle) if self._is_turned else np.eye(s.shape[-1])
+        metric = root / np.square(self.lengthscale) @ root.T
+        profile = cache(lambda order: self.profile(order, s, t))
+
+        @cache
+        def downhill(axis: int) -> Array:
+            columns = np.flatnonzero(metric[axis])
+            return reduce(np.add, ((t[..., j] - s[..., j]) * metric[axis, j] for j in columns))
+
+        def derivative(axes: Axes, order: int) -> Array:
+            if not axes:
+                return profile(order)
+            first, others = axes[0], axes[1:]
+            value = downhill(first) * derivative(others, order + 1)
+            for k, other in enumerate(others):
+                if metric[first, other]:
+                    value -= metric[first, other] * derivative(
+                        others[:k] + others[k + 1 :], order + 1
+                    )
+            return value
+
+        return derivative(axes, 0)
+
     def weighted_slopes(
         self, name: str, s: Array, t: Array, value: Array, weights: Array
     ) -> Iterable[float]:
@@ -117,9 +158,13 @@ class RBF(Radial):
 
     separable = True
     why_valid = "its spectral density is a Gaussian, which is positive"
+    _own_smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * np.exp(-0.5 * self.squared_distance(s, t))
+
+    def profile(self, order: int, s: Array, t: Array) -> Array:
+        return self.formula(s, t)
 
     def steepness(self, s: Array, t: Array, value: Array) -> Array:
         return value
@@ -132,12 +177,17 @@ class RationalQuadratic(Radial):
     alpha: float = parameter(positive, Search("shape", usual=(0.5, 3.0)), default=1.0)
 
     why_valid = "it is a mixture of RBF kernels with positive weights"
+    _own_smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * np.exp(-self.alpha * np.log1p(self._ratio(s, t)))
 
     def steepness(self, s: Array, t: Array, value: Array) -> Array:
         return value / (1 + self._ratio(s, t))
+
+    def profile(self, order: int, s: Array, t: Array) -> Array:
+        rising = math.prod(1 + k / self.alpha for k in range(order))
+        return rising * self.formula(s, t) / (1 + self._ratio(s, t)) ** order
 
     def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
         if name != "alpha":

@@ -19,6 +19,7 @@ from covary.parameters import (
     since,
     whole_up_to,
 )
+from covary.readings import Axes
 from covary.structures import Covariance, Structure
 from covary.structures.dynamics import Bridge, Integrator
 from covary.structures.formulas import Pinned
@@ -106,13 +107,30 @@ class IntegratedWiener(_FromStart):
     def anchored(self, start: float, remoteness: float) -> Leaf:
         return replace(self, start=start) if is_left_out(self.start) else self
 
+    @property
+    def smoothness(self) -> tuple[float, str]:
+        return int(self.order), f"that needs an order above {int(self.order)}"
+
     def formula(self, s: Array, t: Array) -> Array:
-        p, shared, gap = int(self.order), self._shared_time(s, t), np.abs(s - t)[..., 0]
-        terms = (
-            math.comb(p, k) / (p + k + 1) * gap ** (p - k) * shared ** (p + k + 1)
-            for k in range(p + 1)
-        )
-        return self.variance / math.factorial(p) ** 2 * sum(terms, np.zeros_like(gap))
+        return self.partial((), (), s, t)
+
+    def partial(self, a: Axes, b: Axes, s: Array, t: Array) -> Array:
+        shared, lag = self._shared_time(s, t), (s - t)[..., 0]
+
+        def covariance(later: int, earlier: int) -> Array:
+            """Of the Wiener process, integrated this often up to each of the two times."""
+            terms = (
+                math.comb(later, k)
+                / (earlier + k + 1)
+                * abs(lag) ** (later - k)
+                * shared ** (earlier + k + 1)
+                for k in range(later + 1)
+            )
+            factor = self.variance / (math.factorial(later) * math.factorial(earlier))
+            return factor * sum(terms, np.zeros_like(lag))
+
+        p, q = int(self.order) - len(a), int(self.order) - len(b)
+        return covariance(p, q) if p == q else np.where(lag > 0, covariance(p, q), covariance(q, p))
 
     def structure(self, columns: int) -> Structure:
         return self.markov(Integrator(int(self.order) + 1, self.start), self.variance)

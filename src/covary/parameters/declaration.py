@@ -19,7 +19,7 @@ class Search(NamedTuple):
     Attributes
     ----------
     kind
-        What it measures. The data set the range of all but a shape, a fraction or an angle.
+        What it measures. The data set the range of all but those from shape to weight.
     usual, limits
         For those: where starts lie, and how far the search may go.
     optional
@@ -29,7 +29,17 @@ class Search(NamedTuple):
     """
 
     kind: Literal[
-        "variance", "volatility", "length", "rate", "period", "shape", "fraction", "angle", "mean"
+        "variance",
+        "volatility",
+        "length",
+        "rate",
+        "period",
+        "shape",
+        "fraction",
+        "correlation",
+        "angle",
+        "weight",
+        "mean",
     ]
     usual: tuple[float, float] = (0.5, 2.0)
     limits: tuple[float, float] = (1e-3, 1e4)

@@ -12,7 +12,7 @@ from covary.devices import CPU, Device, beside, device_of
 from covary.errors import KernelError
 from covary.inputs import Array, Index
 from covary.planner import ON_LATTICES, Plan, keeps_structure, make_plan, matrix_is_cheap
-from covary.process.data import Data
+from covary.process.data import Data, Streamed
 from covary.process.law import Law, Mask, Score
 from covary.process.prior import Prior
 from covary.process.sites import Sites
@@ -40,8 +40,8 @@ class _Overlap(NamedTuple):
 
 class Conditional(Law):
     def __init__(self, data: Data, query: Prior) -> None:
-        self.data, self.query, self.count, self.noise = data, query, query.count, query.noise
-        self.device = query.device
+        self.data, self.query = data.aligned(query)
+        self.count, self.noise, self.device = query.count, query.noise, query.device
 
     @cached_property
     def mean(self) -> Array:
@@ -102,7 +102,7 @@ class Conditional(Law):
 
     def draw_sites(self, out: Array, key: int, first: int) -> None:
         # The data may be a draw with this same seed, and must not share its normals.
-        key = other_key(key, self.data.prior.count)
+        key = other_key(key, self.data.count)
         if self._needs_matrix("sample"):
             self._sampler.draw(out, key, first)
             return
@@ -229,3 +229,32 @@ class Conditional(Law):
         share = np.divide(white, white + noise, out=np.ones(len(new)), where=noise > 0)
         variance[new] = share * noise
         return _Overlap(new, old, share, variance)
+
+
+class Forecast(Conditional):
+    """At rows that the data precede. Moments and densities take no time that grows with those."""
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.query.mean + self.sites.spread(self._moments[0])
+
+    def latent_variance(self) -> Array:
+        return self.sites.spread(self._moments[1] + self.query.white)
+
+    def subset(self, keep: Mask) -> "Forecast":
+        return Forecast(self.data, self.query.subset(keep))
+
+    def score(self, paths: Array) -> Score:
+        score = self.data.follow(self.query, paths)[0]
+        return super().score(paths) if len(score.determined) else score
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        assert self.data.frontier
+        return self.data.frontier.forecast(self.sites.points)
+
+
+def given(data: Data, query: Prior) -> Conditional:
+    return (Forecast if isinstance(data, Streamed) and data.precedes(query) else Conditional)(
+        data, query
+    )

@@ -1,12 +1,11 @@
-"""The three types that users hold: a process, its marginal at some points, and a posterior."""
+"""A process, before any data and given some."""
 
+import copy
 from collections.abc import Sequence
-from functools import cached_property
-from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from covary import inputs
 from covary.compiled.normals import new_key
@@ -14,19 +13,19 @@ from covary.devices import CPU, Device, as_device
 from covary.errors import InputError
 from covary.inputs import Array, Seed
 from covary.kernels import Kernel
-from covary.lattice import Grid, Lattice, flattened
+from covary.kernels.read import Read, accept, require_smooth
+from covary.kernels.terms import outputs_of, summand_names, terms_named
+from covary.lattice import Grid, Lattice
 from covary.means import Mean, Regressors, Trend, as_mean, mean_at
+from covary.observables import output_number
 from covary.parameters import Fixed, LeftOut, Param
-from covary.planner import ON_LATTICES, Method, Plan
+from covary.planner import ON_LATTICES, Method
 from covary.points import Columns, Inputs, Points, as_points
-from covary.process.accuracy import Accuracy, accuracy_of
-from covary.process.conditional import Conditional
-from covary.process.data import Data, observe
-from covary.process.ensemble import Drawable
-from covary.process.expansion import Expansion, expand
-from covary.process.law import Law
+from covary.process.data import Data
+from covary.process.marginal import Marginal, improper
 from covary.process.path import Path
 from covary.process.prior import Prior
+from covary.readings import VALUE, Kind
 from covary.solvers.low_rank import LowRank
 
 _NO_MEAN = LeftOut(0.0)
@@ -60,20 +59,82 @@ class GP:
                 f"Custom(function) for a function of your own; got {kernel!r}."
             )
         self._kernel, self._mean = kernel, as_mean(mean)
+        self._outputs, self._kind, self._calls = outputs_of(kernel), VALUE, ""
 
     @property
     def kernel(self) -> Kernel:
-        return self._kernel
+        return self._only_if_whole("kernel")._kernel
 
     @property
     def mean(self) -> Mean:
-        return self._mean
+        return self._only_if_whole("mean")._mean
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """Their names, if there are several."""
+        return self._outputs if self._kind.output is None else ()
+
+    @property
+    def components(self) -> list[str]:
+        """A name for each summand, as `component` takes it. They and "mean" add up to the whole."""
+        return summand_names(self._kernel)
+
+    @property
+    def is_whole(self) -> bool:
+        return not self._calls
+
+    @property
+    def whole(self) -> Self:
+        """What this is a derivative, a component or an output of, given the same data."""
+        return self._as(VALUE, "")
+
+    def derivative(self, axis: int = 0) -> Self:
+        """The slope along an input column, which is again a process. Dates count in days.
+
+        >>> import covary as cv
+        >>> cv.GP(cv.RBF(lengthscale=2)).derivative()([0]).std
+        array([0.5])
+        """
+        kind = Kind((inputs.as_count(axis, "axis"),)).of(self._kind)
+        require_smooth(self._kernel, [kind])
+        return self._as(kind, f"{self._calls}.derivative({axis or ''})")
+
+    def component(self, *names: str) -> Self:
+        """The sum of the terms that have any of these kernels as a factor.
+
+        A kernel goes by its `name=`, or as in `fit.params`. The mean or the trend is "mean".
+
+        >>> import covary as cv
+        >>> f = cv.GP(cv.Constant(3, name="level") + cv.Wiener())
+        >>> f([1]).condition([4]).component("level")([1]).mean.round(9)
+        array([3.])
+        """
+        kind = Kind(terms=terms_named(self._kernel, names)).of(self._kind)
+        return self._as(kind, f"{self._calls}.component({', '.join(map(repr, names))})")
+
+    def output(self, which: int | str) -> Self:
+        """One of several, by its name or its number."""
+        kind = Kind(output=output_number(which, self._outputs)).of(self._kind)
+        return self._as(kind, f"{self._calls}.output({which!r})")
+
+    def _as(self, kind: Kind, calls: str) -> Self:
+        other = copy.copy(self)
+        other._kind, other._calls = kind, calls
+        return other
+
+    def _only_if_whole(self, name: str) -> Self:
+        if not self.is_whole:
+            raise AttributeError(f"{self!r} has no {name} of its own. Use .whole.{name}.")
+        return self
+
+    def _given(self, data: Data, columns: Columns) -> "Posterior":
+        return Posterior(self, data, columns)
 
     def __call__(
         self,
         x: Inputs | Grid,
         *,
-        noise: ArrayLike | None = None,
+        noise: Any = None,
         yerr: ArrayLike | None = None,
         method: Method = None,
         device: str | None = None,
@@ -84,7 +145,7 @@ class GP:
         ----------
         x
             Shape (n,) or (n, d), in any order, with or without repeats, or a `Grid`.
-            Dates count in days.
+            Dates count in days. `Slopes`, `Averages` and the like ask for other things.
         noise, yerr
             The variance and the standard error of each observation: a number, or one per point.
             Given both, the variances add.
@@ -100,7 +161,7 @@ class GP:
 
     def __repr__(self) -> str:
         mean = getattr(self._mean, "__name__", self._mean)
-        return f"GP({self._kernel!r}{'' if isinstance(mean, LeftOut) else f', mean={mean}'})"
+        return f"GP({self._kernel!r}{'' if isinstance(mean, LeftOut) else f', mean={mean}'}){self._calls}"
 
     def draw(self, *, rng: Seed = None) -> Path:
         """One path, as a function that can be asked for any points, again and again.
@@ -112,7 +173,7 @@ class GP:
         """
         if isinstance(self._mean, Trend):
             raise improper(self._mean)
-        return Path(self._kernel, self._mean, new_key(rng), None, None)
+        return Path(self._kernel, self._mean, self._kind, new_key(rng), None, None)
 
     @property
     def _device(self) -> Device:
@@ -122,13 +183,16 @@ class GP:
         return points
 
     def _prior(self, places: Points | Grid, noise: Array, method: Method, device: Device) -> Prior:
+        kernel: Kernel | Read
         layout: Array | Lattice
         if isinstance(places, Points):
-            (kernel, layout), points = self._kernel.accept(places), places
+            (kernel, layout), points = accept(self._kernel, places), places
         else:  # its points are listed only if the mean needs them
             kernel, layout = self._kernel.accept(places.outline)[0], places.lattice
             points = places.outline if isinstance(self._mean, float) else places.points
-        trend = Regressors(self._mean, points) if isinstance(self._mean, Trend) else None
+        trend = (
+            Regressors(self._mean, points, self._outputs) if isinstance(self._mean, Trend) else None
+        )
         return Prior(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
 
     def _data(self, method: Method, device: Device) -> Data | None:
@@ -136,17 +200,17 @@ class GP:
 
 
 class Posterior(GP):
-    """A process given some observations. It is used as any other `GP` is.
-
-    Attributes
-    ----------
-    prior
-        The process before any of the observations.
-    """
+    """A process given some observations. It is used as any other `GP` is."""
 
     def __init__(self, prior: GP, data: Data, columns: Columns) -> None:
-        super().__init__(prior.kernel, prior.mean)
-        self.prior, self.data, self._columns = prior, data, columns
+        vars(self).update(vars(prior), data=data, _columns=columns)
+        self.data: Data
+        self._columns: Columns
+
+    @property
+    def prior(self) -> GP:
+        """The process before any of the observations."""
+        return GP(self._kernel, self._mean)._as(self._kind, self._calls)
 
     @property
     def kernel(self) -> Kernel:
@@ -172,7 +236,7 @@ class Posterior(GP):
         return dict(zip(terms, zip(weights.tolist(), errors.tolist(), strict=True), strict=True))
 
     def __repr__(self) -> str:
-        return f"<Posterior of {self.prior!r}, given {self.data.prior.count:,} observations>"
+        return f"<Posterior of {self.prior!r}, given {self.data.count:,} observations>"
 
     def draw(self, *, rng: Seed = None) -> Path:
         data = (
@@ -180,185 +244,22 @@ class Posterior(GP):
             if self.data.prior.plan("logpdf").exact
             else self.data.by_method(None, self._device)
         )
-        return Path(self._kernel, self._mean, new_key(rng), data, self._columns)
+        return Path(self._kernel, self._mean, self._kind, new_key(rng), data, self._columns)
 
     @property
     def _device(self) -> Device:
-        return self.data.prior.device
+        return self.data.first.device
 
     def _matched(self, points: Points | Grid) -> Points | Grid:
         return points.matched_to(self._columns, "x", "the data")
 
     # What suits the data's lattice need not suit the new points', nor the other way round.
     def _prior(self, places: Points | Grid, noise: Array, method: Method, device: Device) -> Prior:
-        own = self.data.prior.method
+        own = self.data.first.method
         return super()._prior(
             places, noise, method or (None if own in ON_LATTICES else own), device
         )
 
     def _data(self, method: Method, device: Device) -> Data:
         is_open = method in (None, *ON_LATTICES)
-        return self.data.by_method(self.data.prior.method if is_open else method, device)
-
-
-def improper(trend: Trend) -> InputError:
-    return InputError(
-        f"The coefficients of {trend!r} could be anything, so this process has no mean, variance "
-        "or draws until it is conditioned on data. "
-        "Condition it, or give a number or a function as its mean."
-    )
-
-
-class Marginal(Drawable):
-    """The multivariate normal law of a process at finitely many points. Made by ``gp(x)``.
-
-    Noise, if it was given, is part of the variances, the draws and the density.
-    """
-
-    def __init__(
-        self,
-        process: GP,
-        points: Points | Grid,
-        noise: ArrayLike | None,
-        yerr: ArrayLike | None,
-        method: Method,
-        device: Device,
-    ) -> None:
-        self._process, self._points = process, points
-        noise = noise.value if isinstance(noise, Fixed | Param) else noise
-        variances = inputs.as_noise(self._flat(noise), self._flat(yerr), len(points))
-        self._prior = process._prior(points, variances, method, device)
-        self._data = process._data(self._prior.method, device)
-        self._law: Law = Conditional(self._data, self._prior) if self._data else self._prior
-        if method in ON_LATTICES and not self._data:
-            self.plan("logpdf" if method == "toeplitz" else "sample")  # to refuse it at once
-
-    def __len__(self) -> int:
-        return len(self._points)
-
-    def __repr__(self) -> str:
-        return f"<Marginal of {self._process!r} at {len(self):,} points>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Marginal, (
-            self._process,
-            self._points,
-            self._prior.noise,
-            None,
-            self._prior.method,
-            self._device,
-        )
-
-    @property
-    def _device(self) -> Device:
-        return self._prior.device
-
-    @property
-    def _proper(self) -> Law:
-        if self._prior.trend and not self._data:
-            raise improper(self._prior.trend.trend)
-        return self._law
-
-    @property
-    def points(self) -> Points:
-        """The points, with what is known of their columns."""
-        return self._points.points if isinstance(self._points, Grid) else self._points
-
-    @property
-    def x(self) -> NDArray[Any]:
-        """The points, as floats or dates, one a row."""
-        return self.points.labels
-
-    @property
-    def grid(self) -> Grid | None:
-        """The points, if they were given as a `Grid`."""
-        return self._points if isinstance(self._points, Grid) else None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Of one path: (n,), or the grid's."""
-        return self._points.shape if isinstance(self._points, Grid) else (len(self),)
-
-    def _flat(self, values: Any) -> Any:
-        return flattened(values, self.shape)
-
-    @property
-    def mean(self) -> Array:
-        """One value a point."""
-        return self._device.put(np.zeros(len(self)) + self._proper.mean).reshape(self.shape)
-
-    @property
-    def var(self) -> Array:
-        """Never negative."""
-        return self._device.put(self._proper.latent_variance() + self._law.noise).reshape(
-            self.shape
-        )
-
-    @property
-    def std(self) -> Array:
-        return np.sqrt(self.var)
-
-    @property
-    def cov(self) -> Array:
-        """Shape (n, n)."""
-        return self._device.put(self._proper.covariance())
-
-    @cached_property
-    def rank(self) -> int:
-        """How many points are not determined by the others, to rounding: the rank of `cov`."""
-        return self._law.score(np.zeros((1, len(self))) + self._proper.mean).rank
-
-    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of the central interval at each point."""
-        if not 0 < level < 1:
-            raise InputError(f"level must lie strictly between 0 and 1, as in 0.95; got {level}.")
-        mean, reach = self.mean, -NormalDist().inv_cdf((1 - level) / 2) * self.std
-        return mean - reach, mean + reach
-
-    def plan(self, task: str = "logpdf") -> Plan:
-        """How "sample", "logpdf" or "condition" will be done, and why."""
-        return self._law.plan(task)
-
-    def accuracy(self) -> Accuracy:
-        """How far an approximate method is from exact: for the density, or a posterior's points."""
-        if self._data:
-            return accuracy_of(self._data.prior.solver, self._prior.sites.points)
-        return accuracy_of(self._prior.solver)
-
-    def karhunen_loeve(self, terms: int | None = None) -> Expansion:
-        """The first `terms` of the expansion in eigenfunctions, or all that are above rounding."""
-        return expand(self._proper, terms, self.shape)
-
-    def logpdf(self, y: ArrayLike) -> Any:
-        """The log density: a float for `y` of shape (n,), or an array for shape (paths, n).
-
-        NaN means unobserved. A determined point adds nothing if `y` agrees with it, and gives
-        -inf if not.
-        """
-        values = inputs.as_values(self._flat(y), len(self))
-        paths = np.atleast_2d(values)
-        missing = inputs.unobserved(paths)
-        logpdf: Array = np.zeros(len(paths))
-        if missing is not None:
-            alike: dict[bytes, list[int]] = {}
-            for path, pattern in enumerate(missing):
-                alike.setdefault(pattern.tobytes(), []).append(path)
-            for group in alike.values():
-                if (seen := ~missing[group[0]]).any():
-                    logpdf[group] = self._law.subset(seen).score(paths[group][:, seen]).logpdf
-        elif len(paths):
-            logpdf = self._law.score(paths).logpdf
-        return float(logpdf[0]) if values.ndim == 1 else self._device.put(logpdf)
-
-    def condition(self, y: ArrayLike) -> GP:
-        """The process given the observations `y`, of shape (n,). NaN means unobserved."""
-        values = inputs.as_values(self._flat(y), len(self))
-        if values.ndim > 1:
-            raise InputError(f"y has shape {values.shape}. Condition on one path, ({len(self)},).")
-        missing = inputs.unobserved(values)
-        if missing is not None and missing.all():
-            return self._process
-        data = observe(self._prior, values, missing, earlier=self._data)
-        process = self._process
-        prior = process.prior if isinstance(process, Posterior) else process
-        return Posterior(prior, data, self._points.columns)
+        return self.data.by_method(self.data.first.method if is_open else method, device)

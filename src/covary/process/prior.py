@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from covary.devices import CPU, Device
-from covary.inputs import Array
+from covary.inputs import Array, Index
 from covary.kernels import Kernel
+from covary.kernels.read import Intervals, Read
 from covary.lattice import Lattice, columns_in, rows_of
 from covary.means import Regressors
 from covary.parameters import Gradient
 from covary.planner import (
+    ON_LATTICES,
     Method,
     Plan,
     Problem,
@@ -25,6 +27,10 @@ from covary.planner import (
 )
 from covary.process.law import Law, Mask, Score
 from covary.process.sites import Sites
+from covary.readings import Scheme
+from covary.solvers.dense import Dense
+from covary.solvers.grown import Earlier
+from covary.solvers.low_rank import LowRank
 from covary.solvers.protocol import Sampler, Sensitivity, Solver, Whitened
 from covary.structures import Basis
 from covary.structures.matrices import covariance_matrix, variances
@@ -35,7 +41,7 @@ class Prior(Law):
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Kernel | Read,
         layout: Array | Lattice,
         mean: Array,
         noise: Array,
@@ -48,6 +54,7 @@ class Prior(Law):
         self._mean, self.trend, self.count, self._core = mean, trend, len(layout), core
         self.structure, self.device = kernel.structure(columns_in(layout)), device
         self._unknowns = trend.rank if trend else 0
+        self._factored: tuple[Dense, Index] | None = None
         if method is not None:
             require_applicable(Problem(self.structure, layout, noise, method, self._unknowns))
 
@@ -71,6 +78,12 @@ class Prior(Law):
     def mean(self) -> Array:
         return self._mean
 
+    @property
+    def scheme(self) -> Scheme:
+        return (
+            self.kernel.scheme if isinstance(self.kernel, Read) else Scheme(columns_in(self.layout))
+        )
+
     @cached_property
     def sites(self) -> Sites:
         return Sites(self.layout, self.noise, self.structure.time_column)
@@ -91,10 +104,49 @@ class Prior(Law):
             return np.append(np.broadcast_to(own, self.count), np.broadcast_to(others, other.count))
 
         mean, noise = joined(self.mean, other.mean), joined(self.noise, other.noise)
-        rows = np.vstack([self.rows, other.rows])
-        return Prior(self.kernel, rows, mean, noise, other.method, self.trend, other.device)
+        first, second = self.aligned(other)
+        rows = np.vstack([first.rows, second.rows])
+        prior = Prior(first.kernel, rows, mean, noise, other.method, first.trend, other.device)
+        prior._factored = self._for_later()
+        return prior
 
-    def retuned(self, kernel: Kernel, mean: Array, noise: Array) -> "Prior":
+    def serves(self, other: "Prior") -> bool:
+        """Whether this kernel can read another's rows as it is."""
+        own, theirs = self.scheme, other.scheme
+        return self.kernel is other.kernel or (own | theirs == own and not theirs.has_boxes)
+
+    def aligned(self, other: "Prior") -> tuple["Prior", "Prior"]:
+        """Both, under one kernel that reads the rows of each."""
+        if self.serves(other):
+            return self, other.under(self.kernel)
+        scheme = self.scheme | other.scheme
+        rows = (scheme.adopt(each.rows, each.scheme) for each in (self, other))
+        read = next(each.kernel for each in (self, other) if isinstance(each.kernel, Read))
+        kernel = replace(read, scheme=scheme, intervals=Intervals(scheme, *rows))
+        return self.under(kernel), other.under(kernel)
+
+    def under(self, kernel: Kernel | Read) -> "Prior":
+        """The same law, with the rows in the scheme of a kernel that reads more kinds."""
+        if kernel is self.kernel or not isinstance(kernel, Read):
+            return self
+        rows, trend = (
+            kernel.scheme.adopt(self.rows, self.scheme),
+            self.trend and self.trend.under(kernel.scheme),
+        )
+        method = None if self.method in ON_LATTICES else self.method
+        prior = Prior(kernel, rows, self.mean, self.noise, method, trend, self.device)
+        prior._factored = self._for_later()
+        return prior
+
+    def _for_later(self) -> tuple[Dense, Index] | None:
+        """A dense factor that is at hand, and a row at each of its points."""
+        solver = vars(self).get("solver")
+        base = solver.base if isinstance(solver, LowRank) else solver
+        if isinstance(base, Dense) and base.formula is self.structure.rest:
+            return base, self.sites.first_rows
+        return self._factored
+
+    def retuned(self, kernel: Kernel | Read, mean: Array, noise: Array) -> "Prior":
         """With other values of the parameters. The noise may differ only by a constant."""
         prior = Prior(kernel, self.layout, mean, noise, self.method, self.trend, self.device)
         if prior.structure.time_column == self.structure.time_column:
@@ -161,7 +213,12 @@ class Prior(Law):
     @cached_property
     def solver(self) -> Solver:
         """For the merged observations at the sites."""
-        return self.new_solver()
+        factored, self._factored, earlier = self._factored, None, None
+        if factored and factored[0].device is self.device:
+            earlier = Earlier(
+                factored[0], self.sites.spread(np.arange(len(self.sites)))[factored[1]]
+            )
+        return make_solver(self.problem, "logpdf", self.basis, earlier)
 
     def new_solver(self) -> Solver:
         return make_solver(self.problem, "logpdf", self.basis)

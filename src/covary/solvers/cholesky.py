@@ -28,7 +28,8 @@ class Cholesky:
         device: Device = CPU,
     ) -> None:
         variances = reference + diagonal
-        self.certain, order = np.flatnonzero(variances <= 0), np.flatnonzero(variances > 0)
+        self.certain: Index = np.flatnonzero(variances <= 0)
+        order: Index = np.flatnonzero(variances > 0)
         size, self.device = len(order), device
         self.tolerance, self.rank = (size + 32) * EPSILON, size
         scale = np.sqrt(variances[order]) * tie_breaks(size)
@@ -73,8 +74,7 @@ class Cholesky:
         rank, solved = self.rank, self.forward(paths[:, self.order])
         return Whitened(
             residuals=solved[:, :rank],
-            log_det=2
-            * float(np.log(on_host(self.factor.diagonal())[:rank] * self.scale[:rank]).sum()),
+            log_det=2 * float(np.log(self._pivots()[:rank] * self.scale[:rank]).sum()),
             determined=np.concatenate([self.order[rank:], self.certain]),
             misfit=np.hstack([solved[:, rank:] * self.scale[rank:], paths[:, self.certain]]),
             slack=np.append(np.sqrt(self.tolerance) * self.scale[rank:], 0.0 * self.certain),
@@ -104,6 +104,9 @@ class Cholesky:
         inverse = triangular.inverted(factor) if factor.size else factor
         inverse[rank:, rank:] = 0
         return inverse.T
+
+    def _pivots(self) -> Array:
+        return on_host(self.factor.diagonal())
 
     def _solve(self, rows: Array, *, transposed: bool) -> Array:
         if not rows.size:

@@ -37,7 +37,7 @@ class Dense(Cholesky):
         *,
         proven: bool,
     ) -> None:
-        self.formula, self.points, self.proven = formula, points, proven
+        self.formula, self.points, self.diagonal, self.proven = formula, points, diagonal, proven
 
         def block(rows: Index, columns: Index) -> Array:
             at = beside(points, rows)

@@ -3,7 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from covary.compiled.layouts import Blocks
 from covary.inputs import Array
+from covary.structures.accumulation import Accumulating
 from covary.structures.dynamics import Dynamics, Kronecker
 from covary.structures.formulas import (
     Covariance,
@@ -20,19 +24,35 @@ MAX_STATE_SIZE = 96  # the filters keep a few state-sized matrices on a thread's
 
 @dataclass(frozen=True)
 class Chain:
-    """A Markov process in one input column, times features: one independent copy a feature."""
+    """A Markov process in one input column, times features: one independent copy a feature.
+
+    If more of its state is `seen` than the first entry, `weights` has each entry's in turn.
+    """
 
     dynamics: Dynamics
     weights: Features
     column: int = 0
+    seen: int = 1
 
     @property
-    def blocks(self) -> tuple[int, ...]:
-        return (self.dynamics.size,) * self.weights.rank
+    def copies(self) -> int:
+        return self.weights.rank // self.seen
 
-    def variance(self, weights: Array, t: Array) -> Array:
-        """At times where the weights have these values. Shape (1,) if it never changes."""
-        return (weights * weights).sum(axis=0) * self.dynamics.covariance(t)[0, 0]
+    @property
+    def blocks(self) -> Blocks:
+        return ((self.dynamics.size, self.seen),) * self.copies
+
+    def weights_at(self, points: Array) -> Array:
+        """Shape (seen, copies, points). The last axis has length 1 if they are constant."""
+        return self.weights.values(points).reshape(self.seen, self.copies, -1)
+
+    def magnitude(self, weights: Array, t: Array) -> Array:
+        """The variance, were the state's entries independent. Shape (1,) if it never changes."""
+        if isinstance(self.dynamics, Accumulating):
+            own = self.dynamics.magnitudes(t)
+        else:
+            own = np.einsum("iin->in", self.dynamics.covariance(t))[: self.seen]
+        return np.einsum("icn,icn,in->n", weights, weights, own)
 
 
 @dataclass(frozen=True)
@@ -53,6 +73,8 @@ class Structure:
         Otherwise, why it is not.
     proven
         Whether the covariance is valid by construction.
+    leading
+        The column to sort points by, if there are no chains.
     """
 
     white: Covariance | None = None
@@ -61,6 +83,7 @@ class Structure:
     chains: tuple[Chain, ...] = ()
     obstacle: str = ""
     proven: bool = True
+    leading: int = 0
 
     @property
     def rank(self) -> int:
@@ -68,11 +91,11 @@ class Structure:
 
     @property
     def state_size(self) -> int:
-        return sum(chain.dynamics.size * chain.weights.rank for chain in self.chains)
+        return sum(chain.dynamics.size * chain.copies for chain in self.chains)
 
     @property
     def time_column(self) -> int:
-        return self.chains[0].column if self.chains else 0
+        return self.chains[0].column if self.chains else self.leading
 
     @property
     def correlated(self) -> Covariance | None:
@@ -120,7 +143,7 @@ def add(terms: Sequence[Structure]) -> Structure:
 def multiply(a: Structure, b: Structure) -> Structure:
     """The rule for products: white absorbs everything, and features and states multiply out."""
     chains = [
-        Chain(chain.dynamics, chain.weights * other.features, chain.column)
+        replace(chain, weights=chain.weights * other.features)
         for own, other in ((a, b), (b, a))
         if other.features
         for chain in own.chains

@@ -4,10 +4,10 @@ The process is the state's first entry. Arrays have shape (size, size, times).
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +17,17 @@ from covary.parameters import is_tracked
 
 Slopes = Iterator[tuple[float, Array, Array]]
 """Each tracked coefficient, with the derivatives of A and Q with respect to its logarithm."""
+
+
+class Drift(NamedTuple):
+    """A term of dx = F x dt + noise. Both arrays are proportional to the coefficient.
+
+    `noise` is its part of the covariance that a unit of time adds, or None if that changes.
+    """
+
+    coefficient: float
+    F: Array
+    noise: Array | None
 
 
 class Dynamics(Protocol):
@@ -37,6 +48,41 @@ class Dynamics(Protocol):
 
     def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
         """Of the steps whose transitions are A."""
+
+    def drift(self) -> list[Drift]:
+        """Empty if F changes with time."""
+
+
+def drift_of(dynamics: Dynamics) -> tuple[Array, Array]:
+    """F, and the noise as far as it is steady."""
+    terms, zero = dynamics.drift(), np.zeros((dynamics.size,) * 2)
+    noises = (term.noise for term in terms if term.noise is not None)
+    return sum((term.F for term in terms), zero), sum(noises, zero)
+
+
+def stepped_drifts(dynamics: Dynamics) -> Iterator[tuple[float, Any, Any, float]]:
+    """The same after a tiny imaginary step in each tracked coefficient's logarithm.
+
+    The imaginary part of whatever is made from them, over that step, is its exact derivative.
+    """
+    (F, W), step = drift_of(dynamics), 1e-20
+    for coefficient, own, noise in dynamics.drift():
+        if is_tracked(coefficient):
+            yield (
+                coefficient,
+                F + 1j * step * own,
+                W + 1j * step * (0 if noise is None else noise),
+                step,
+            )
+
+
+def readout(F: Array, order: int) -> Array:
+    """The weights of the state in a derivative that the process has."""
+    return np.linalg.matrix_power(F, order)[0]
+
+
+def _driving_the_last(size: int, intensity: float) -> Array:
+    return np.diag([0.0] * (size - 1) + [intensity])
 
 
 @dataclass(frozen=True)
@@ -63,6 +109,11 @@ class Cascade:
             drifted, intensity = -A, 2 * _cascade_covariance(self.size)[-1, -1]
             drifted[:-1] += A[1:]
             yield self.rate, *_faster(A, drifted, intensity, (t - s) * self.rate)
+
+    def drift(self) -> list[Drift]:
+        size, rate = self.size, float(self.rate)
+        noise = _driving_the_last(size, 2 * rate * _cascade_covariance(size)[-1, -1])
+        return [Drift(self.rate, rate * (np.eye(size, k=1) - np.eye(size)), noise)]
 
 
 class FromRest(Cascade):
@@ -114,6 +165,12 @@ class Oscillation:
             half = np.einsum("ikn,jkn->ijn", dA, A)  # Q is I - A A'
             yield self.quality, dA, -(half + half.transpose(1, 0, 2))
 
+    def drift(self) -> list[Drift]:
+        friction = self.frequency / self.quality
+        damping = _driving_the_last(2, float(friction))
+        turning = float(self.frequency) * np.array([[0.0, 1.0], [-1.0, 0.0]])
+        return [Drift(self.frequency, turning, 0 * turning), Drift(friction, -damping, 2 * damping)]
+
     def _phase(self, s: Array, t: Array) -> Array:
         forgotten = 600 * max(self.quality, 1 / self.quality)
         return np.minimum((t - s) * self.frequency, forgotten)
@@ -158,6 +215,9 @@ class Integrator:
     def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
         return iter(())
 
+    def drift(self) -> list[Drift]:
+        return [Drift(1.0, np.eye(self.size, k=1), _driving_the_last(self.size, 1.0))]
+
 
 @dataclass(frozen=True)
 class Bridge:
@@ -177,6 +237,27 @@ class Bridge:
 
     def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
         return iter(())
+
+    def drift(self) -> list[Drift]:
+        return []
+
+
+class Still:
+    """A number that never changes. Its law comes with a filter's past."""
+
+    size, derivatives = 1, 0
+
+    def covariance(self, t: Array) -> Array:
+        return np.zeros((1, 1, 1))
+
+    def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
+        A[:], Q[:] = 1, 0
+
+    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+        return iter(())
+
+    def drift(self) -> list[Drift]:
+        return []
 
 
 @dataclass(frozen=True)
@@ -210,6 +291,19 @@ class Kronecker:
             yield coefficient, _kron(dA, A2), _kron(dQ, self.right.covariance(t) - Q2)
         for coefficient, dA, dQ in self.right.slopes(s, t, A2):
             yield coefficient, _kron(A1, dA), _kron(self.left.covariance(t) - Q1, dQ)
+
+    def drift(self) -> list[Drift]:
+        left, right = self.left.drift(), self.right.drift()
+        P1, P2 = (side.covariance(np.zeros(2)) for side in (self.left, self.right))
+        is_steady = P1.shape[2] == P2.shape[2] == 1
+
+        def term(own: Drift, widen: Callable[[Array, Array], Array], P: Array) -> Drift:
+            noise = widen(own.noise, P[:, :, 0]) if is_steady and own.noise is not None else None
+            return Drift(own.coefficient, widen(own.F, np.eye(len(P))), noise)
+
+        terms = [term(own, np.kron, P2) for own in left]
+        terms += [term(own, lambda a, b: np.kron(b, a), P1) for own in right]
+        return terms if left and right else []
 
 
 def steps(dynamics: Dynamics, s: Array, t: Array) -> tuple[Array, Array]:

@@ -1,15 +1,18 @@
 """Covariance formulas and features, each with the rule that takes a derivative back through it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from covary.devices import beside, on_host
 from covary.inputs import Array
 from covary.parameters import Gradient
+from covary.readings import Axes
 
 Formula = Callable[[Array, Array], Array]
 """Covariances between points of shape (..., d) that broadcast against each other."""
@@ -27,6 +30,23 @@ def inner(a: Array, b: Array) -> float:
 
 def _nowhere(points: Array, spans: Array) -> Array:
     return points[:, :0]
+
+
+def _flat(*axes: Axes) -> None:
+    """The derivatives of what does not vary. Kernels refuse those that they lack before this."""
+
+
+def _splits(axes: Axes) -> Iterator[tuple[Axes, Axes]]:
+    """Every way to share some differentiations between two factors."""
+    for sides in product((0, 1), repeat=len(axes)):
+        first, second = (
+            tuple(a for a, side in zip(axes, sides, strict=True) if side == k) for k in (0, 1)
+        )
+        yield first, second
+
+
+def _among(chosen: Sequence[int] | None, axes: Axes) -> Axes:
+    return axes if chosen is None else tuple(map(chosen.index, axes))
 
 
 class Pinned(NamedTuple):
@@ -54,6 +74,8 @@ class Covariance:
     placed
         `placed(points, spans)` gives coordinates in which near points are the most correlated.
         `spans` are the data's widths, for a kernel with no scale of its own.
+    differentiate
+        The rule for `derivative`.
     """
 
     formula: Formula
@@ -64,9 +86,19 @@ class Covariance:
     summands: tuple["Covariance", ...] = ()
     factors: Callable[[], Sequence["Covariance"]] | None = None
     placed: Callable[[Array, Array], Array] = _nowhere
+    differentiate: Callable[[Axes, Axes], "Covariance | None"] = _flat
 
     def __call__(self, s: Array, t: Array) -> Array:
         return self.formula(s, t)
+
+    def depends_on(self, column: int) -> bool:
+        return self.columns is None or column in self.columns
+
+    def derivative(self, a: Axes, b: Axes) -> "Covariance | None":
+        """Along the axes `a` of the first point and `b` of the second. None if that is zero."""
+        if not all(map(self.depends_on, a + b)):
+            return None
+        return self.differentiate(a, b) if a or b else self
 
     @property
     def terms(self) -> tuple["Covariance", ...]:
@@ -84,12 +116,18 @@ class Covariance:
             columns=self._columns_with(other),
             summands=self.terms + other.terms,
             placed=self._placed_with(other),
+            differentiate=lambda a, b: total(each.derivative(a, b) for each in (self, other)),
         )
 
     def __mul__(self, other: "Covariance") -> "Covariance":
         def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
             self.pull(s, t, weights * other(s, t), gradient)
             other.pull(s, t, weights * self(s, t), gradient)
+
+        def leibniz(a: Axes, b: Axes) -> Covariance | None:
+            ways = product(_splits(a), _splits(b))
+            pairs = ((self.derivative(i, k), other.derivative(j, m)) for (i, j), (k, m) in ways)
+            return total(left * right for left, right in pairs if left and right)
 
         scale, scaled = (other, self) if other.columns == frozenset() else (self, other)
         is_scaled, own = scale.columns == frozenset(), scaled.pinned
@@ -104,10 +142,16 @@ class Covariance:
             tuple(scale * term for term in scaled.summands) if is_scaled else (),
             lambda: [*self._as_factors(), *other._as_factors()],
             self._placed_with(other),
+            leibniz,
         )
 
     def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Covariance":
         """For points that are shifted, or of which the `chosen` columns are taken."""
+
+        def differentiate(a: Axes, b: Axes) -> Covariance | None:
+            own = self.derivative(_among(chosen, a), _among(chosen, b))
+            return own and own.after(move, chosen)
+
         columns = self.columns
         if chosen is not None:
             columns = frozenset(chosen if columns is None else (chosen[j] for j in columns))
@@ -120,6 +164,7 @@ class Covariance:
             tuple(term.after(move, chosen) for term in self.summands),
             self.factors and (lambda: [each.after(move, chosen) for each in self._as_factors()]),
             lambda x, spans: self.placed(move(x), spans if chosen is None else move(spans)),
+            differentiate,
         )
 
     def separated(self, count: int) -> list["Covariance"] | None:
@@ -165,6 +210,8 @@ class Features:
         `pull(points, weights, gradient)` adds the gradient of sum(weights * values).
     levels
         Each feature's square, if they are constant.
+    differentiate
+        The rule for `derivative`.
     """
 
     rank: int
@@ -172,17 +219,29 @@ class Features:
     pull: Callable[[Array, Array, Gradient], None]
     formula: Covariance
     levels: tuple[float, ...] | None = None
+    differentiate: Callable[[Axes], "Features | None"] = _flat
+
+    def derivative(self, axes: Axes) -> "Features | None":
+        """Of each feature. None if all are zero."""
+        if not all(map(self.formula.depends_on, axes)):
+            return None
+        return self.differentiate(axes) if axes else self
 
     def at(self, points: Array) -> Array:
         return np.ascontiguousarray(np.broadcast_to(self.values(points), (self.rank, len(points))))
 
     def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Features":
+        def differentiate(axes: Axes) -> Features | None:
+            own = self.derivative(_among(chosen, axes))
+            return own and own.after(move, chosen)
+
         return Features(
             self.rank,
             lambda x: self.values(move(x)),
             lambda x, weights, gradient: self.pull(move(x), weights, gradient),
             self.formula.after(move, chosen),
             self.levels,
+            differentiate,
         )
 
     def __mul__(self, other: "Features") -> "Features":
@@ -196,9 +255,52 @@ class Features:
             self.pull(x, (table * other.values(x)[None]).sum(axis=1), gradient)
             other.pull(x, (table * self.values(x)[:, None]).sum(axis=0), gradient)
 
+        def leibniz(axes: Axes) -> Features | None:
+            pairs = ((self.derivative(i), other.derivative(j)) for i, j in _splits(axes))
+            return summed(left * right for left, right in pairs if left and right)
+
         levels = self.levels and other.levels and [a * b for a in self.levels for b in other.levels]
         formula = self.formula * other.formula
-        return Features(rank, values, pull, formula, tuple(levels) if levels else None)
+        return Features(rank, values, pull, formula, tuple(levels) if levels else None, leibniz)
+
+
+def features_of(
+    rank: int,
+    values: Callable[[Array], Array],
+    pull: Callable[[Array, Array, Gradient], None] = lambda x, weights, gradient: None,
+    differentiate: Callable[[Axes], Features | None] = _flat,
+    columns: frozenset[int] | None = None,
+) -> Features:
+    """Features whose formula is found from their values."""
+
+    def at(x: Array) -> Array:
+        rows = on_host(x).reshape(-1, x.shape[-1])
+        return np.broadcast_to(values(rows), (rank, len(rows))).T.reshape(*x.shape[:-1], rank)
+
+    def pull_pairs(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        for own, other in ((s, t), (t, s)):
+            spread = on_host(weights)[..., None] * at(other)
+            spread = spread.sum(axis=tuple(np.flatnonzero(np.equal(own.shape[:-1], 1))))
+            pull(on_host(own).reshape(-1, own.shape[-1]), spread.reshape(-1, rank).T, gradient)
+
+    def formula(s: Array, t: Array) -> Array:
+        return beside(np.einsum("...j,...j", at(s), at(t)), s)
+
+    return Features(
+        rank, values, pull, Covariance(formula, pull_pairs, columns=columns), None, differentiate
+    )
+
+
+def summed(terms: Iterable[Features]) -> Features | None:
+    """Each feature is the sum of its like, as in the derivative of a product."""
+    if len(parts := list(terms)) < 2:
+        return parts[0] if parts else None
+
+    def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+        for part in parts:
+            part.pull(x, weights, gradient)
+
+    return features_of(parts[0].rank, lambda x: reduce(np.add, (p.values(x) for p in parts)), pull)
 
 
 def side_by_side(terms: Sequence[Features]) -> Features | None:

@@ -2,19 +2,25 @@
 
 import math
 import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from covary.compiled.normals import Stream, other_key
+from covary.errors import InputError
 from covary.inputs import Array
 from covary.kernels import Kernel
+from covary.kernels.read import Intervals, Read, accept
+from covary.kernels.terms import outputs_of
 from covary.lattice import Grid
 from covary.means import Mean, mean_at
+from covary.observables import resolved
 from covary.parameters import NoGradient
 from covary.points import Columns, Inputs, Points, as_points
 from covary.process.data import Data
 from covary.process.path.parts import Normals, Refined, Sequential
+from covary.readings import Kind
 from covary.solvers.low_rank import LowRank
 from covary.structures import Basis
 from covary.structures.matrices import variances
@@ -28,14 +34,29 @@ class Path:
     """
 
     def __init__(
-        self, kernel: Kernel, mean: Mean, key: int, data: Data | None, columns: Columns | None
+        self,
+        kernel: Kernel,
+        mean: Mean,
+        kind: Kind,
+        key: int,
+        data: Data | None,
+        columns: Columns | None,
     ) -> None:
         self._kernel, self._mean, self._key, self._columns = kernel, mean, key, columns
-        self._recipe, self._asked = (kernel, mean, key, data, columns), list[Points | float]()
+        self._recipe, self._asked = (kernel, mean, kind, key, data, columns), list[Points | float]()
+        self._kind, self._outputs, self._has_data = kind, outputs_of(kernel), data is not None
         self._known: dict[Any, float] = {}
         self._lock, self._plain_times = threading.Lock(), (math.inf, -math.inf)
-        if data:
-            self._key = other_key(key, data.prior.count)  # the data may be a draw with this seed
+        if data and columns:
+            self._key = other_key(key, data.count)  # the data may be a draw with this seed
+            first = data.prior.scheme.upper(data.prior.rows[:1])
+            query = self._resolved(Points(first, None, replace(columns, origin=None), False))
+            if not (scheme := data.prior.scheme | query.scheme).is_plain:
+                intervals = Intervals(scheme, scheme.adopt(data.prior.rows, data.prior.scheme))
+                data = Data(
+                    data.prior.under(Read(kernel, columns.origin, scheme, intervals)), data.values
+                )
+            self._scheme = scheme
             self._begin(data.prior.kernel, data.prior.rows.shape[1])
             self._condition(data)
 
@@ -58,18 +79,29 @@ class Path:
                 return self._known[x] + self._mean
             points = x.points if isinstance(x, Grid) else as_points(x)
             values = self._at(points)
-        if isinstance(x, Grid):
-            return values.reshape(x.shape)
-        return values.item() if points is not x and points.flat and np.ndim(x) == 0 else values  # type: ignore[arg-type]
+        shape = x.shape if isinstance(x, Grid) else points.shape
+        if not isinstance(x, Grid | Points) and points.flat and np.ndim(x) == 0:  # type: ignore[arg-type]
+            shape = ()
+        if self._outputs and self._kind.output is None:
+            shape += (len(self._outputs),)
+        return values.reshape(shape) if shape else values.item()
 
     def _at(self, points: Points) -> Array:
+        if not points.scheme.is_plain:
+            raise InputError(
+                "A path takes plain points. For its slope, use gp.derivative().draw()."
+            )
         if self._columns is None:
-            self._begin(self._kernel.accept(points)[0], len(points.columns))
-            self._columns = points.columns
+            kernel, rows = accept(self._kernel, asked := self._resolved(points))
+            self._begin(kernel, rows.shape[1])
+            self._columns, self._scheme = points.columns, asked.scheme
         points = points.matched_to(self._columns, "x", "the path's earlier points")
-        rows, mean = self._kernel.accept(points)[1], mean_at(self._mean, points)
+        asked = self._resolved(points)
+        rows = self._scheme.adopt(accept(self._kernel, asked)[1], asked.scheme)
+        mean = mean_at(self._mean, asked)
         if (
-            self._columns.origin is None
+            self._scheme.is_plain
+            and self._columns.origin is None
             and len(self._columns) == 1
             and isinstance(self._mean, float)
         ):
@@ -83,14 +115,17 @@ class Path:
             )
         return np.array([self._known[key] for key in keys]) + mean
 
-    def _begin(self, kernel: Kernel, columns: int) -> None:
+    def _resolved(self, points: Points) -> Points:
+        return as_points(resolved(points, self._kind, self._outputs))
+
+    def _begin(self, kernel: Kernel | Read, columns: int) -> None:
         structure, key = kernel.structure(columns), self._key
         self._white, self._features = structure.white, structure.features
         self._rest: Refined | Sequential | None = None
         if structure.chains:
             self._rest = Refined(structure, key)
         elif structure.rest:
-            self._rest = Sequential(structure, key, data_first=self._recipe[3] is not None)
+            self._rest = Sequential(structure, key, data_first=self._has_data)
         self._noise = Normals(key, Stream.WHITE)
         self._trend: Basis | None = None
         self._weights = Normals(key, Stream.WEIGHTS).take(structure.rank).copy()

@@ -48,10 +48,14 @@ class Refined:
         self._normals, self._times = Normals(key, Stream.STATES), Times()
         self._rows: dict[float, int] = {}
         self._states = np.empty((64, structure.state_size))
-        sizes = [size for chain in self._chains for size in chain.blocks]
-        self._seen = np.cumsum([0, *sizes[:-1]])
+        first, seen = 0, list[int]()
+        for chain in self._chains:  # in the order of its weights
+            starts = first + chain.dynamics.size * np.arange(chain.copies)
+            seen.extend(np.add.outer(range(chain.seen), starts).flat)
+            first += chain.dynamics.size * chain.copies
+        self._seen = np.array(seen)
         levels = [level for chain in self._chains for level in chain.weights.levels or ()]
-        self._weights = np.sqrt(levels) if len(levels) == len(sizes) else None
+        self._weights = np.sqrt(levels) if len(levels) == len(seen) else None
 
     def at(self, points: Array) -> Array:
         times, rows = points[:, self._column].tolist(), self._rows
@@ -76,8 +80,15 @@ class Refined:
         for chain in self._chains:
             A, Q = steps(chain.dynamics, np.append(t[0], t[:-1]), t)
             Q[:, :, :1] = chain.dynamics.covariance(t[:1])
-            for own in chain.weights.at(points):
-                add_weighted_means(A, Q, own * weights, column, np.empty((len(t), len(A))), moved)
+            for own in chain.weights_at(points).swapaxes(0, 1):
+                add_weighted_means(
+                    A,
+                    Q,
+                    np.multiply(own, weights, order="C"),
+                    column,
+                    np.empty((len(t), len(A))),
+                    moved,
+                )
                 column += len(A)
         self._states[rows] = moved
 
@@ -100,7 +111,7 @@ class Refined:
             if firsts:
                 Q[:, :, firsts] = chain.dynamics.covariance(t[firsts])
             cholesky(Q)
-            for size in chain.blocks:
+            for size, _ in chain.blocks:
                 bridge(A, Q, table, self._normals.take(size * len(s)), column, self._states)
                 column += size
 

@@ -25,12 +25,12 @@ class Markov:
 
     def draw(self, out: Array, key: int, first: int) -> None:
         timeline, (paths, count), device = self._timeline(), out.shape, device_of(out)
-        states = [device.xp.zeros((paths, size)) for size in timeline.blocks]
+        states = [device.xp.zeros((paths, size)) for size, _ in timeline.blocks]
 
         def advance(run: Run, rows: slice) -> None:
             for block, state in enumerate(states):
-                entries = slice(*timeline.layout[1, block : block + 2])
-                model = run.A[entries], run.Q[entries], run.weights[block]
+                entries, seen = (slice(*row[block : block + 2]) for row in timeline.layout[1:])
+                model = run.A[entries], run.Q[entries], run.weights[seen]
                 normals = key, Stream.STATES + block, first + rows.start
                 add_block(out[rows], state[rows], model, normals, run.span.start, block == 0)
 

@@ -59,9 +59,9 @@ class Abreast:
         steps = np.minimum(self._gaps * rate.repeat(self._lengths), _FORGOTTEN)
         (A, Q), scale = np.empty((2, size, size, count)), np.empty(count)
         self._dynamics.step(np.zeros(1), steps, A, Q)
-        tuned(covariance_filter, (size,), count)(
+        tuned(covariance_filter, ((size, 1),), count)(
             *(
-                layout_of((size,)),
+                layout_of(((size, 1),)),
                 A.reshape(-1, count),
                 Q.reshape(-1, count),
                 self._weights,

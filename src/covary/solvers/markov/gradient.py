@@ -35,13 +35,9 @@ def go_back(
 
     def replay(start: Start) -> _Replay:
         run, innovations = timeline.run(start.span), mixed(mix, paths[:, start.span])
-        s, t = timeline.intervals(start.span)
-        slopes = [
-            list(chain.dynamics.slopes(s, t, A[0]))
-            for chain, A in zip(chains, timeline.by_chain(run.A), strict=True)
-        ]
+        slopes, steps = timeline.slopes(run), len(run.noise)
         state, means = start.state.copy(), mixed(mix, start.means)
-        scale, record = np.empty(len(t)), np.empty((len(t) + 1, size + count, size))
+        scale, record = np.empty(steps), np.empty((steps + 1, size + count, size))
         record[0, :size], record[0, size:] = state @ state.T if start.rooted else state, means
         cross = timeline.advance(run, start.rooted, state, means, innovations, 0, scale, record[1:])
         return _Replay(run, cross, scale, record, innovations, slopes)
@@ -55,11 +51,9 @@ def go_back(
             *(*adjoints, values, precision[run.span], in_A, in_Q, in_weights),
         )
         solved[:, run.span] = values
-        for chain, own_slopes, a, q in zip(
-            chains, slopes, timeline.by_chain(in_A), timeline.by_chain(in_Q), strict=True
-        ):
+        parts = *map(timeline.by_chain, (in_A, in_Q)), timeline.weights_by_chain(in_weights)
+        for chain, own_slopes, a, q, weights in zip(chains, slopes, *parts, strict=True):
             for coefficient, dA, dQ in own_slopes:
                 gradient.add(coefficient, inner(a, dA[None]) + inner(q, dQ[None]))
-            chain.weights.pull(timeline.points[run.span], in_weights[: len(a)], gradient)
-            in_weights = in_weights[len(a) :]
+            chain.weights.pull(timeline.points[run.span], weights.reshape(-1, len(scale)), gradient)
     return Sensitivity(solved, precision)

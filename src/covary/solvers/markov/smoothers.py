@@ -26,7 +26,7 @@ _DELICATE = 1e-4
 def smoother_for(data: Timeline, points: Array) -> Predictor:
     def is_delicate(span: slice) -> bool:
         x, t, noise = data.points[span], data.times[span], data.noise_at(span)
-        variance = sum(c.variance(c.weights.values(x), t) for c in data.structure.chains)
+        variance = sum(c.magnitude(c.weights_at(x), t) for c in data.structure.chains)
         return bool((noise < _DELICATE * variance).any())
 
     delicate = any(map(is_delicate, data.spans))

@@ -16,6 +16,7 @@ from covary.compiled.threads import TILE, for_each, prefetch, row_groups, slices
 from covary.compiled.transitions import cholesky
 from covary.inputs import EPSILON, Array
 from covary.structures import Structure
+from covary.structures.accumulation import Accumulating
 
 DELICATE = 1e-6  # below this ratio of noise to variance, the plain filter loses too many digits
 _TAKEN_ALONG = 4  # paths that go through the filter's own loop
@@ -42,12 +43,23 @@ class Start(NamedTuple):
     means: Array
 
 
+class Past(NamedTuple):
+    """The state at an earlier time: a factor of its covariance, and its mean for each path."""
+
+    time: float
+    root: Array
+    means: Array
+
+
 class Timeline:
-    def __init__(self, structure: Structure, points: Array, noise: Array) -> None:
-        self.structure, self.points, self.noise = structure, points, noise
+    def __init__(
+        self, structure: Structure, points: Array, noise: Array, past: Past | None = None
+    ) -> None:
+        self.structure, self.points, self.noise, self.past = structure, points, noise, past
         self.times = points[:, structure.time_column]
         self.blocks = sum((chain.blocks for chain in structure.chains), ())
-        self.layout, self.size = layout_of(self.blocks), sum(self.blocks)
+        self.layout = layout_of(self.blocks)
+        self.size = int(self.layout[0, -1])
         # A standard deviation this far below the prior's is rounding error. Each derivative of
         # the process is a difference of values, and magnifies that error.
         derivatives = max(chain.dynamics.derivatives for chain in structure.chains)
@@ -56,33 +68,50 @@ class Timeline:
         self.spans = slices(len(points), max(256, 2 * TILE // int(self.layout[1, -1] + 2)) | 8)
 
     def intervals(self, span: slice) -> tuple[Array, Array]:
-        """When each step begins and ends. The very first takes no time."""
+        """When each step begins and ends. With no past, the very first takes no time."""
         t = self.times[span]
         if span.start:
             return self.times[span.start - 1 : span.stop - 1], t
-        return np.concatenate([t[:1], t[:-1]]), t
+        return np.concatenate([[self.past.time] if self.past else t[:1], t[:-1]]), t
 
     def by_chain(self, entries: Array) -> Iterator[Array]:
         """Each chain's part of A or Q, with shape (copies, size, size, steps)."""
         for chain in self.structure.chains:
-            copies, size = chain.weights.rank, chain.dynamics.size
+            copies, size = chain.copies, chain.dynamics.size
             yield entries[: copies * size * size].reshape(copies, size, size, -1)
             entries = entries[copies * size * size :]
+
+    def weights_by_chain(self, weights: Array) -> Iterator[Array]:
+        """Each chain's part, with shape (seen, copies, steps), which is the order of its own."""
+        for chain in self.structure.chains:
+            yield weights[: chain.weights.rank].reshape(chain.copies, chain.seen, -1).swapaxes(0, 1)
+            weights = weights[chain.weights.rank :]
+
+    def slopes(self, run: Run) -> list[list[tuple[float, Array, Array]]]:
+        s, t = self.intervals(run.span)
+        return [
+            list(
+                chain.dynamics.slopes(s, t, A[0], is_first=run.span.start == 0)
+                if isinstance(chain.dynamics, Accumulating)
+                else chain.dynamics.slopes(s, t, A[0])
+            )
+            for chain, A in zip(self.structure.chains, self.by_chain(run.A), strict=True)
+        ]
 
     def run(self, span: slice) -> Run:
         points, (s, t) = self.points[span], self.intervals(span)
         A, Q = np.empty((2, self.layout[1, -1], len(t)))
-        weights, variance, block = np.empty((len(self.blocks), len(t))), np.zeros(1), 0
-        for chain, a, q in zip(
-            self.structure.chains, self.by_chain(A), self.by_chain(Q), strict=True
-        ):
+        weights, variance = np.empty((self.layout[2, -1], len(t))), np.zeros(1)
+        parts = self.by_chain(A), self.by_chain(Q), self.weights_by_chain(weights)
+        for chain, a, q, own in zip(self.structure.chains, *parts, strict=True):
             chain.dynamics.step(s, t, a[0], q[0])
-            if span.start == 0:  # the state starts at zero, and its first step is to the prior
+            if (
+                span.start == 0 and not self.past
+            ):  # the state starts at zero, and its first step is to the prior
                 q[0, :, :, :1] = chain.dynamics.covariance(t[:1])
             a[1:], q[1:] = a[0], q[0]
-            weights[block : block + len(a)] = values = chain.weights.values(points)
-            variance = variance + chain.variance(values, t)
-            block += len(a)
+            own[:] = values = chain.weights_at(points)
+            variance = variance + chain.magnitude(values, t)
         return Run(span, A, Q, weights, self.noise_at(span), variance)
 
     def noise_at(self, span: slice) -> Array:
@@ -100,7 +129,12 @@ class Timeline:
         That is after a step too short to resolve. Taken as exact, the error would pass for a huge
         derivative.
         """
-        floor, fresh = self.floor(run), ((run.weights * run.Q[self.layout[1, :-1]]) ** 2).sum(0)
+        floor, fresh = self.floor(run), 0
+        for G, own in zip(self.by_chain(run.Q), self.weights_by_chain(run.weights), strict=True):
+            for j in range(len(own)):
+                fresh = fresh + ((own[j:] * G[0, j : len(own), j, None]).sum(axis=0) ** 2).sum(
+                    axis=0
+                )
         return np.where(fresh < floor, floor / 64, 0.0)
 
     def factored_run(self, span: slice) -> Run:
@@ -108,25 +142,29 @@ class Timeline:
         return self._factor(self.run(span))
 
     def filter(
-        self, paths: Array, scale: Array, *, rooted: bool = False
+        self, paths: Array, scale: Array, *, rooted: bool = False, wants_end: bool = False
     ) -> Iterator[tuple[Run, Array, Start]]:
         """Replace one or more paths by their innovations, and fill `scale`.
 
         It goes over to square roots from the first run that needs them. Yields each run, its
-        `cross`, and how it began.
+        `cross`, and how it began. If it `wants_end`, it leaves its last state in `end`.
         """
-        state, means = np.zeros((self.size, self.size)), np.zeros((len(paths), self.size))
+        state: Array = np.zeros((self.size, self.size))
+        means: Array = np.zeros((len(paths), self.size))
+        if self.past:
+            state, means, rooted = self.past.root.copy(), self.past.means.copy(), True
         few, others = slice(_TAKEN_ALONG), slice(_TAKEN_ALONG, None)
         for run, delicate in prefetch(self._run_and_caution, self.spans):
             span = run.span
             if delicate and not rooted:
-                cholesky(state[:, :, None])
-                state, rooted = np.tril(state), True
+                state, rooted = _root(state), True
             start = Start(span, rooted, state.copy(), means.copy())
             cross = self.advance(run, rooted, state, means, paths[few], span.start, scale[span])
             gains = (run.A, run.weights, cross, scale[span])
             self.sweep(innovate, gains, span, means[others], paths[others])
             yield run, cross, start
+        if wants_end:
+            self.end = Past(float(self.times[-1]), state if rooted else _root(state), means)
 
     def advance(
         self,
@@ -174,6 +212,12 @@ class Timeline:
         return run, self.size > 1 and bool((run.noise < DELICATE * run.prior_variance).any())
 
     def _factor(self, run: Run) -> Run:
-        for size, entry in zip(self.blocks, self.layout[1], strict=False):
+        for (size, _), entry in zip(self.blocks, self.layout[1], strict=False):
             cholesky(run.Q[entry : entry + size * size].reshape(size, size, -1))
         return run
+
+
+def _root(covariance: Array) -> Array:
+    """Uses it up."""
+    cholesky(covariance[:, :, None])
+    return np.tril(covariance)

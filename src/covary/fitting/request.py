@@ -1,0 +1,132 @@
+"""The arguments of a fit, read once."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covary import inputs
+from covary.devices import CPU, Device, as_device
+from covary.errors import InputError
+from covary.fitting.model import Model, Noise
+from covary.fitting.noise import VaryingNoise
+from covary.fitting.observations import Observations, as_observations
+from covary.kernels import Coregional, Kernel
+from covary.kernels.base import Leaf, Sum
+from covary.kernels.coregional import MOST_OUTPUTS
+from covary.kernels.terms import outputs_of
+from covary.lattice import Grid
+from covary.observables import by_row, column_names
+from covary.parameters import Fixed, LeftOut, Param, read_marked, with_values
+from covary.planner import Method
+from covary.points import Inputs, Points, as_points
+from covary.process import GP, Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    gp: GP
+    data: Observations
+    noise: Noise
+    method: Method
+    starts: int | None
+    device: Device = CPU
+
+    def on(self, rows: Any) -> "Request":
+        noise = self.noise[rows] if isinstance(self.noise, np.ndarray) else self.noise
+        return replace(self, data=self.data.take(rows), noise=noise)
+
+    def hiding(self, rows: Any) -> "Request":
+        """With these rows unobserved."""
+        return replace(self, data=replace(self.data, y=np.where(rows, np.nan, self.data.y)))
+
+    def model(self) -> Model:
+        return Model(self.gp, self.data, self.noise, self.method, self.device)
+
+
+def request_for(
+    gp: GP | Kernel,
+    x: Inputs | Grid,
+    y: ArrayLike,
+    noise: Any,
+    yerr: ArrayLike | None,
+    method: Method,
+    starts: int | None,
+    device: str | None,
+) -> Request:
+    process = _with_outputs(as_process(gp), x, y)
+    data = as_observations(x, y, yerr, process.outputs)
+    starts = None if starts is None else inputs.as_count(starts, "starts", least=1)
+    return Request(
+        process, data, _as_noise(noise, data, process), method, starts, as_device(device)
+    )
+
+
+def as_process(gp: GP | Kernel) -> GP:
+    if isinstance(gp, Posterior):
+        raise InputError("A posterior cannot be fitted. Fit its .prior, to all the data.")
+    if isinstance(gp, GP) and not gp.is_whole:
+        raise InputError(
+            f"{gp!r} cannot be fitted. Fit its .whole, and say in x what was observed, with "
+            "Slopes or Outputs."
+        )
+    return gp if isinstance(gp, GP) else GP(gp)
+
+
+def _as_noise(noise: Any, data: Observations, gp: GP) -> Noise:
+    if noise is VaryingNoise:
+        raise InputError("Write VaryingNoise with its brackets, as in noise=VaryingNoise().")
+    if noise is None or isinstance(noise, VaryingNoise):
+        return noise or LeftOut(1.0)
+    value = noise.value if isinstance(noise, Fixed | Param) else noise
+    if hasattr(value, "at"):
+        return value.at(data.points)
+    if value is None or (not np.iterable(value) and np.ndim(value) == 0):
+        return read_marked(lambda v, _: inputs.as_noise(v, None, 1).item(), noise, "noise", 1.0)
+    if isinstance(noise, Param):
+        raise InputError("The noise to fit is one variance. Give error bars as yerr=.")
+    value = by_row(value, data.points, gp.outputs, "noise")
+    return np.zeros(len(data)) + inputs.as_noise(value, None, len(data), ~data.seen)
+
+
+def _with_outputs(gp: GP, x: Inputs | Grid, y: Any) -> GP:
+    """If the data have several outputs and the kernel has not, each summand gets a covariance."""
+    names, kernel = _outputs_in(x, y), gp.kernel
+    if not names:
+        return gp
+    if not (own := outputs_of(kernel)):
+        summands = kernel.parts if isinstance(kernel, Sum) else (kernel,)
+        return GP(
+            Sum.of(*(part * Coregional(names) for part in summands))
+            if len(summands) > 1
+            else kernel * Coregional(names),
+            gp.mean,
+        )
+
+    def named(leaf: Leaf) -> Leaf:
+        return with_values(leaf, {"outputs": names}) if isinstance(leaf, Coregional) else leaf
+
+    is_unnamed = own == tuple(map(str, range(len(own))))
+    takes_names = is_unnamed and isinstance(names, tuple) and len(names) == len(own)
+    return GP(kernel.rebuilt(named), gp.mean) if takes_names else gp
+
+
+def _outputs_in(x: Inputs | Grid, y: Any) -> tuple[str, ...] | int:
+    """Their names, or how many."""
+    kinds = x.scheme.kinds if isinstance(x, Points) else ()
+    if labels := [kind.output for kind in kinds if kind.output is not None]:
+        numbers = [label for label in labels if isinstance(label, int)]
+        return (
+            max(numbers) + 1
+            if len(numbers) == len(labels)
+            else tuple(dict.fromkeys(map(str, labels)))
+        )
+    if len(names := column_names(y)) > 1 and not isinstance(x, Grid):
+        return tuple(names)
+    if isinstance(x, Points) and x.readings and x.readings.parts and isinstance(y, list | tuple):
+        return 0
+    shape = inputs.as_array(y, "y").shape
+    if len(shape) < 2 or not 1 < shape[-1] <= MOST_OUTPUTS:
+        return 0
+    return shape[-1] if shape[:-1] == (x if isinstance(x, Grid) else as_points(x)).shape else 0

@@ -1,0 +1,213 @@
+"""Inputs that ask for something other than the value at a point. They go wherever `x` does."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covary.errors import InputError
+from covary.inputs import Array, Index, as_array, as_count, as_floats
+from covary.lattice import Grid, flattened
+from covary.points import Inputs, Points, Readings, as_points, stacked
+from covary.readings import VALUE, Kind
+
+
+def Slopes(x: Inputs | Grid, axis: int | None = None) -> Points:
+    """The derivative along one input column, or the whole gradient, with shape (n, d).
+
+    >>> import covary as cv
+    >>> f = cv.GP(cv.RBF())
+    >>> f(cv.Slopes([0])).condition([2.0])([0.01]).mean.round(4)
+    array([0.02])
+    """
+    points = with_shape(x)
+    axes = range(len(points.columns)) if axis is None else [as_count(axis, "axis")]
+    return each_of(points, [Kind((column,)) for column in axes], own_axis=len(axes) > 1)
+
+
+def Averages(lower: Inputs, upper: Inputs) -> Points:
+    """The mean over each interval, or over each box with these two corners.
+
+    A column with no width is a point.
+
+    >>> import covary as cv
+    >>> cv.GP(cv.Wiener())(cv.Averages([0, 1], [3, 1])).var.round(9)
+    array([1., 1.])
+    """
+    return _boxes(lower, upper, is_integral=False)
+
+
+def Integrals(lower: Inputs, upper: Inputs) -> Points:
+    """The averages times their boxes' sizes, in the columns where any has a width."""
+    return _boxes(lower, upper, is_integral=True)
+
+
+def Outputs(x: Inputs | Grid, which: ArrayLike) -> Points:
+    """One of several outputs at each point. `which` has its name or number: one, or one a point."""
+    points, labels = with_shape(x), as_array(which, "which")
+    if labels.size != 1 and labels.shape != points.shape[:1]:
+        raise InputError(f"which has shape {labels.shape}. Give one output, or {points.shape[0]}.")
+    if labels.dtype.kind not in "iu" and not all(isinstance(each, str) for each in labels.flat):
+        raise InputError("which must hold the outputs' names as text, or their numbers from 0.")
+    names, places = np.unique(labels.ravel(), return_inverse=True)
+    return _composed(
+        points,
+        [Kind(output=name) for name in names.tolist()],
+        places.repeat(len(points) // len(places)),
+    )
+
+
+def Together(*parts: Inputs | Grid) -> Points:
+    """Several inputs, end to end. Their values, noise and errors may come as lists of as many.
+
+    >>> import covary as cv
+    >>> both = cv.Together([0, 1], cv.Slopes([0, 1]))
+    >>> cv.GP(cv.IntegratedWiener(start=-1))(both).condition([[0, 1], [0, 0]])([0.5]).mean.round(9)
+    array([0.5])
+    """
+    if not parts:
+        raise InputError("Together needs at least one set of points.")
+    first = as_points(parts[0])
+    each = [
+        with_shape(part).matched_to(first.columns, "A part", "the first points") for part in parts
+    ]
+    return stacked(each)
+
+
+def with_shape(x: Inputs | Grid) -> Points:
+    """Points that have `readings`, if only to hold their shape."""
+    points = as_points(x)
+    if points.readings:
+        return points
+    shape = x.shape if isinstance(x, Grid) else (len(points),)
+    return replace(points, readings=Readings((VALUE,), np.zeros(len(points), np.intp), None, shape))
+
+
+def each_of(points: Points, kinds: Sequence[Kind], *, own_axis: bool) -> Points:
+    """Every row, of each of these processes in turn. `own_axis` adds that to the shape."""
+    assert points.readings
+    many = points.take(np.arange(len(points)).repeat(len(kinds))) if len(kinds) > 1 else points
+    result = _composed(many, kinds, np.tile(np.arange(len(kinds)), len(points)))
+    assert result.readings
+    last = (len(kinds),) * own_axis
+    shapes = {"shape": points.shape + last, "parts": tuple(p + last for p in points.readings.parts)}
+    return replace(result, readings=replace(result.readings, **shapes))  # type: ignore[arg-type]
+
+
+def resolved(x: Points | Grid, kind: Kind, outputs: Sequence[str]) -> Points | Grid:
+    """The rows that a process of this kind has at `x`, with each one's output as a number."""
+    if kind == VALUE and not outputs and (isinstance(x, Grid) or not x.readings):
+        return x
+    points = each_of(with_shape(x), [kind], own_axis=False)
+    assert points.readings
+    chosen = [each.output for each in points.readings.kinds]
+    if outputs and all(output is None for output in chosen):
+        return each_of(points, [Kind(output=j) for j in range(len(outputs))], own_axis=True)
+    kinds = [k._replace(output=output_number(k.output, outputs)) for k in points.readings.kinds]
+    return points.with_kinds(kinds, points.readings.numbers)
+
+
+def output_number(which: Any, outputs: Sequence[str]) -> int | None:
+    if not outputs:
+        if which is None:
+            return None
+        raise InputError("This process has only one output. For several, use Coregional.")
+    if isinstance(which, str) and which in outputs:
+        return outputs.index(which)
+    if isinstance(which, int | np.integer) and 0 <= which < len(outputs):
+        return int(which)
+    if which is None:
+        raise InputError("Some of these rows name their output, and others do not. Name all.")
+    raise InputError(f"There is no output {which!r}. They are {', '.join(outputs)}.")
+
+
+def column_names(table: Any) -> list[str]:
+    """Of a dict or a data frame. Empty for anything else."""
+    return [
+        str(name)
+        for name in (table if isinstance(table, Mapping) else getattr(table, "columns", ()))
+    ]
+
+
+def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> Any:
+    """Values in the shape of `x`, with one a row along the last axis. Others pass through.
+
+    Noise may also have one for each output, for each axis of a gradient, or for each part.
+    """
+    if isinstance(x, Grid) or not x.readings or values is None:
+        return flattened(values, x.shape)
+    parts, is_noise = x.readings.parts, name != "y"
+
+    def filled(own: Any, shape: tuple[int, ...]) -> Array:
+        if outputs and len(shape) > 1 and column_names(own):
+            own = _in_order(own, outputs, name)
+        array = as_floats(own, name)
+        if is_noise and array.shape in ((), (1,), shape[-1:]):
+            return np.broadcast_to(array, shape).ravel()
+        if array.shape == (*shape, 1):
+            array = array[..., 0]
+        return flattened(array, shape)
+
+    if parts and isinstance(values, list | tuple) and len(values) == len(parts):
+        each = [np.atleast_1d(filled(*pair)) for pair in zip(values, parts, strict=True)]
+        if all(own.shape == (math.prod(part),) for own, part in zip(each, parts, strict=True)):
+            return np.concatenate(each)
+        if any(own.shape != (len(x),) for own in each):
+            shapes = [np.shape(own) for own in values]
+            raise InputError(f"{name} has parts of shapes {shapes}, but x has {list(parts)}.")
+    return filled(values, x.shape)
+
+
+def _in_order(table: Any, outputs: Sequence[str], name: str) -> Array:
+    """Named columns go to the outputs of their names. Any other output is unobserved."""
+    columns = {str(label): as_floats(column, name) for label, column in table.items()}
+    if len(shapes := {column.shape for column in columns.values()}) > 1:
+        raise InputError(
+            f"The columns of {name} have shapes {sorted(shapes)}. Fill the gaps with NaN, or give "
+            "one long column, with Outputs(x, which)."
+        )
+    if list(outputs) == [str(j) for j in range(len(outputs))] and len(columns) == len(outputs):
+        return np.stack(list(columns.values()), axis=-1)
+    if unknown := [label for label in columns if label not in outputs]:
+        raise InputError(
+            f"{name} has the column {unknown[0]!r}, but the outputs are {', '.join(outputs)}."
+        )
+    absent = np.full(shapes.pop(), np.nan if name == "y" else 0.0)
+    return np.stack([columns.get(label, absent) for label in outputs], axis=-1)
+
+
+def _composed(points: Points, inner: Sequence[Kind], places: Index) -> Points:
+    """Each row reads the process that has its place in `inner`."""
+    assert points.readings
+    kinds = [own.of(other) for own in points.readings.kinds for other in inner]
+    return points.with_kinds(kinds, points.readings.numbers * len(inner) + places)
+
+
+def _boxes(lower: Inputs, upper: Inputs, *, is_integral: bool) -> Points:
+    low = as_points(lower, "lower")
+    high = as_points(upper, "upper").matched_to(low.columns, "upper", "the lower corners")
+    if low.readings or high.readings:
+        raise InputError("The corners must be plain points.")
+    if len(low) != len(high):
+        if min(len(low), len(high)) > 1:
+            raise InputError(f"There are {len(low)} lower corners, but {len(high)} upper ones.")
+        rows = np.arange(max(len(low), len(high)))
+        low, high = (corner.take(rows % len(corner)) for corner in (low, high))
+    widths = high.from_origin - low.from_origin
+    if widths.min() < 0:
+        raise InputError(f"upper is below lower in row {np.argmax((widths < 0).any(axis=1))}.")
+    wide = np.flatnonzero(widths.any(axis=0))
+    if len(wide) > 8:
+        raise InputError(f"These boxes have a width in {len(wide)} columns, which is too many.")
+    measure = (tuple(wide.tolist()) or (0,)) if is_integral else ()
+    kinds = [
+        Kind(over=tuple(int(c) for bit, c in enumerate(wide) if code >> bit & 1), measure=measure)
+        for code in range(2 ** len(wide))
+    ]
+    codes = (widths[:, wide] > 0) @ 2 ** np.arange(len(wide))
+    readings = Readings((), codes, (low, high), (len(low),))
+    middles = replace(low, values=low.values + widths / 2, readings=readings)
+    return middles.with_kinds(kinds, codes)

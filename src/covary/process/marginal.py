@@ -1,0 +1,194 @@
+"""The law of a process at finitely many points, as users hold it."""
+
+from functools import cached_property
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from covary import inputs
+from covary.devices import Device
+from covary.errors import InputError
+from covary.inputs import Array
+from covary.lattice import Grid
+from covary.means import Trend
+from covary.observables import by_row, resolved
+from covary.parameters import Fixed, Param
+from covary.planner import ON_LATTICES, Method, Plan
+from covary.points import Points
+from covary.process.accuracy import Accuracy, accuracy_of
+from covary.process.conditional import Conditional, given
+from covary.process.data import observe
+from covary.process.ensemble import Drawable
+from covary.process.expansion import Expansion, expand
+from covary.process.law import Law
+
+if TYPE_CHECKING:
+    from covary.process.gp import GP
+
+
+def improper(trend: Trend) -> InputError:
+    return InputError(
+        f"The coefficients of {trend!r} could be anything, so this process has no mean, variance "
+        "or draws until it is conditioned on data. "
+        "Condition it, or give a number or a function as its mean."
+    )
+
+
+class Marginal(Drawable):
+    """The multivariate normal law of a process at finitely many points. Made by ``gp(x)``.
+
+    Noise, if it was given, is part of the variances, the draws and the density.
+    """
+
+    def __init__(
+        self,
+        process: "GP",
+        points: Points | Grid,
+        noise: Any,
+        yerr: ArrayLike | None,
+        method: Method,
+        device: Device,
+    ) -> None:
+        self._process, self._given = process, points
+        self._points = points = resolved(points, process._kind, process._outputs)
+        noise = noise.value if isinstance(noise, Fixed | Param) else noise
+        if hasattr(noise, "at"):  # as fitted
+            noise = noise.at(self.points)
+        variances = inputs.as_noise(
+            self._flat(noise, "noise"), self._flat(yerr, "yerr"), len(points)
+        )
+        self._prior = process._prior(points, variances, method, device)
+        self._data = process._data(self._prior.method, device)
+        self._law: Law = given(self._data, self._prior) if self._data else self._prior
+        if method in ON_LATTICES and not self._data:
+            self.plan("logpdf" if method == "toeplitz" else "sample")  # to refuse it at once
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def __repr__(self) -> str:
+        return f"<Marginal of {self._process!r} at {len(self):,} points>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Marginal, (
+            self._process,
+            self._given,
+            self._prior.noise.squeeze(),
+            None,
+            self._prior.method,
+            self._device,
+        )
+
+    @property
+    def _device(self) -> Device:
+        return self._prior.device
+
+    @property
+    def _proper(self) -> Law:
+        if self._prior.trend and not self._data:
+            raise improper(self._prior.trend.trend)
+        return self._law
+
+    @property
+    def points(self) -> Points:
+        """The points, with what is known of their columns."""
+        return self._points.points if isinstance(self._points, Grid) else self._points
+
+    @property
+    def x(self) -> NDArray[Any]:
+        """The points, as floats or dates, one a row."""
+        return self.points.labels
+
+    @property
+    def grid(self) -> Grid | None:
+        """The points, if they were given as a `Grid`."""
+        return self._given if isinstance(self._given, Grid) else None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one path: (n,) or the grid's, and then any axis for a gradient or for outputs."""
+        return self._points.shape
+
+    def _flat(self, values: Any, name: str = "y") -> Any:
+        return by_row(values, self._points, self._process._outputs, name)
+
+    @property
+    def mean(self) -> Array:
+        """One value a point."""
+        return self._device.put(np.zeros(len(self)) + self._proper.mean).reshape(self.shape)
+
+    @property
+    def var(self) -> Array:
+        """Never negative."""
+        return self._device.put(self._proper.latent_variance() + self._law.noise).reshape(
+            self.shape
+        )
+
+    @property
+    def std(self) -> Array:
+        return np.sqrt(self.var)
+
+    @property
+    def cov(self) -> Array:
+        """Shape (n, n)."""
+        return self._device.put(self._proper.covariance())
+
+    @cached_property
+    def rank(self) -> int:
+        """How many points are not determined by the others, to rounding: the rank of `cov`."""
+        return self._law.score(np.zeros((1, len(self))) + self._proper.mean).rank
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The lower and upper ends of the central interval at each point."""
+        if not 0 < level < 1:
+            raise InputError(f"level must lie strictly between 0 and 1, as in 0.95; got {level}.")
+        mean, reach = self.mean, -NormalDist().inv_cdf((1 - level) / 2) * self.std
+        return mean - reach, mean + reach
+
+    def plan(self, task: str = "logpdf") -> Plan:
+        """How "sample", "logpdf" or "condition" will be done, and why."""
+        return self._law.plan(task)
+
+    def accuracy(self) -> Accuracy:
+        """How far an approximate method is from exact: for the density, or a posterior's points."""
+        if isinstance(self._law, Conditional):
+            return accuracy_of(self._law.data.prior.solver, self._law.sites.points)
+        return accuracy_of(self._prior.solver)
+
+    def karhunen_loeve(self, terms: int | None = None) -> Expansion:
+        """The first `terms` of the expansion in eigenfunctions, or all that are above rounding."""
+        return expand(self._proper, terms, self.shape)
+
+    def logpdf(self, y: ArrayLike) -> Any:
+        """The log density: a float for `y` of shape (n,), or an array for shape (paths, n).
+
+        NaN means unobserved. A determined point adds nothing if `y` agrees with it, and gives
+        -inf if not.
+        """
+        values = inputs.as_values(self._flat(y), len(self))
+        paths = np.atleast_2d(values)
+        missing = inputs.unobserved(paths)
+        logpdf: Array = np.zeros(len(paths))
+        if missing is not None:
+            alike: dict[bytes, list[int]] = {}
+            for path, pattern in enumerate(missing):
+                alike.setdefault(pattern.tobytes(), []).append(path)
+            for group in alike.values():
+                if (seen := ~missing[group[0]]).any():
+                    logpdf[group] = self._law.subset(seen).score(paths[group][:, seen]).logpdf
+        elif len(paths):
+            logpdf = self._law.score(paths).logpdf
+        return float(logpdf[0]) if values.ndim == 1 else self._device.put(logpdf)
+
+    def condition(self, y: ArrayLike) -> "GP":
+        """The process given the observations `y`, of shape (n,). NaN means unobserved."""
+        values = inputs.as_values(self._flat(y), len(self))
+        if values.ndim > 1:
+            raise InputError(f"y has shape {values.shape}. Condition on one path, ({len(self)},).")
+        missing = inputs.unobserved(values)
+        if missing is not None and missing.all():
+            return self._process
+        data = observe(self._prior, values, missing, earlier=self._data)
+        return self._process._given(data, self._points.columns)

@@ -1,0 +1,158 @@
+"""A Markov process together with its running integrals, which is again Markov."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from covary.compiled.lanes import assign_lanes
+from covary.inputs import Array, Index
+from covary.structures.dynamics import Dynamics, Slopes, drift_of, readout, stepped_drifts
+
+_REACH = 0.5  # the longest step, times the fastest rate, that one series takes
+_TERMS = 20
+
+
+class Lanes:
+    """Intervals, dealt out so that those of one lane do not overlap, unless they begin together.
+
+    Attributes
+    ----------
+    orders, starts
+        For each lane: the derivative that it integrates, and when it begins afresh.
+    """
+
+    def __init__(self, starts: Array, ends: Array, orders: Index, most: int) -> None:
+        """More than `most` lanes are not told apart."""
+        self.orders, self.starts = list[int](), list[Array]()
+        self._found: dict[int, tuple[Array, Index]] = {}
+        for order in np.unique(orders).tolist():
+            distinct, places = np.unique(starts[orders == order], return_inverse=True)
+            last_ends, lanes = distinct.copy(), np.empty((1, len(distinct)), np.int64)
+            np.maximum.at(last_ends, places, ends[orders == order])
+            assign_lanes(distinct, last_ends, np.full(most + 1, -np.inf), lanes)
+            self._found[order] = distinct, lanes[0] + len(self.orders)
+            self.starts += [distinct[lanes[0] == lane] for lane in range(lanes.max() + 1)]
+            self.orders += [order] * (lanes.max() + 1)
+
+    def __len__(self) -> int:
+        return len(self.orders)
+
+    def of(self, starts: Array, order: int) -> Index:
+        distinct, lanes = self._found[order]
+        return lanes[np.searchsorted(distinct, starts)]
+
+    def latest(self, t: Array) -> Array:
+        """Each lane's last start before each time, or -inf: shape (lanes, times)."""
+        places = [np.searchsorted(starts, t) - 1 for starts in self.starts]
+        pairs = zip(self.starts, places, strict=True)
+        return np.array([np.where(place < 0, -np.inf, starts[place]) for starts, place in pairs])
+
+
+@dataclass(frozen=True)
+class Accumulating:
+    """The state of `base`, and then each lane's integral since its latest start."""
+
+    base: Dynamics
+    lanes: Lanes
+
+    @property
+    def size(self) -> int:
+        return self.base.size + len(self.lanes)
+
+    @property
+    def derivatives(self) -> int:
+        return self.base.derivatives + 1
+
+    def drift(self) -> list[Any]:
+        return []
+
+    def covariance(self, t: Array) -> Array:
+        return self._from_the_prior(*drift_of(self.base), t)
+
+    def magnitudes(self, t: Array) -> Array:
+        """A bound on each entry's variance, which is quicker to find."""
+        own, F = np.einsum("iin->in", self.base.covariance(t)), drift_of(self.base)[0]
+        rates = np.array([readout(F, order) ** 2 @ own for order in self.lanes.orders])
+        elapsed = np.nan_to_num(t - self.lanes.latest(t), posinf=0)
+        return np.vstack([np.broadcast_to(own, (len(own), len(t))), rates * elapsed**2])
+
+    def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
+        A[:], Q[:] = self._steps(*drift_of(self.base), s, t)
+
+    def slopes(self, s: Array, t: Array, A: Array, *, is_first: bool = False) -> Slopes:
+        """If the step `is_first`, its covariance is the whole state's."""
+        for coefficient, F, W, step in stepped_drifts(self.base):
+            moved, Q = self._steps(F, W, s, t)
+            if is_first:
+                Q[:, :, :1] = self._from_the_prior(F, W, t[:1])
+            yield coefficient, moved.imag / step, Q.imag / step
+
+    def _from_the_prior(self, F: Array, W: Array, t: Array) -> Array:
+        latest, size = self.lanes.latest(t), self.base.size
+        s = np.where(np.isfinite(latest), latest, t).min(axis=0)
+        A, Q = self._steps(F, W, s, t)
+        return Q + _sandwich(A[:, :size], self.base.covariance(s))
+
+    def _steps(self, F: Array, W: Array, s: Array, t: Array) -> tuple[Array, Array]:
+        """A step is cut where lanes begin. Until then, a lane gathers nothing."""
+        size, latest, orders = self.base.size, self.lanes.latest(t), sorted({*self.lanes.orders})
+        source = [*range(size), *(size + orders.index(order) for order in self.lanes.orders)]
+        cuts = np.vstack([s, np.sort(np.maximum(latest, s), axis=0), t])
+        lanes, is_open = np.arange(size, self.size), np.isfinite(latest)
+        A, Q = np.zeros((2, self.size, self.size, len(t)), F.dtype)
+        A[range(size), range(size)] = 1
+        for start, end in pairwise(cuts):
+            if not (end > start).any():
+                continue
+            a, q = _with_integrals(F, W, orders, end - start)
+            live = np.vstack([np.ones((size, len(t))), is_open & (latest <= start)])
+            piece = np.zeros_like(A)
+            piece[:, :size], piece[lanes, lanes] = a[source, :size] * live[:, None], 1
+            A, Q = _product(piece, A), _sandwich(piece, Q)
+            Q += q[np.ix_(source, source)] * live * live[:, None]
+        A[lanes, lanes] = is_open & (latest < s)
+        return A, Q
+
+
+def _with_integrals(F: Array, W: Array, orders: Sequence[int], h: Array) -> tuple[Array, Array]:
+    """A and Q of dx = F x dt + noise, with the integrals of some derivatives as further entries.
+
+    A Taylor series takes a short step, which is then doubled until it is whole.
+    """
+    size, fastest = len(F) + len(orders), abs(F.real).sum(axis=1).max() * np.tril(F).any()
+    unit = min(h.max(), _REACH / fastest if fastest else math.inf)
+    drift, terms = np.zeros((size, size), F.dtype), _TERMS + 2 * size
+    drift[:, : len(F)] = unit * np.vstack([F, *(readout(F, order) for order in orders)])
+    series = np.zeros((terms, 2, size, size), F.dtype)
+    series[0, 0], series[0, 1, : len(F), : len(F)] = drift, unit * W
+    for k in range(1, terms):
+        series[k] = drift @ series[k - 1] / (k + 1)
+        series[k, 1] += series[k, 1].T
+    doublings = np.ceil(np.log2(np.maximum(h / unit, 1))).astype(np.intp)
+    powers = np.empty((terms, len(h)))
+    powers[0] = np.ldexp(h / unit, -doublings)
+    for k in range(1, terms):
+        np.multiply(powers[k - 1], powers[0], out=powers[k])
+    # A less the identity keeps the digits of slow changes.
+    change, Q = np.einsum("kpij,kn->pijn", series, powers)
+    identity = np.eye(size)[:, :, None]
+    for done in range(doublings.max()):
+        longer = np.flatnonzero(doublings > done)
+        E, q = change.take(longer, axis=2), Q.take(longer, axis=2)
+        change[:, :, longer], Q[:, :, longer] = (
+            2 * E + _product(E, E),
+            q + _sandwich(E + identity, q),
+        )
+    return change + identity, Q
+
+
+def _product(left: Array, right: Array) -> Array:
+    return np.einsum("ikn,kjn->ijn", left, right)
+
+
+def _sandwich(A: Array, P: Array) -> Array:
+    return np.einsum("ikn,jkn->ijn", _product(A, P), A)

@@ -146,8 +146,8 @@ class Objective:
     def plan(self) -> Plan:
         """As it is where the covariance is far from singular."""
         prior = self.template
-        if prior.structure.chains:
-            return prior.plan("logpdf")
+        if (plan := prior.plan("logpdf")).method != "dense":
+            return plan
         noise = prior.noise + 1e3 * prior.count * prior.largest_prior_variance()
         return prior.retuned(prior.kernel, prior.mean, noise).plan("logpdf")
 

@@ -161,7 +161,8 @@ class GP:
 
     def __repr__(self) -> str:
         mean = getattr(self._mean, "__name__", self._mean)
-        return f"GP({self._kernel!r}{'' if isinstance(mean, LeftOut) else f', mean={mean}'}){self._calls}"
+        given = "" if isinstance(mean, LeftOut) else f", mean={mean}"
+        return f"GP({self._kernel!r}{given}){self._calls}"
 
     def draw(self, *, rng: Seed = None) -> Path:
         """One path, as a function that can be asked for any points, again and again.

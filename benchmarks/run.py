@@ -15,11 +15,12 @@ from importlib.metadata import version
 import fitting
 import numpy as np
 import processes
+import readings
 import scattered
 import simulation
 from timing import best_times, milliseconds, one_time_each, peak_megabytes
 
-ROWS = processes.ROWS | simulation.ROWS | fitting.ROWS | scattered.ROWS
+ROWS = processes.ROWS | simulation.ROWS | fitting.ROWS | scattered.ROWS | readings.ROWS
 
 STARTS = {
     "first ever use: draw, score and predict": ("cv.Matern()", 1_000),
@@ -60,6 +61,7 @@ def main(wanted=""):
         "torchsde",
         "QuantLib",
         "gpboost",
+        "smolgp",
     )
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},")
     print(", ".join(f"{name} {version(name)}" for name in packages), "\n")

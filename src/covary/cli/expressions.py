@@ -72,8 +72,10 @@ def parse_kernel(text: str) -> cv.Kernel:
 
 def parse_setting(text: str, role: str) -> Any:
     """Read a mean or a noise to fit with, such as "0.1", "Fixed(0.1)" or "Trend(1)"."""
-    trend = {"Trend": cv.Trend} if role == "mean" else {}
-    value = _Expression(text, role).value(trend | _MARKS | _FUNCTIONS | _CONSTANTS)
+    own: dict[str, Any] = (
+        {"Trend": cv.Trend} if role == "mean" else {"VaryingNoise": cv.VaryingNoise}
+    )
+    value = _Expression(text, role).value(own | _MARKS | _FUNCTIONS | _CONSTANTS)
     if callable(value) or np.ndim(getattr(value, "value", value)):
         raise cv.InputError(f"The {role} must be one value; got {text!r}.")
     return value

@@ -11,11 +11,10 @@ from typer import Argument, Option
 
 import covary as cv
 from covary.cli import common, each, output, pictures, places
-from covary.cli.common import listed, say
+from covary.cli.common import say
 from covary.cli.expressions import parse_kernel, parse_method, parse_setting
-from covary.cli.tables import Table
+from covary.cli.roles import choose_columns, read_rows
 from covary.devices import as_device
-from covary.fitting import Labels
 
 # All are Markov, so they serve a series of any length.
 _FOR_SERIES = (
@@ -38,8 +37,16 @@ def fit(
         list[str] | None,
         Option(help='Input columns, by name or number: --x lon,lat. "row" is the row number.'),
     ] = None,
-    y: Annotated[str | None, Option(help="The column to model.")] = None,
-    yerr: Annotated[str | None, Option(help="A column of standard errors.")] = None,
+    y: Annotated[
+        list[str] | None, Option(help="The column to model. Several are correlated outputs.")
+    ] = None,
+    yerr: Annotated[list[str] | None, Option(help="A column of standard errors for each.")] = None,
+    width: Annotated[
+        float | None,
+        Option(
+            min=0, help="Each row is a mean over this much of x, around it. Dates count in days."
+        ),
+    ] = None,
     covariate: Annotated[
         list[str] | None, Option(help="Columns that enter the trend, and not the kernel.")
     ] = None,
@@ -60,7 +67,7 @@ def fit(
         str, Option(help='"Trend(degree)", a known number, or "Param()".')
     ] = "Trend(0)",
     noise: Annotated[
-        str | None, Option(help='A variance to start from, or "Fixed(0.1)". 0 is no noise.')
+        str | None, Option(help='A variance to start from, 0, "Fixed(0.1)" or "VaryingNoise()".')
     ] = None,
     method: common.Method = None,
     device: common.Device = None,
@@ -74,6 +81,7 @@ def fit(
     plot: Annotated[Path | None, Option(help="Draw the fit, or maps: .png, .svg or .pdf.")] = None,
     horizon: common.Horizon = None,
     residuals: Annotated[Path | None, Option(help="Draw the leave-one-out errors.")] = None,
+    components: Annotated[Path | None, Option(help="Draw each term of a series.")] = None,
     variogram: Annotated[Path | None, Option(help="Draw the variogram, with the model's.")] = None,
     missing: common.Missing = None,
     date_format: common.DateFormat = None,
@@ -83,18 +91,28 @@ def fit(
     with common.plain_errors():
         wanted = [
             (out, (".csv" if by else ".json",)),
-            *((path, pictures.KINDS) for path in (plot, residuals, variogram)),
+            *((path, pictures.KINDS) for path in (plot, residuals, components, variogram)),
         ]
         output.require_writable(wanted, inputs=[data])
         if horizon and not plot:
             raise cv.InputError("Here --horizon extends --plot. For numbers, use covary predict.")
-        if by and (plot or residuals or variogram or folds or blocked or len(kernel or ()) > 1):
-            raise cv.InputError("--by takes one kernel, and gives no pictures or folds.")
+        if by and (
+            any(path for path, _ in wanted[1:])
+            or folds
+            or blocked
+            or width
+            or len(kernel or ()) > 1
+        ):
+            raise cv.InputError(
+                "--by takes one kernel and no --width, and gives no pictures or folds."
+            )
         as_device(device)
         table = common.table_at(data, missing, date_format, decimal)
         by = by and table.resolve(by, "--by")
-        inputs, labels = _choose_columns(table, x, y, yerr, covariate, by, log=log)
-        points, values, errors, names = _read(table, labels, by)
+        roles = choose_columns(table, x, y, yerr, covariate, by)
+        inputs, labels = roles.inputs, roles.labels(table, log=log)
+        points, values, errors, names = read_rows(table, roles, log=log)
+        count = len(points[labels.x[0]])
         texts = _on_globe(kernel, inputs) if lonlat else kernel
         options: dict[str, Any] = {
             "noise": None if noise is None else parse_setting(noise, "noise"),
@@ -106,7 +124,7 @@ def fit(
         trend = _mean(mean, inputs, len(labels.x))
         if by:
             text = texts[len(texts) // 2] if texts else _FOR_EACH
-            gp = cv.GP(_kernels([text], inputs, len(labels.x), len(values))[text], trend)
+            gp = cv.GP(_kernels([text], inputs, len(labels.x), count)[text], trend)
             say(f"Fitting {text} to each {by}.")
             each.write(cv.fit_each(gp, points, values, by=names, **options), by, out)
             return
@@ -121,8 +139,11 @@ def fit(
             raise cv.InputError(
                 f"--plot {cause}. Use --residuals, or covary predict --at with --plot."
             )
-        kernels = _kernels(texts, inputs, len(labels.x), len(values))
-        ranking = cv.compare(kernels, points, values, mean=trend, **options)
+        kernels = _kernels(texts, inputs, len(labels.x), count)
+        if components and inputs > 1:
+            raise cv.InputError(f"--components takes one input column, and there are {inputs}.")
+        rows = _averages(points, width, inputs) if width else points
+        ranking = cv.compare(kernels, rows, values, mean=trend, **options)
         model = ranking.best
         model.labels = labels
         if len(ranking) > 1:
@@ -137,83 +158,25 @@ def fit(
                 out: model.write,
                 plot: partial(pictures.of_fit, model, future, plot),
                 residuals: partial(pictures.of_residuals, model, residuals),
+                components: partial(pictures.of_components, model, future, components),
                 variogram: partial(pictures.of_variogram, model, variogram),
             }
         )
 
 
-def _choose_columns(
-    table: Table,
-    x: list[str] | None,
-    y: str | None,
-    yerr: str | None,
-    covariates: list[str] | None,
-    by: str | None,
-    *,
-    log: bool,
-) -> tuple[int, Labels]:
-    """How many columns the kernel sees, and all the names. Two columns need no naming."""
-    inputs = [table.resolve(name, "--x") for name in listed(x, table.names)]
-    others = [table.resolve(name, "--covariate") for name in listed(covariates, table.names)]
-    y, yerr = y and table.resolve(y, "--y"), yerr and table.resolve(yerr, "--yerr")
-    unused = [name for name in table.names if name not in (*inputs, *others, y, yerr, by)]
-    if len(unused) == (not inputs) + (not y):
-        unused.sort(key=lambda name: table.column(name).dtype.kind != "M")  # dates are inputs
-        inputs, y = inputs or unused[:1], y or unused[-1]
-    if not inputs or not y:
-        needed = " and ".join(
-            option for option, given in (("--x", inputs), ("--y", y)) if not given
-        )
-        raise cv.InputError(
-            f"Choose {needed} among the columns {', '.join(table.names)}. --x row counts the rows."
-        )
-    used = [*inputs, *others, y, *filter(None, [yerr, by])]
-    if twice := [name for name in used if used.count(name) > 1]:
-        raise cv.InputError(f"The column {twice[0]} is named twice. Each can have one role.")
-    return len(inputs), Labels(
-        (*inputs, *others), y, yerr or None, log, any(map(table.is_zoned, inputs))
-    )
+def _averages(points: places.Columns, width: float, inputs: int) -> Any:
+    """Over squares or cubes, if there are several inputs. Covariates have no width."""
 
-
-def _read(table: Table, labels: Labels, by: str | None) -> tuple[places.Columns, Any, Any, Any]:
-    """The points, the values, their errors, and the name of each row's series."""
-    measured = [labels.y, *filter(None, [labels.yerr])]
-    for name in (*measured, *labels.x):
-        table.refuse_undeclared_codes(name)
-    kept, reasons = table.complete([*labels.x, *measured])
-    rows, names = kept, None
-    if by:  # rows with no value stay, so that a series with none is reported
-        names = table.texts(by)
-        if count := (kept & (names == "")).sum():
-            reasons.append(f"{count:,} {'row has' if count == 1 else 'rows have'} no {by}")
-        kept, rows = (mask & (names != "") for mask in (kept, table.complete(labels.x)[0]))
-    if reasons:
-        say(f"Dropped {len(table) - kept.sum():,} of {len(table):,} rows: {'; '.join(reasons)}.")
-    if not kept.any():
-        raise cv.InputError("No row has all of the chosen columns, so there is nothing to fit.")
-
-    def numbers(name: str, wrong: Any, rule: str) -> Any:
-        column = table.column(name)
-        if column.dtype.kind == "M":
-            raise cv.InputError(f"The column {name} holds dates, which only --x can.")
-        if (bad := np.flatnonzero(kept & wrong(column))).size:
-            value = column[bad[0]]
-            raise cv.InputError(
-                f"{name} is {value:g} in row {bad[0] + 1}, but {rule}. "
-                f"If that stands for a missing value, give --missing={value:g}."
+    def corner(side: float) -> places.Columns:
+        moved = dict(points)
+        for name in list(points)[:inputs]:
+            is_dated = points[name].dtype.kind == "M"
+            moved[name] = points[name] + (
+                np.timedelta64(round(side * 86400e6), "us") if is_dated else side
             )
-        return np.where(kept, column, np.nan)[rows]
+        return moved
 
-    values = numbers(
-        labels.y, lambda v: (v <= 0) & labels.log, "--log needs positive values. Leave --log out"
-    )
-    errors = None
-    if labels.yerr:
-        errors = numbers(labels.yerr, lambda v: v < 0, "a standard error cannot be negative")
-    if labels.log:  # to first order, the error of a logarithm is the relative error
-        values, errors = np.log(values), None if errors is None else errors / values
-    points = {name: table.column(name)[rows] for name in labels.x}
-    return points, values, errors, None if names is None else names[rows]
+    return cv.Averages(corner(-width / 2), corner(width / 2))
 
 
 def _kernels(texts: list[str] | None, inputs: int, columns: int, rows: int) -> dict[str, cv.Kernel]:

@@ -44,10 +44,21 @@ class Ensemble:
     noun: str = "path"
     options: Mapping[str, Any] = field(default_factory=dict)
     """For `sample`."""
+    outputs: Sequence[str] = ()
 
     @property
     def rows(self) -> int:
         return math.prod(self.source.shape) if self.whole is None else len(self.whole)
+
+    @property
+    def width(self) -> int:
+        """How many values a path has in each row."""
+        return max(1, len(self.outputs))
+
+    def name(self, column: int) -> str:
+        path, output = divmod(column, self.width)
+        name = f"{self.noun}_{path}"
+        return _header([f"{self.outputs[output]}_{name}"]) if self.outputs else name
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -63,15 +74,20 @@ class Ensemble:
         return self._shown(on_host(self.source.sample(count, rng=self.seed, **self.options)))
 
     def draws(self, action: str) -> Iterator[tuple[slice, Array]]:
-        """Each batch, with one flattened path a row."""
+        """Each batch, with shape (paths, rows, width)."""
         is_slow = len(self.batches) > 3 or (
             self.size > 0 and self.source.plan("sample").memory > 2**27
         )
         drawn = self.source.batches(self.size, rng=self.seed, **self.options)
         for batch in _progress(self.batches, action, wanted=is_slow):
-            paths = self._shown(on_host(next(drawn))).reshape(batch.stop - batch.start, -1)
+            paths = self._shown(on_host(next(drawn))).reshape(
+                batch.stop - batch.start, -1, self.width
+            )
             if paths.shape[1] < self.rows:
-                whole, paths = paths, np.full((len(paths), self.rows), np.nan, self.dtype)
+                whole, paths = (
+                    paths,
+                    np.full((len(paths), self.rows, self.width), np.nan, self.dtype),
+                )
                 paths[:, self.whole] = whole
             yield batch, paths
 
@@ -112,7 +128,7 @@ def table_writer(ensemble: Ensemble, path: Path | None) -> Writer:
     def write(file: BinaryIO) -> None:
         assert path is not None
         writer, bytes_a_value = TABLES[path.suffix.lower()]
-        _require_disk(bytes_a_value * ensemble.size * ensemble.rows, path.parent)
+        _require_disk(bytes_a_value * ensemble.size * ensemble.rows * ensemble.width, path.parent)
         writer(ensemble, path.parent, file)
 
     return write
@@ -120,7 +136,7 @@ def table_writer(ensemble: Ensemble, path: Path | None) -> Writer:
 
 def print_table(ensemble: Ensemble) -> None:
     spool = Path(tempfile.gettempdir())
-    _require_disk(8 * ensemble.size * ensemble.rows, spool)
+    _require_disk(8 * ensemble.size * ensemble.rows * ensemble.width, spool)
     print_with(partial(_write_csv, ensemble, spool))
 
 
@@ -146,8 +162,10 @@ def _progress(pieces: Sequence[slice], action: str, *, wanted: bool) -> Iterable
 
 
 def _write_npy(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
-    is_whole = ensemble.rows == math.prod(ensemble.source.shape)
-    shape = (ensemble.size, *(ensemble.source.shape if is_whole else [ensemble.rows]))
+    shape = ensemble.source.shape
+    if ensemble.rows * ensemble.width > math.prod(shape):
+        shape = (ensemble.rows, *shape[1:])
+    shape = (ensemble.size, *shape)
     header = {"descr": ensemble.dtype.str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
     for _, paths in ensemble.draws("Drawing"):
@@ -156,11 +174,12 @@ def _write_npy(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
 
 def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
     """A row a time and a column a path. Paths come one by one, so they are turned round on disk."""
-    columns, batches = list(ensemble.columns.values()), ensemble.batches
+    columns, count = list(ensemble.columns.values()), ensemble.size * ensemble.width
+    batches = slices(count, ensemble.source.batch_size * ensemble.width)
     formats = [_format_of(column, utc=ensemble.labels.utc) for column in columns]
     with tempfile.TemporaryFile(dir=spool) as turned:
         for _, paths in ensemble.draws("Drawing"):
-            turned.write(np.ascontiguousarray(paths.T).data)
+            turned.write(np.ascontiguousarray(paths.swapaxes(0, 1)).data)
 
         def read(rows: slice, batch: slice) -> Array:
             width, height = batch.stop - batch.start, rows.stop - rows.start
@@ -171,17 +190,17 @@ def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
             )
 
         file.write(_header(ensemble.columns).encode())
-        for part in slices(ensemble.size, _TEXT_BATCH):
+        for part in slices(count, _TEXT_BATCH):
             file.write(
-                "".join(f",{ensemble.noun}_{i}" for i in range(part.start, part.stop)).encode()
+                "".join(f",{ensemble.name(i)}" for i in range(part.start, part.stop)).encode()
             )
         file.write(b"\n")
-        pieces = slices(ensemble.rows, _TEXT_BATCH // (ensemble.size + len(columns)))
+        pieces = slices(ensemble.rows, _TEXT_BATCH // (count + len(columns)))
         # Printed rows may end up on the terminal, where a bar would be in their way.
         wanted = len(pieces) > 3 and (file is not sys.stdout.buffer or file.seekable())
         for rows in _progress(pieces, "Writing", wanted=wanted):
             texts = [form(column[rows]) for form, column in zip(formats, columns, strict=True)]
-            if ensemble.size <= _TEXT_BATCH:
+            if count <= _TEXT_BATCH:
                 if batches:
                     texts.append(map(_cells, np.hstack([read(rows, batch) for batch in batches])))
                 lines = map(",".join, zip(*texts, strict=True))

@@ -1,6 +1,7 @@
 """Pictures as files. Matplotlib is imported only when one is drawn."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,15 +29,30 @@ def of_paths(
     paths = ensemble.first(_MOST_PLOTTED if len(inputs) == 1 else _MOST_FIELDS)
     if len(paths) < ensemble.size:
         title += f"  (the first {len(paths)} of {ensemble.size:,})"
+    outputs: Sequence[Any] = ensemble.outputs or [None]
     if isinstance(source, cv.Marginal) and len(inputs) > 1:
-        axes = _axes(1, len(paths), (2 + 3.3 * len(paths), 4.2), squeeze=False)[0]
-        ax = cv.plot.fields(source, paths, axes=axes, names=names)[0]
+        table = _axes(
+            len(outputs), len(paths), (2 + 3.3 * len(paths), 4.2 * len(outputs)), squeeze=False
+        )
+        plain = cv.GP(cv.White())(
+            source.grid or source.points.take(np.arange(0, len(source), ensemble.width)).plain
+        )
+        for number, (output, axes) in enumerate(zip(outputs, table, strict=True)):
+            ax = cv.plot.fields(
+                plain, paths[..., number] if output else paths, axes=axes, names=names
+            )[0]
+            if output:
+                ax.set_title(output, loc="left", fontsize="medium", parse_math=False)
     else:
-        ax, times = _axes(1, 1, (8, 4.5)), source.points.column(inputs[0])
-        if model:
-            cv.plot.fit(model, source.points, ax=ax)
-        for number, component in enumerate(np.moveaxis(np.atleast_3d(paths), 2, 0), bool(model)):
-            cv.plot.paths(times, component, ax=ax, color=f"C{number}")
+        times = source.points.column(inputs[0])[:: ensemble.width]
+        for number, (output, ax) in enumerate(zip(outputs, _stack(len(outputs)), strict=True)):
+            if model:
+                cv.plot.fit(model, source.points, output=output, ax=ax)
+            elif output:
+                ax.set_ylabel(output, parse_math=False)
+            own = paths[..., number] if output else paths
+            for colour, component in enumerate(np.moveaxis(np.atleast_3d(own), 2, 0), bool(model)):
+                cv.plot.paths(times, component, ax=ax, color=f"C{colour}")
         ax.set_xlabel(names[inputs[0]], parse_math=False)
     ax.figure.suptitle(textwrap.fill(title, 80), fontsize="medium", parse_math=False)
     _save(ax, path, file)
@@ -50,22 +66,67 @@ def of_fit(
     level: float = 0.95,
     draws: Ensemble | None = None,
 ) -> None:
+    outputs: Sequence[Any] = model.outputs or [None]
     if len(model.input_columns) == 1:
-        ax = cv.plot.fit(model, at, level=level, ax=_axes(1, 1, (8, 4)))
-        if at and draws and draws.size:
-            paths = draws.first(20)
-            cv.plot.paths(list(at.values())[model.input_columns[0]], paths, ax=ax, color="C1")
+        paths = draws.first(20) if at and draws and draws.size else None
+        for number, (output, ax) in enumerate(zip(outputs, _stack(len(outputs)), strict=True)):
+            cv.plot.fit(model, at, level=level, output=output, ax=ax)
+            if number:
+                ax.get_legend().remove()
+            if at and paths is not None:
+                times = list(at.values())[model.input_columns[0]]
+                cv.plot.paths(times, paths[..., number] if output else paths, ax=ax, color="C1")
     else:
-        ax = cv.plot.maps(model, at, axes=_axes(1, 2, (10, 4.5)))[0]
+        table = _axes(len(outputs), 2, (10, 4.5 * len(outputs)), squeeze=False)
+        for output, axes in zip(outputs, table, strict=True):
+            ax = cv.plot.maps(model, at, output=output, axes=axes)[0]
     _save(ax, path, file)
 
 
+def of_reading(
+    process: cv.GP, at: Columns, title: str, path: Path | None, file: BinaryIO, level: float
+) -> None:
+    """A component or a slope."""
+    outputs: Sequence[Any] = process.outputs or [None]
+    for output, ax in zip(outputs, _stack(len(outputs)), strict=True):
+        law = (process.output(output) if output else process)(at)
+        if len(at) > 1:
+            cv.plot.fields(law, law.mean, axes=[ax], names=list(at))
+        else:
+            cv.plot.band(law, level, ax=ax)
+            ax.set_xlabel(next(iter(at)), parse_math=False)
+        ax.set_title(output or "", loc="left", fontsize="medium", parse_math=False)
+    ax.figure.suptitle(title, fontsize="medium", parse_math=False)
+    _save(ax, path, file)
+
+
+def of_components(model: cv.Fit, at: Columns | None, path: Path | None, file: BinaryIO) -> None:
+    outputs: Sequence[Any] = model.outputs or [None]
+    count = len(model.gp.components) + 1
+    table = _axes(count, len(outputs), (3 + 5 * len(outputs), 1 + 1.6 * count), squeeze=False)
+    for output, axes in zip(outputs, table.T, strict=True):
+        cv.plot.components(model, at, output=output, axes=axes)
+    _save(table[0, 0], path, file)
+
+
 def of_residuals(model: cv.Fit, path: Path | None, file: BinaryIO) -> None:
-    _save(cv.plot.residuals(model, axes=_axes(2, 2, (9, 7)).ravel())[0], path, file)
+    outputs: Sequence[Any] = model.outputs or [None]
+    table = _axes(2 * len(outputs), 2, (9, 7 * len(outputs))).reshape(-1, 4)
+    for output, axes in zip(outputs, table, strict=True):
+        cv.plot.residuals(model, output=output, axes=axes)
+    _save(table[0, 0], path, file)
 
 
 def of_variogram(model: cv.Fit, path: Path | None, file: BinaryIO) -> None:
-    _save(cv.plot.variogram(model, ax=_axes(1, 1, (6, 4))), path, file)
+    outputs: Sequence[Any] = model.outputs or [None]
+    for output, ax in zip(outputs, _stack(len(outputs)), strict=True):
+        cv.plot.variogram(cv.variogram(model, output=output), ax=ax)
+        ax.set_title(output or "", fontsize="medium", parse_math=False)
+    _save(ax, path, file)
+
+
+def _stack(count: int) -> Any:
+    return _axes(count, 1, (8, 1.5 + 2.5 * count), squeeze=False)[:, 0]
 
 
 def _axes(rows: int, columns: int, size: tuple[float, float], *, squeeze: bool = True) -> Any:

@@ -1,6 +1,7 @@
 """`covary predict`."""
 
 import secrets
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -90,6 +91,14 @@ def predict(
     latent: Annotated[
         bool, Option("--latent", help="The function itself, without the noise of observations.")
     ] = False,
+    component: Annotated[
+        list[str] | None,
+        Option(help='Only these terms, by their names in the summary. The trend is "mean".'),
+    ] = None,
+    derivative: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The slope along this input. Dates count in days."),
+    ] = None,
     yerr: Annotated[
         str | None, Option(help="A column of --at with the new observations' errors.")
     ] = None,
@@ -114,34 +123,66 @@ def predict(
         table = common.table_at(at, missing, date_format, decimal) if at else None
         query = query_for(model, table, x, grid, horizon, step)
         points, errors = query.points(model), None
+        process, labels = _chosen(model, component, derivative), model.labels
+        if not process.is_whole:  # a part or a slope of a logarithm stays one
+            latent, labels = True, labels._replace(y=labels.values, log=False)
         if yerr:
-            if table is None or latent or model.labels.log:
+            if table is None or latent or labels.log or model.outputs:
                 raise cv.InputError(
-                    "--yerr goes with --at, and not with --latent or a --log model."
+                    "--yerr goes with --at, and not with --latent, --log or several outputs."
                 )
             errors = table.column(table.resolve(yerr, "--yerr"))[query.whole]
-        marginal = model.posterior(points) if latent else model.predict(points, yerr=errors)
+        marginal = process(points) if latent else model.predict(points, yerr=errors)
         columns = dict(query.columns)
-        for name, values in _statistics(marginal, level, log=model.labels.log).items():
+        for name, values in _statistics(marginal, level, model.outputs, log=labels.log).items():
             name = f"predicted_{name}" if name in columns else name
             columns[name] = np.full(len(query.whole), np.nan)
             columns[name][query.whole] = values
         seed = secrets.randbits(32) if seed is None else seed
         what = "the function itself" if latent else "new observations"
+        if not process.is_whole:
+            what = "the slope of " * bool(derivative) + "a part of " * bool(component) + labels.y
         what += "" if model.plan().exact else ", approximately,"
-        say(
-            f"Predicting {what} at {len(marginal):,} points{f', with --seed {seed}' * (draws > 0)}."
-        )
+        seeded = f", with --seed {seed}" * (draws > 0)
+        say(f"Predicting {what} at {marginal.shape[0]:,} points{seeded}.")
         ensemble = output.Ensemble(
-            marginal, draws, seed, columns, query.whole, model.labels, "draw"
+            marginal, draws, seed, columns, query.whole, labels, "draw", outputs=model.outputs
         )
         picture = partial(pictures.of_fit, model, points, plot, level=level, draws=ensemble)
+        if not process.is_whole:
+            picture = partial(pictures.of_reading, process, points, what, plot, level=level)
         output.write_all({out: output.table_writer(ensemble, out), plot: picture})
         if out is None:
             output.print_table(ensemble)
 
 
-def _statistics(marginal: cv.Marginal, level: float, *, log: bool) -> dict[str, Any]:
+def _chosen(model: cv.Fit, component: list[str] | None, derivative: str | None) -> cv.GP:
+    process, inputs = model.posterior, [name.lower() for name in model.labels.x]
+    if component:
+        process = process.component(*listed(component, process.components))
+    if derivative is None:
+        return process
+    if derivative.lower() not in inputs:
+        raise cv.InputError(
+            f"--derivative takes one of {', '.join(model.labels.x)}; got {derivative!r}."
+        )
+    return process.derivative(inputs.index(derivative.lower()))
+
+
+def _statistics(
+    marginal: cv.Marginal, level: float, outputs: Sequence[str], *, log: bool
+) -> dict[str, Any]:
+    table = _summarised(marginal, level, log=log)
+    if not outputs:
+        return table
+    return {
+        f"{output}_{name}": values[:, j]
+        for j, output in enumerate(outputs)
+        for name, values in table.items()
+    }
+
+
+def _summarised(marginal: cv.Marginal, level: float, *, log: bool) -> dict[str, Any]:
     lower, upper, mean, var = map(on_host, (*marginal.interval(level), marginal.mean, marginal.var))
     if not log:
         return {"mean": mean, "std": np.sqrt(var), "lower": lower, "upper": upper}

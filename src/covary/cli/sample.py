@@ -99,16 +99,22 @@ def sample(
             marginal = model.posterior(
                 query.grid or query.points(model), noise=noise, method=parse_method(method)
             )
-            job = Ensemble(marginal, paths, seed, query.columns, query.whole, model.labels)
+            job = Ensemble(
+                marginal,
+                paths,
+                seed,
+                query.columns,
+                query.whole,
+                model.labels,
+                outputs=model.outputs,
+            )
         elif kernel is not None:
             names = _column_names(len(grid or _UNIT_INTERVAL))
             points = places.read_grid(grid or _UNIT_INTERVAL, names, [False] * len(names))
             gp = cv.GP(parse_kernel(kernel), parse_mean(mean, names) if mean else 0.0)
-            marginal, title = (
-                gp(points, noise=noise, method=parse_method(method), device=device),
-                kernel,
-            )
-            job = Ensemble(marginal, paths, seed, places.Listed(points, names))
+            marginal = gp(points, noise=noise, method=parse_method(method), device=device)
+            columns, whole = places.Listed(points, names), np.ones(len(points), dtype=bool)
+            job, title = Ensemble(marginal, paths, seed, columns, whole, outputs=gp.outputs), kernel
         else:
             job, title = (
                 _of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed, device),

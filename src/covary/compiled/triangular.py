@@ -29,6 +29,8 @@ def times(factor: Array, columns: Array) -> Array:
 def solved(factor: Array, columns: Array, transposed: bool) -> Array:
     from scipy.linalg import blas
 
+    if columns.shape[1] == 1:  # the routine for many would first copy the factor
+        return blas.dtrsv(factor, columns[:, 0], lower=1, trans=transposed)[:, None]
     return blas.dtrsm(1.0, factor, columns, lower=1, trans_a=transposed, overwrite_b=1)
 
 

@@ -68,7 +68,11 @@ def of_ranking(names: Sequence[str], fits: Sequence["Fit"]) -> str:
         [
             name,
             *(f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.bic)),
-            *(f"{number:.4g}" for number in (fit.loo().rmse, fit.loo().crps)),
+            # Errors in different units have no mean.
+            *(
+                f"{number:.4g}" * (len(fit.loo().groups) == 1)
+                for number in (fit.loo().rmse, fit.loo().crps)
+            ),
             f"{fit.loo().coverage:.1%}",
             str(len(fit.warnings) or ""),
         ]

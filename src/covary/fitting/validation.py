@@ -33,7 +33,10 @@ class Validation:
     def __getitem__(self, name: str) -> "Validation":
         if name not in self.groups:
             raise InputError(f"There is no group {name!r}. They are {', '.join(self.groups)}.")
-        return Validation(*(each[self.groups[name]] for each in (self.y, self.mean, self.var)))
+        return self.take(self.groups[name])
+
+    def take(self, rows: Any) -> "Validation":
+        return Validation(self.y[rows], self.mean[rows], self.var[rows])
 
     def __repr__(self) -> str:
         if len(self.groups) > 1:

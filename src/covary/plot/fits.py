@@ -12,6 +12,8 @@ from covary.devices import on_host
 from covary.errors import InputError
 from covary.fitting import Fit, Variogram
 from covary.fitting import variogram as variogram_of
+from covary.inputs import Index
+from covary.observables import output_number
 from covary.plot.axes import name_axes, new_axes, paint, shorten_dates
 from covary.points import Inputs, Points, as_points
 
@@ -20,19 +22,109 @@ _MAP_SIDE = 120
 _MOST_DOTS = 20_000
 
 
+Output = int | str | None
+
+
 def fit(
-    model: Fit, x: Inputs | None = None, *, level: float = 0.95, ax: Axes | None = None
+    model: Fit,
+    x: Inputs | None = None,
+    *,
+    level: float = 0.95,
+    output: Output = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The data, the fitted function with its band, and the wider band for new observations.
 
     One input column, beside any covariates. The curve covers the data, and any points `x`.
     Before a forecast that is short beside the data, only the latest are shown.
+    Of several outputs, this and the other pictures show one `output`, or the first.
     """
-    points = _points_of(model)
+    shown, (at, rows) = _Shown(model, output), _curve(model, x)
+    (column,), rows = model.input_columns, rows[shown.rows[rows]]
+    latent, t = shown.posterior(at), at.column(column)
+    show = np.exp if model.labels.log else np.asarray
+    ax = ax or new_axes(size=(8, 4))
+    bands = [(latent, 0.3, f"{level:.0%} band of the function")]
+    if shown.rows.any():
+        observed = model.predict(at, output=shown.output)
+        bands.insert(0, (observed, 0.15, f"{level:.0%} of new observations"))
+    for marginal, alpha, label in bands:
+        lower, upper = map(show, map(on_host, marginal.interval(level)))
+        ax.fill_between(t, lower, upper, color="C0", alpha=alpha, lw=0, label=label)
+    rows = rows[:: 1 + len(rows) // _MOST_DOTS]
+    data_x, y, yerr = model.points.column(column)[rows], model.y[rows], model.yerr[rows]
+    if yerr.any() and len(y) <= 300:
+        ax.vlines(data_x, show(y - yerr), show(y + yerr), color="k", lw=0.6)
+    if model.points.scheme.has_boxes and len(y) <= 300:
+        starts, ends = (corner.column(column)[rows] for corner in model.points.corners)
+        ax.hlines(show(y), starts, ends, color="k", lw=0.6)
+    ax.plot(data_x, show(y), "k.", markersize=_dot_size(len(y)), label="data")
+    middle = "median" if model.labels.log else "mean"
+    ax.plot(t, show(on_host(latent.mean)), color="C0", lw=1, label=middle)
+    name_axes(ax, model.labels.x[column] + " (UTC)" * model.labels.utc, shown.labels.y)
+    shorten_dates(t, ax.xaxis)
+    ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return ax
+
+
+def components(
+    model: Fit,
+    x: Inputs | None = None,
+    *,
+    level: float = 0.95,
+    output: Output = None,
+    axes: Sequence[Axes] | None = None,
+) -> Sequence[Axes]:
+    """A panel for each summand of a series, with its band, and one for what they leave of the data.
+
+    The mean goes with the first, as the data can seldom tell it from a slow term.
+    """
+    shown, (at, rows) = _Shown(model, output), _curve(model, x)
+    (column,), rows, names = model.input_columns, rows[shown.rows[rows]], model.gp.components
+    axes = new_axes(len(names) + 1, 1, (8, 2.6 + 1.6 * len(names))) if axes is None else axes
+    t = at.column(column)
+    for number, (name, ax) in enumerate(zip(names, axes, strict=False)):
+        chosen = [name, "mean"] if number == 0 else [name]
+        law = shown.posterior.component(*chosen)(at)
+        ax.fill_between(t, *map(on_host, law.interval(level)), color="C0", alpha=0.3, lw=0)
+        ax.plot(t, on_host(law.mean), color="C0", lw=0.8)
+        name_axes(ax, "", " + ".join(chosen))
+        ax.sharex(axes[-1])
+        ax.tick_params(labelbottom=False)
+    if len(rows := rows[:: 1 + len(rows) // _MOST_DOTS]):
+        data = model.points.take(rows)
+        left = model.y[rows] - on_host(model.posterior(data).mean)
+        axes[-1].plot(data.column(column), left, "k.", markersize=_dot_size(len(rows)))
+    name_axes(axes[-1], model.labels.x[column] + " (UTC)" * model.labels.utc, "what is left")
+    axes[0].set_title(shown.labels.values, fontsize="medium", parse_math=False)
+    shorten_dates(t, axes[-1].xaxis)
+    return axes
+
+
+class _Shown:
+    """One output of a model, or its only one."""
+
+    def __init__(self, model: Fit, output: Output) -> None:
+        if not isinstance(model, Fit):
+            raise InputError(f"This picture needs the result of fit; got {type(model).__name__}.")
+        self.rows, self.posterior, self.labels = (
+            model.rows_of(output),
+            model.posterior,
+            model.labels,
+        )
+        self.output = output_number(output or 0, model.outputs) if model.outputs else None
+        if self.output is not None:
+            self.posterior = model.posterior.output(self.output)
+            self.labels = model.labels._replace(y=model.outputs[self.output])
+
+
+def _curve(model: Fit, x: Inputs | None) -> tuple[Points, Index]:
+    """Sorted points to draw a series at, and the rows of the data among them."""
     if len(model.input_columns) != 1:
         raise InputError(
             f"This picture needs one input column, but x has {len(model.input_columns)}."
         )
+    points = model.points
     (column,), rows, new = model.input_columns, points.values, points.values[:0]
     if x is not None:
         new = as_points(x).matched_to(points.columns, "x", "the data").values
@@ -40,52 +132,31 @@ def fit(
     last = rows[order[-1], column]
     if len(new) and new[:, column].min() >= last:
         recent = rows[order, column] >= last - 6 * (new[:, column].max() - last)
-        order = order[-max(int(recent.sum()), 100) :]
-    curve = np.vstack([each[:: 1 + len(each) // _CURVE_POINTS] for each in (rows[order], new)])
+        order = order[-max(int(recent.sum()), 100 * max(1, len(model.outputs))) :]
+    ends = [
+        corner.values[order[end]][None] for corner, end in zip(points.corners, (0, -1), strict=True)
+    ]
+    curve = np.vstack(
+        [each[:: 1 + len(each) // _CURVE_POINTS] for each in (rows[order], new, *ends)]
+    )
     if rows.shape[1] == 1:  # with covariates, only those rows are known
         curve = np.vstack([curve, np.linspace(curve.min(axis=0), curve.max(axis=0), _CURVE_POINTS)])
-    at = points.like(curve[np.argsort(curve[:, column], kind="stable")])
-    latent, t, show = model.posterior(at), at.column(column), _unlog(model)
-    data_x = points.column(column)[order]
-    ax = ax or new_axes(size=(8, 4))
-    for marginal, alpha, label in (
-        (model.predict(at), 0.15, f"{level:.0%} of new observations"),
-        (latent, 0.3, f"{level:.0%} band of the function"),
-    ):
-        ax.fill_between(
-            t,
-            *map(show, map(on_host, marginal.interval(level))),
-            color="C0",
-            alpha=alpha,
-            lw=0,
-            label=label,
-        )
-    some = slice(None, None, 1 + len(order) // _MOST_DOTS)
-    y, yerr = model.y[order][some], model.yerr[order][some]
-    if yerr.any() and len(y) <= 300:
-        ax.vlines(data_x[some], show(y - yerr), show(y + yerr), color="k", lw=0.6)
-    ax.plot(data_x[some], show(y), "k.", markersize=_dot_size(len(y)), label="data")
-    ax.plot(
-        t,
-        show(on_host(latent.mean)),
-        color="C0",
-        lw=1,
-        label="median" if model.labels.log else "mean",
-    )
-    name_axes(ax, model.labels.x[column] + " (UTC)" * model.labels.utc, model.labels.y)
-    shorten_dates(t, ax.xaxis)
-    ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
-    return ax
+    return points.like(curve[np.argsort(curve[:, column], kind="stable")]), order
 
 
 def maps(
-    model: Fit, x: Inputs | None = None, *, axes: Sequence[Axes] | None = None
+    model: Fit,
+    x: Inputs | None = None,
+    *,
+    output: Output = None,
+    axes: Sequence[Axes] | None = None,
 ) -> Sequence[Axes]:
     """Two maps over the first two input columns: the function's mean, and its standard deviation.
 
     Left out, the points `x` are a grid around the data. A model with more columns needs them.
     """
-    points, names = _points_of(model), model.labels.x
+    own = _Shown(model, output)
+    points, names, y = model.points, model.labels.x, model.y[own.rows]
     if len(names) < 2 or (x is None and len(names) > 2):
         remedy = " Give the points to map, with all their columns." * (len(names) > 2)
         raise InputError(f"A map needs two input columns, but the data have {len(names)}.{remedy}")
@@ -94,9 +165,9 @@ def maps(
         at = points.like(np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2))
     else:
         at = as_points(x).matched_to(points.columns, "x", "the data")
-    latent = model.posterior(at)
+    latent = own.posterior(at)
     axes = new_axes(1, 2, (10, 4.5)) if axes is None else axes
-    shown = np.flatnonzero(~np.isnan(model.y))[:: 1 + len(points) // 2000]
+    shown = np.flatnonzero(own.rows)[:: 1 + len(y) // 2000]
     sites = points.column(0)[shown], points.column(1)[shown]
     panels = (
         (on_host(latent.mean), "viridis", "mean"),
@@ -104,9 +175,9 @@ def maps(
     )
     for ax, (values, colours, what) in zip(axes, panels, strict=True):
         low, high = values.min(), values.max()
-        if what == "mean" and low < np.nanmax(model.y) and high > np.nanmin(model.y):
+        if what == "mean" and len(y) and low < y.max() and high > y.min():
             # A guess far from the data must not take up the colours.
-            low, high = max(low, np.nanmin(model.y)), min(high, np.nanmax(model.y))
+            low, high = max(low, y.min()), min(high, y.max())
         image = paint(ax, at, values, cmap=colours, norm=Normalize(low, high))
         beyond = ["neither", "min", "max", "both"][
             int(values.min() < low) + 2 * int(values.max() > high)
@@ -115,17 +186,21 @@ def maps(
         ax.scatter(*sites, s=_dot_size(len(shown)) ** 2, edgecolors="k", linewidths=0.3, **fill)
         ax.figure.colorbar(image, ax=ax, shrink=0.8, extend=beyond)
         ax.set_title(
-            f"{what} of {model.labels.values}, without noise", fontsize="medium", parse_math=False
+            f"{what} of {own.labels.values}, without noise", fontsize="medium", parse_math=False
         )
         name_axes(ax, *names[:2])
     return axes
 
 
-def residuals(model: Fit, *, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:
+def residuals(
+    model: Fit, *, output: Output = None, axes: Sequence[Axes] | None = None
+) -> Sequence[Axes]:
     """Four views of the leave-one-out errors, which are standard normal if the model is right."""
     from scipy.special import ndtri
 
-    points, loo, name = _points_of(model), model.loo(), model.labels.values
+    own = _Shown(model, output)
+    chosen = own.rows if own.rows.any() else np.isfinite(model.y)
+    points, loo, name = model.points.take(chosen), model.loo().take(chosen), own.labels.values
     axes = list(new_axes(2, 2, (9, 7)).flat) if axes is None else axes
     against_y, against_x, against_mean, quantiles = axes
     rows = np.flatnonzero(np.isfinite(loo.residuals))
@@ -168,15 +243,5 @@ def variogram(source: Fit | Variogram, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _points_of(model: Fit) -> Points:
-    if not isinstance(model, Fit):
-        raise InputError(f"This picture needs the result of fit; got {type(model).__name__}.")
-    return model.points
-
-
-def _unlog(model: Fit) -> Any:
-    return np.exp if model.labels.log else np.asarray
-
-
 def _dot_size(count: int) -> float:
-    return min(6.0, max(1.0, 60 / math.sqrt(count)))
+    return min(6.0, max(1.0, 60 / math.sqrt(count or 1)))

@@ -9,6 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 from matplotlib.image import imread
+from real_data import outside_path
 from typer.testing import CliRunner
 
 from covary.cli import app
@@ -18,6 +19,7 @@ PAGES = {
     page: page.read_text(encoding="utf-8")
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 }
+NEEDS = {"cokriging": "meuse.csv", "exchange_rates": "ecb_fx_daily.csv"}
 COMMAND = re.compile(
     r"^(?:covary|python3 .*/covary) ((?:fit|predict|sample|check) .*)$", re.MULTILINE
 )
@@ -59,5 +61,6 @@ def test_links(page):
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_an_example_ends_in_a_picture(python, script):
-    python(script, PYTHONUTF8="1")
+    data = [outside_path(NEEDS[script.stem])] if script.stem in NEEDS else []
+    python(script, *data, PYTHONUTF8="1")
     assert imread(f"{script.stem}.png").std() > 0.05

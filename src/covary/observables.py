@@ -196,6 +196,7 @@ def _boxes(lower: Inputs, upper: Inputs, *, is_integral: bool) -> Points:
             raise InputError(f"There are {len(low)} lower corners, but {len(high)} upper ones.")
         rows = np.arange(max(len(low), len(high)))
         low, high = (corner.take(rows % len(corner)) for corner in (low, high))
+    high = _abutting(low, high)
     widths = high.from_origin - low.from_origin
     if widths.min() < 0:
         raise InputError(f"upper is below lower in row {np.argmax((widths < 0).any(axis=1))}.")
@@ -211,3 +212,14 @@ def _boxes(lower: Inputs, upper: Inputs, *, is_integral: bool) -> Points:
     readings = Readings((), codes, (low, high), (len(low),))
     middles = replace(low, values=low.values + widths / 2, readings=readings)
     return middles.with_kinds(kinds, codes)
+
+
+def _abutting(low: Points, high: Points) -> Points:
+    """An end that passes the next start by a rounding error, as t + step may, is that start."""
+    if high.remainder is not None or low.remainder is not None:
+        return high
+    ends, starts = high.values.copy(), low.values
+    overlaps = ends[:-1] - starts[1:]
+    is_rounding = overlaps <= np.minimum(4 * np.spacing(abs(ends)), 1e-6 * (ends - starts))[:-1]
+    np.copyto(ends[:-1], starts[1:], where=(overlaps > 0) & is_rounding)
+    return replace(high, values=ends)

@@ -17,7 +17,8 @@ def write_passages(ensemble: Ensemble, barrier: float, file: BinaryIO) -> None:
     is_above = barrier >= np.max(source.motion.initial)
     name, extreme = ("maximum", source.maximum) if is_above else ("minimum", source.minimum)
     header = f"path,last,{name},first_passage,crossing_probability\n"
-    for batch, paths in ensemble.draws("Drawing"):
+    for batch, drawn in ensemble.draws("Drawing"):
+        paths = drawn[:, :, 0]
         chances = source.crossing_probability(paths, barrier)
         columns = (
             np.arange(batch.start, batch.stop),

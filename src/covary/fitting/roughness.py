@@ -1,5 +1,7 @@
 """Amplitudes to start from, fitted to the squared differences of a few pairs of observations."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from covary.errors import InputError
@@ -73,7 +75,11 @@ class Roughness:
             np.concatenate([getattr(unit, name) for unit in units])
             for name in ("squares", "errors", "is_pair", "left", "right")
         )
-        self._groups, rows = objective.groups[left], objective.template.rows
+        self._as_points = points = objective.points
+        if points.readings:  # for a start, an average is much like a value
+            kinds = tuple(kind._replace(over=()) for kind in points.readings.kinds)
+            self._as_points = replace(points, readings=replace(points.readings, kinds=kinds))
+        self._groups, rows = objective.groups[left], self._as_points.rows
         self._s, self._t = (
             rows[np.concatenate([left, left, right])],
             rows[np.concatenate([right, left, right])],
@@ -93,11 +99,9 @@ class Roughness:
         leaves = model.leaves_at(model.values(coordinates).tolist())
         factors = [(leaf, seen) for leaf, (_, seen) in zip(leaves, model.leaves, strict=True)]
         out = np.empty((len(model.terms), len(self._s)))
-        if not objective.points.scheme.is_plain:
+        if not self._as_points.scheme.is_plain:
             for row, term in zip(out, model.terms, strict=True):
-                own = structure_of(
-                    [factors[n] for n in term], objective.points, objective.intervals
-                )
+                own = structure_of([factors[n] for n in term], self._as_points)
                 row[:] = own.total(self._s, self._t)
             return out
         origin = objective.origin

@@ -11,7 +11,7 @@ from covary.points import Points
 from covary.structures import Structure
 
 
-def structure_of(factors: Leaves, points: Points, intervals: Intervals | None = None) -> Structure:
+def structure_of(factors: Leaves, points: Points) -> Structure:
     """Of one term, on the points' rows. They take every term, as the data of a fit do."""
     scheme, origin = points.scheme, points.columns.origin
     kernel = product_of(factors, scheme.columns)
@@ -19,9 +19,7 @@ def structure_of(factors: Leaves, points: Points, intervals: Intervals | None = 
         return (kernel if origin is None else kernel.measured_from(origin)).structure(
             scheme.columns
         )
-    return Read(kernel, origin, scheme, intervals or Intervals(scheme, points.rows)).of_term(
-        factors, 0
-    )
+    return Read(kernel, origin, scheme, Intervals(scheme, points.rows)).of_term(factors, 0)
 
 
 def is_like_noise(structure: Structure, rows: Array) -> bool:

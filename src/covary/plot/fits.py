@@ -89,7 +89,8 @@ def components(
         ax.fill_between(t, *map(on_host, law.interval(level)), color="C0", alpha=0.3, lw=0)
         ax.plot(t, on_host(law.mean), color="C0", lw=0.8)
         name_axes(ax, "", " + ".join(chosen))
-        ax.sharex(axes[-1])
+        if not ax.get_shared_x_axes().joined(ax, axes[-1]):
+            ax.sharex(axes[-1])
         ax.tick_params(labelbottom=False)
     if len(rows := rows[:: 1 + len(rows) // _MOST_DOTS]):
         data = model.points.take(rows)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from covary.compiled.lanes import assign_lanes
+from covary.compiled.products import add_product
 from covary.inputs import Array, Index
 from covary.structures.dynamics import Dynamics, Slopes, drift_of, readout, stepped_drifts
 
@@ -103,28 +103,42 @@ class Accumulating:
         source = [*range(size), *(size + orders.index(order) for order in self.lanes.orders)]
         cuts = np.vstack([s, np.sort(np.maximum(latest, s), axis=0), t])
         lanes, is_open = np.arange(size, self.size), np.isfinite(latest)
+        lengths, places = np.unique(np.diff(cuts, axis=0), return_inverse=True)
+        a, q = _with_integrals(F, W, orders, lengths)
+        a, q = a[source, :size], q[np.ix_(source, source)]
         A, Q = np.zeros((2, self.size, self.size, len(t)), F.dtype)
         A[range(size), range(size)] = 1
-        for start, end in pairwise(cuts):
-            if not (end > start).any():
+        is_fresh = True
+        for start, place in zip(cuts, places.reshape(-1, len(t)), strict=False):
+            if not (moving := np.flatnonzero(lengths[place])).size:
                 continue
-            a, q = _with_integrals(F, W, orders, end - start)
-            live = np.vstack([np.ones((size, len(t))), is_open & (latest <= start)])
-            piece = np.zeros_like(A)
-            piece[:, :size], piece[lanes, lanes] = a[source, :size] * live[:, None], 1
-            A, Q = _product(piece, A), _sandwich(piece, Q)
-            Q += q[np.ix_(source, source)] * live * live[:, None]
+            rows = slice(None) if 2 * len(moving) > len(t) else moving
+            live = np.vstack([np.ones((size, len(t))), is_open & (latest <= start)])[:, rows]
+            piece = a.take(place[rows], axis=2) * live[:, None]
+            added = q.take(place[rows], axis=2) * (live * live[:, None])
+            if not is_fresh:
+                added += _moved(piece, _moved(piece, Q[:, :, rows]).swapaxes(0, 1))
+                piece = _moved(piece, A[:, :size, rows])
+            A[:, :size, rows], Q[:, :, rows], is_fresh = piece, added, False
         A[lanes, lanes] = is_open & (latest < s)
         return A, Q
+
+
+def _moved(piece: Array, states: Array) -> Array:
+    """Lanes only add to themselves, so a piece has just the columns of the other entries."""
+    size = piece.shape[1]
+    moved = _product(piece, states[:size])
+    moved[size:] += states[size:]
+    return moved
 
 
 def _with_integrals(F: Array, W: Array, orders: Sequence[int], h: Array) -> tuple[Array, Array]:
     """A and Q of dx = F x dt + noise, with the integrals of some derivatives as further entries.
 
-    A Taylor series takes a short step, which is then doubled until it is whole.
+    `h` is sorted. A Taylor series takes a short step, which is then doubled until it is whole.
     """
     size, fastest = len(F) + len(orders), abs(F.real).sum(axis=1).max() * np.tril(F).any()
-    unit = min(h.max(), _REACH / fastest if fastest else math.inf)
+    unit = min(h.max() or 1.0, _REACH / fastest if fastest else math.inf)
     drift, terms = np.zeros((size, size), F.dtype), _TERMS + 2 * size
     drift[:, : len(F)] = unit * np.vstack([F, *(readout(F, order) for order in orders)])
     series = np.zeros((terms, 2, size, size), F.dtype)
@@ -138,15 +152,16 @@ def _with_integrals(F: Array, W: Array, orders: Sequence[int], h: Array) -> tupl
     for k in range(1, terms):
         np.multiply(powers[k - 1], powers[0], out=powers[k])
     # A less the identity keeps the digits of slow changes.
-    change, Q = np.einsum("kpij,kn->pijn", series, powers)
+    table = np.ascontiguousarray(series.reshape(terms, -1).view(np.float64).T)
+    add_product(sums := np.zeros((len(table), len(h))), 0, table, powers)
+    change, Q = (sums[::2] + 1j * sums[1::2] if np.iscomplexobj(F) else sums).reshape(
+        2, size, size, -1
+    )
     identity = np.eye(size)[:, :, None]
     for done in range(doublings.max()):
-        longer = np.flatnonzero(doublings > done)
-        E, q = change.take(longer, axis=2), Q.take(longer, axis=2)
-        change[:, :, longer], Q[:, :, longer] = (
-            2 * E + _product(E, E),
-            q + _sandwich(E + identity, q),
-        )
+        E, q = (each[:, :, np.searchsorted(doublings, done + 1) :] for each in (change, Q))
+        q += _sandwich(E + identity, q)
+        E += E + _product(E, E)
     return change + identity, Q
 
 

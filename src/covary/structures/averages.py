@@ -51,7 +51,9 @@ class Averaged:
 
         _require_few(len(over))
         zeros = np.zeros((len(over), len(lower)))
-        return integrate(integrand, Cells(np.arange(len(lower)), zeros, zeros + 1), zeros[0])
+        return integrate(
+            integrand, Cells(np.arange(len(lower)), zeros, zeros + 1), zeros[0], len(over)
+        )
 
 
 class AveragedPairs:
@@ -88,7 +90,7 @@ class AveragedPairs:
             self._covariance.pull(s, t, nodes.weights * totals[owners, None], gradient)
 
     def _pieces(self) -> Iterator[tuple[Index, Nodes]]:
-        return integrate(self._integrand, self._cells(), self._scales)
+        return integrate(self._integrand, self._cells(), self._scales, len(self._columns))
 
     def _cells(self) -> Cells:
         owners, spans = self._distinct, []

@@ -17,7 +17,7 @@ MOST_AXES = 4
 
 _NODES = 9
 _AT_ONCE = 2**15
-_TOLERANCES = (1e-11, 1e-8)  # on one axis and on several. The error is far below its estimate.
+_TOLERANCES = (1e-11, 1e-8)  # over one input column, and over several
 _MOST_CELLS = 200_000  # for each integral
 
 
@@ -54,11 +54,13 @@ Integrand = Callable[[Index, Array], Nodes]
 """Takes each cell's owner, and coordinates of shape (axes, cells, nodes)."""
 
 
-def integrate(integrand: Integrand, cells: Cells, scales: Array) -> Iterator[tuple[Index, Nodes]]:
+def integrate(
+    integrand: Integrand, cells: Cells, scales: Array, columns: int
+) -> Iterator[tuple[Index, Nodes]]:
     """Yield owners and their weighted nodes. Errors are small beside `scales`, or the values."""
     axes, pending, scales = len(cells.low), [cells], scales.copy()
     grid, weights, tails = _rule(axes)
-    tolerance, most = _TOLERANCES[axes > 1], max(8, _AT_ONCE // len(weights))
+    tolerance, most = _TOLERANCES[columns > 1], max(8, _AT_ONCE // len(weights))
     used = np.zeros(len(scales), dtype=np.intp)
     while pending:
         if len((cells := pending.pop()).owners) > most:

@@ -23,6 +23,7 @@ def derivative(function: Callable[[Array], Array], x: Array, axes: Axes, name: s
     orders, spans = Counter(axes), np.ptp(x, axis=0)
     scales = np.maximum(np.where(spans > 0, spans, 1.0), abs(x).max(axis=0) * 2.0**-20)
     size = abs(function(x))
+    usual = size.max(axis=1, keepdims=True) / math.prod(scales[list(axes)])
     best, error, last = np.zeros(size.shape), np.full(size.shape, np.inf), np.nan
     is_open = np.ones(size.shape, dtype=bool)
     for power in range(-32, 8, 2):
@@ -38,10 +39,11 @@ def derivative(function: Callable[[Array], Array], x: Array, axes: Axes, name: s
         is_better = is_open & (gap < error)
         best[is_better], error[is_better] = estimate[is_better], gap[is_better]
         is_open &= ~((gap > 1e3 * error) & (error < _LEAST_DIGITS * abs(best))) & (error > 0)
+        if power >= 0:  # steps longer than the span only refine what is nearly known
+            is_open &= error < 1e-3 * (abs(best) + usual)
         if not is_open.any():
             break
-    usual = abs(best) + size.max(axis=1, keepdims=True) / math.prod(scales[list(axes)])
-    if (is_lost := (error > _LEAST_DIGITS * usual).any(axis=0)).any():
+    if (is_lost := (error > _LEAST_DIGITS * (abs(best) + usual)).any(axis=0)).any():
         raise InputError(f"{name} has no derivative that can be found at {x[is_lost.argmax()]}.")
     return best
 

@@ -52,8 +52,18 @@ def test_an_install_that_cannot_be_written_to(python, tmp_path, home_is_writable
 
 
 def test_importing_loads_nothing_heavy_that_may_go_unused(python):
-    loaded = python("-c", "import sys, covary; print(*sys.modules)").split()
+    loaded = python("-c", "import sys, covary; covary.GP; print(*sys.modules)").split()
     assert not {"matplotlib", "scipy.linalg", "scipy.special", "typer", "pandas"} & set(loaded)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["--version"]], ids=str)
+def test_help_loads_no_numerical_library(python, arguments):
+    script = (
+        "import sys; from covary.cli import app; app(standalone_mode=False); print(*sys.modules)"
+    )
+    loaded = python("-c", script, *arguments).split()
+    assert "typer" in loaded
+    assert not {"numpy", "numba", "scipy", "duckdb", "matplotlib"} & set(loaded)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -1,147 +1,26 @@
 """Gaussian processes: write the model once, and get the fastest exact algorithm."""
 
 import importlib
-from types import ModuleType
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-from covary.checking import Report, check, check_consistency
-from covary.errors import (
-    ConflictError,
-    CovaryError,
-    DeviceError,
-    DomainError,
-    FitWarning,
-    InputError,
-    KernelError,
-    MethodError,
-    ModelFileError,
-    TooLargeError,
-)
-from covary.fitting import (
-    Fit,
-    Fits,
-    Likelihood,
-    Ranking,
-    Validation,
-    Variogram,
-    VaryingNoise,
-    compare,
-    fit,
-    fit_each,
-    load,
-    variogram,
-)
-from covary.kernels import (
-    RBF,
-    BrownianBridge,
-    Constant,
-    Coregional,
-    Cosine,
-    Custom,
-    FractionalBrownian,
-    FractionalNoise,
-    IntegratedWiener,
-    Kernel,
-    Linear,
-    Matern,
-    OrnsteinUhlenbeck,
-    Oscillator,
-    Periodic,
-    RationalQuadratic,
-    Spherical,
-    White,
-    Wiener,
-)
-from covary.lattice import Grid
-from covary.means import Trend
-from covary.observables import Averages, Integrals, Outputs, Slopes, Together
-from covary.parameters import Fixed, Param
-from covary.planner import Plan
-from covary.process import GP, Expansion, Marginal, Path, Posterior
-from covary.process.accuracy import Accuracy
-from covary.solvers.vecchia import Vecchia
-from covary.wiener import (
-    BrownianMotion,
-    GeometricBrownianMotion,
-    MeanReversion,
-    RandomWalk,
-    wiener_increments,
-    wiener_logpdf,
-)
+if TYPE_CHECKING:
+    from covary.api import *  # noqa: F403
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "GP",
-    "RBF",
-    "Accuracy",
-    "Averages",
-    "BrownianBridge",
-    "BrownianMotion",
-    "ConflictError",
-    "Constant",
-    "Coregional",
-    "Cosine",
-    "CovaryError",
-    "Custom",
-    "DeviceError",
-    "DomainError",
-    "Expansion",
-    "Fit",
-    "FitWarning",
-    "Fits",
-    "Fixed",
-    "FractionalBrownian",
-    "FractionalNoise",
-    "GeometricBrownianMotion",
-    "Grid",
-    "InputError",
-    "Integrals",
-    "IntegratedWiener",
-    "Kernel",
-    "KernelError",
-    "Likelihood",
-    "Linear",
-    "Marginal",
-    "Matern",
-    "MeanReversion",
-    "MethodError",
-    "ModelFileError",
-    "OrnsteinUhlenbeck",
-    "Oscillator",
-    "Outputs",
-    "Param",
-    "Path",
-    "Periodic",
-    "Plan",
-    "Posterior",
-    "RandomWalk",
-    "Ranking",
-    "RationalQuadratic",
-    "Report",
-    "Slopes",
-    "Spherical",
-    "Together",
-    "TooLargeError",
-    "Trend",
-    "Validation",
-    "Variogram",
-    "VaryingNoise",
-    "Vecchia",
-    "White",
-    "Wiener",
-    "check",
-    "check_consistency",
-    "compare",
-    "fit",
-    "fit_each",
-    "load",
-    "variogram",
-    "wiener_increments",
-    "wiener_logpdf",
-]
 
-
-def __getattr__(name: str) -> ModuleType:
-    if name in ("dask", "plot", "sklearn"):  # these are slow to import
+def __getattr__(name: str) -> Any:
+    """Nothing is loaded until it is used, so that the command line can answer at once."""
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"covary.{name}"):
         return importlib.import_module(f"covary.{name}")
-    raise AttributeError(f"module 'covary' has no attribute {name!r}")
+    if name[:1] != "_" or name == "__all__":
+        api = importlib.import_module("covary.api")
+        globals().update({public: getattr(api, public) for public in ("__all__", *api.__all__)})
+    if name not in globals():
+        raise AttributeError(f"module 'covary' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*__getattr__("__all__"), "dask", "plot", "sklearn", "__version__"])

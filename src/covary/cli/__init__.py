@@ -1,4 +1,4 @@
-"""The `covary` command."""
+"""The `covary` command. Each subcommand imports its work as it runs, so that help is quick."""
 
 from typing import Annotated
 
@@ -8,7 +8,6 @@ from typer import Option
 import covary as cv
 from covary.cli import fit, predict, sample
 from covary.cli.common import plain_errors
-from covary.cli.expressions import parse_kernel
 
 app = typer.Typer(
     help="Gaussian processes: write the model once, and get the fastest exact algorithm.",
@@ -47,6 +46,8 @@ def check(
     ] = None,
 ) -> None:
     """Check that a kernel is a covariance function. Exits with 1 if it is not."""
+    from covary.cli.expressions import parse_kernel
+
     with plain_errors():
         report = cv.check(parse_kernel(kernel), dims=dims)
     typer.echo(report)

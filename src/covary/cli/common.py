@@ -6,13 +6,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 import covary as cv
-from covary.cli.tables import Table, read_table
+
+if TYPE_CHECKING:
+    from covary.cli.tables import Table
 
 _FILES = "Reading the table"
 
@@ -59,7 +61,9 @@ def say(message: str) -> None:
 
 def table_at(
     path: Path, missing: list[str] | None, dates: str | None, decimal: str | None
-) -> Table:
+) -> "Table":
+    from covary.cli.tables import read_table
+
     return read_table(path, missing=missing or (), date_format=dates, decimal=decimal)
 
 

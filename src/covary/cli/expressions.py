@@ -20,8 +20,10 @@ _DEEPEST = 200
 
 _KERNELS = {
     name: kind
-    for name, kind in vars(cv).items()
-    if inspect.isclass(kind) and issubclass(kind, cv.Kernel) and kind not in (cv.Kernel, cv.Custom)
+    for name in cv.__all__
+    if inspect.isclass(kind := getattr(cv, name))
+    and issubclass(kind, cv.Kernel)
+    and kind not in (cv.Kernel, cv.Custom)
 }
 _MOTIONS = {
     kind.__name__: kind

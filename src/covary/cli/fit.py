@@ -1,34 +1,17 @@
 """`covary fit`."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 from typer import Argument, Option
 
 import covary as cv
-from covary.cli import common, each, output, pictures, places
+from covary.cli import common
 from covary.cli.common import say
-from covary.cli.expressions import parse_kernel, parse_method, parse_setting
-from covary.cli.roles import choose_columns, read_rows
-from covary.devices import as_device
 
-# All are Markov, so they serve a series of any length.
-_FOR_SERIES = (
-    "Wiener()",
-    "Matern(nu=0.5)",
-    "Matern(nu=1.5)",
-    "Matern(nu=2.5)",
-    "Matern(nu=2.5) + Matern(nu=0.5)",
-    "Matern(nu=0.5) + Oscillator()",
-    "Matern(nu=2.5) + Matern(nu=0.5) + Oscillator() + Oscillator()",
-)
-_FOR_FIELDS = ("Matern(nu=0.5)", "Matern(nu=1.5)", "Matern(nu=2.5)", "RBF()")
 _FOR_EACH = "Matern(nu=1.5)"
-_ROWS_A_TERM = 20
 
 
 def fit(
@@ -88,6 +71,11 @@ def fit(
     decimal: common.Decimal = None,
 ) -> None:
     """Fit a model to the columns of a table, and print its summary."""
+    from covary.cli import choices, each, output, pictures, places
+    from covary.cli.expressions import parse_method, parse_setting
+    from covary.cli.roles import choose_columns, read_rows
+    from covary.devices import as_device
+
     with common.plain_errors():
         wanted = [
             (out, (".csv" if by else ".json",)),
@@ -113,7 +101,7 @@ def fit(
         inputs, labels = roles.inputs, roles.labels(table, log=log)
         points, values, errors, names = read_rows(table, roles, log=log)
         count = len(points[labels.x[0]])
-        texts = _on_globe(kernel, inputs) if lonlat else kernel
+        texts = choices.on_globe(kernel, inputs) if lonlat else kernel
         options: dict[str, Any] = {
             "noise": None if noise is None else parse_setting(noise, "noise"),
             "yerr": errors,
@@ -121,10 +109,10 @@ def fit(
             "device": device,
             "starts": starts,
         }
-        trend = _mean(mean, inputs, len(labels.x))
+        trend = choices.mean_for(mean, inputs, len(labels.x))
         if by:
             text = texts[len(texts) // 2] if texts else _FOR_EACH
-            gp = cv.GP(_kernels([text], inputs, len(labels.x), count)[text], trend)
+            gp = cv.GP(choices.kernels_for([text], inputs, len(labels.x), count)[text], trend)
             say(f"Fitting {text} to each {by}.")
             each.write(cv.fit_each(gp, points, values, by=names, **options), by, out)
             return
@@ -139,10 +127,10 @@ def fit(
             raise cv.InputError(
                 f"--plot {cause}. Use --residuals, or covary predict --at with --plot."
             )
-        kernels = _kernels(texts, inputs, len(labels.x), count)
+        kernels = choices.kernels_for(texts, inputs, len(labels.x), count)
         if components and inputs > 1:
             raise cv.InputError(f"--components takes one input column, and there are {inputs}.")
-        rows = _averages(points, width, inputs) if width else points
+        rows = choices.averages(points, width, inputs) if width else points
         ranking = cv.compare(kernels, rows, values, mean=trend, **options)
         model = ranking.best
         model.labels = labels
@@ -162,48 +150,3 @@ def fit(
                 variogram: partial(pictures.of_variogram, model, variogram),
             }
         )
-
-
-def _averages(points: places.Columns, width: float, inputs: int) -> Any:
-    """Over squares or cubes, if there are several inputs. Covariates have no width."""
-
-    def corner(side: float) -> places.Columns:
-        moved = dict(points)
-        for name in list(points)[:inputs]:
-            is_dated = points[name].dtype.kind == "M"
-            moved[name] = points[name] + (
-                np.timedelta64(round(side * 86400e6), "us") if is_dated else side
-            )
-        return moved
-
-    return cv.Averages(corner(-width / 2), corner(width / 2))
-
-
-def _kernels(texts: list[str] | None, inputs: int, columns: int, rows: int) -> dict[str, cv.Kernel]:
-    usual = _FOR_SERIES if inputs == 1 else _FOR_FIELDS
-    texts = texts or [text for text in usual if _ROWS_A_TERM * text.count("+") < rows]
-    kernels = {text: parse_kernel(text) for text in texts}
-    return {text: k.on(range(inputs)) if columns > inputs else k for text, k in kernels.items()}
-
-
-def _on_globe(texts: list[str] | None, inputs: int) -> list[str]:
-    """The usual kernels, times one of the same kind on any further columns, such as time."""
-    if texts or inputs < 2:
-        raise cv.InputError(
-            "--lonlat needs --x LON,LAT, and no --kernel. In a kernel, write lonlat=True instead."
-        )
-    others = list(range(2, inputs))
-    return [
-        f"Matern(nu={nu}, lonlat=True)"
-        + f".on([0, 1]) * Matern(nu={nu}).on({others})" * bool(others)
-        for nu in (0.5, 1.5, 2.5)
-    ]
-
-
-def _mean(text: str, inputs: int, columns: int) -> Any:
-    mean = parse_setting(text, "mean")
-    if columns == inputs:
-        return mean
-    if not isinstance(mean, cv.Trend):
-        raise cv.InputError(f'--covariate needs a trend, such as --mean "Trend(0)"; got {text!r}.')
-    return replace(mean, covariates=range(inputs, columns))

@@ -5,7 +5,9 @@ from typing import BinaryIO
 import numpy as np
 
 import covary as cv
+from covary.cli import places
 from covary.cli.common import say
+from covary.cli.expressions import parse_motion
 from covary.cli.output import Ensemble
 from covary.wiener.motions import BrownianPaths
 
@@ -32,3 +34,11 @@ def write_passages(ensemble: Ensemble, barrier: float, file: BinaryIO) -> None:
         file.write((header + lines).encode())
         header, total = "", total + chances.sum()
     say(f"The chance of reaching {barrier:g} is about {total / ensemble.size:.4g}.")
+
+
+def of_motion(text: str, grid: list[str], paths: int, seed: int, device: str | None) -> Ensemble:
+    motion, (times,) = parse_motion(text), places.read_grid(grid, ["t"], [False]).axes
+    columns = {"t": times}
+    for count in motion.components:
+        columns = {"t": times.repeat(count), "component": np.tile(np.arange(count), len(times))}
+    return Ensemble(motion(times, device=device), paths, seed, columns)

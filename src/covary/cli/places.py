@@ -203,3 +203,9 @@ def _times_of(model: cv.Fit, what: str) -> tuple[str, NDArray[Any]]:
 
 def _require_points(count: float) -> None:
     require_memory(48 * count, f"A grid of {count:,.0f} points", "Take fewer.")
+
+
+def column_names(count: int) -> list[str]:
+    if count > 3:
+        return [f"x{column}" for column in range(count)]
+    return ["t"] if count == 1 else ["x", "y", "z"][:count]

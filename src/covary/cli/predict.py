@@ -1,80 +1,15 @@
 """`covary predict`."""
 
 import secrets
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated
 
-import numpy as np
-from numpy.typing import NDArray
 from typer import Argument, Option
 
 import covary as cv
-from covary.cli import common, output, pictures, places
-from covary.cli.common import listed, say
-from covary.cli.tables import Table
-from covary.devices import on_host
-
-
-class Query(NamedTuple):
-    """The input columns as they are written out, and which of their rows are whole."""
-
-    columns: places.Columns
-    whole: NDArray[np.bool_]
-    grid: cv.Grid | None = None
-
-    def points(self, model: cv.Fit) -> dict[Any, NDArray[Any]]:
-        names = model.points.columns.names or self.columns
-        return dict(zip(names, (c[self.whole] for c in self.columns.values()), strict=True))
-
-
-def query_for(
-    model: cv.Fit,
-    table: Table | None,
-    x: list[str] | None,
-    grid: list[str] | None,
-    horizon: str | None,
-    step: str | None,
-) -> Query:
-    if (table is not None) + bool(grid) + bool(horizon) > 1:
-        raise cv.InputError("Give only one of --at, --grid and --horizon.")
-    if (step and not horizon) or (x and table is None):
-        raise cv.InputError("--step goes with --horizon." if step else "--x goes with --at.")
-    if table is not None:
-        return _rows_of(table, model, listed(x, table.names))
-    if grid:
-        points = places.read_grid(grid, model.labels.x, model.points.columns.dated)
-        return Query(
-            places.Listed(points, model.labels.x), np.ones(len(points), dtype=bool), points
-        )
-    columns = places.ahead(model, horizon, step) if horizon else places.across(model)
-    return Query(columns, np.ones(len(columns[model.labels.x[0]]), dtype=bool))
-
-
-def _rows_of(table: Table, model: cv.Fit, chosen: list[str]) -> Query:
-    names, labels = places.in_table(table, model, chosen), model.labels
-    for name, dated in zip(names, model.points.columns.dated, strict=True):
-        table.refuse_undeclared_codes(name)
-        if (table.column(name).dtype.kind == "M") != dated and table.complete([name])[0].any():
-            own, theirs = ("numbers", "dates") if dated else ("dates", "numbers")
-            raise cv.InputError(
-                f"The column {name} holds {own}, but the model was fitted to {theirs}."
-            )
-        if dated and labels.utc and not table.is_zoned(name):
-            raise cv.InputError(
-                f"The model's times had a zone, and those in the column {name} have none. "
-                "Add one, such as Z or +02:00."
-            )
-    whole, reasons = table.complete(names)
-    if not whole.any():
-        raise cv.InputError(f"No row of the file has all of {', '.join(names)}.")
-    if reasons:
-        say(
-            f"Left {len(table) - whole.sum():,} of {len(table):,} rows empty: {'; '.join(reasons)}."
-        )
-    columns = {label: table.column(name) for label, name in zip(labels.x, names, strict=True)}
-    return Query(columns, whole)
+from covary.cli import common
+from covary.cli.common import say
 
 
 def predict(
@@ -115,6 +50,11 @@ def predict(
     decimal: common.Decimal = None,
 ) -> None:
     """Predict from a saved model: at a file's rows, on a grid, or some way ahead."""
+    import numpy as np
+
+    from covary.cli import output, pictures
+    from covary.cli.query import chosen_process, query_for, statistics
+
     with common.plain_errors():
         output.require_writable([(out, (".csv",)), (plot, pictures.KINDS)], inputs=[model_file, at])
         model = cv.load(model_file, device=device)
@@ -123,7 +63,7 @@ def predict(
         table = common.table_at(at, missing, date_format, decimal) if at else None
         query = query_for(model, table, x, grid, horizon, step)
         points, errors = query.points(model), None
-        process, labels = _chosen(model, component, derivative), model.labels
+        process, labels = chosen_process(model, component, derivative), model.labels
         if not process.is_whole:  # a part or a slope of a logarithm stays one
             latent, labels = True, labels._replace(y=labels.values, log=False)
         if yerr:
@@ -134,7 +74,7 @@ def predict(
             errors = table.column(table.resolve(yerr, "--yerr"))[query.whole]
         marginal = process(points) if latent else model.predict(points, yerr=errors)
         columns = dict(query.columns)
-        for name, values in _statistics(marginal, level, model.outputs, log=labels.log).items():
+        for name, values in statistics(marginal, level, model.outputs, log=labels.log).items():
             name = f"predicted_{name}" if name in columns else name
             columns[name] = np.full(len(query.whole), np.nan)
             columns[name][query.whole] = values
@@ -154,39 +94,3 @@ def predict(
         output.write_all({out: output.table_writer(ensemble, out), plot: picture})
         if out is None:
             output.print_table(ensemble)
-
-
-def _chosen(model: cv.Fit, component: list[str] | None, derivative: str | None) -> cv.GP:
-    process, inputs = model.posterior, [name.lower() for name in model.labels.x]
-    if component:
-        process = process.component(*listed(component, process.components))
-    if derivative is None:
-        return process
-    if derivative.lower() not in inputs:
-        raise cv.InputError(
-            f"--derivative takes one of {', '.join(model.labels.x)}; got {derivative!r}."
-        )
-    return process.derivative(inputs.index(derivative.lower()))
-
-
-def _statistics(
-    marginal: cv.Marginal, level: float, outputs: Sequence[str], *, log: bool
-) -> dict[str, Any]:
-    table = _summarised(marginal, level, log=log)
-    if not outputs:
-        return table
-    return {
-        f"{output}_{name}": values[:, j]
-        for j, output in enumerate(outputs)
-        for name, values in table.items()
-    }
-
-
-def _summarised(marginal: cv.Marginal, level: float, *, log: bool) -> dict[str, Any]:
-    lower, upper, mean, var = map(on_host, (*marginal.interval(level), marginal.mean, marginal.var))
-    if not log:
-        return {"mean": mean, "std": np.sqrt(var), "lower": lower, "upper": upper}
-    with np.errstate(over="ignore"):
-        expected = np.exp(mean + var / 2)
-        spread, ends = expected * np.sqrt(np.expm1(var)), np.exp([lower, upper, mean])
-    return {"mean": expected, "std": spread, "lower": ends[0], "upper": ends[1], "median": ends[2]}

@@ -7,15 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
 import covary as cv
-from covary.cli import common, output, pictures, places
-from covary.cli.expressions import parse_kernel, parse_mean, parse_method, parse_motion
-from covary.cli.output import Ensemble
-from covary.cli.passages import write_passages
-from covary.cli.predict import query_for
+from covary.cli import common
 
 _UNIT_INTERVAL = ["0:1:101"]
 
@@ -72,6 +67,14 @@ def sample(
     decimal: common.Decimal = None,
 ) -> None:
     """Draw paths or fields of a process, or of a saved model given its data."""
+    import numpy as np
+
+    from covary.cli import output, pictures, places
+    from covary.cli.expressions import parse_kernel, parse_mean, parse_method
+    from covary.cli.output import Ensemble
+    from covary.cli.passages import of_motion, write_passages
+    from covary.cli.query import query_for
+
     with common.plain_errors():
         kinds = (*output.TABLES, *pictures.KINDS) if barrier is None else (".csv",)
         output.require_writable([(out, kinds), (plot, pictures.KINDS)], inputs=[model_file, at])
@@ -109,7 +112,7 @@ def sample(
                 outputs=model.outputs,
             )
         elif kernel is not None:
-            names = _column_names(len(grid or _UNIT_INTERVAL))
+            names = places.column_names(len(grid or _UNIT_INTERVAL))
             points = places.read_grid(grid or _UNIT_INTERVAL, names, [False] * len(names))
             gp = cv.GP(parse_kernel(kernel), parse_mean(mean, names) if mean else 0.0)
             marginal = gp(points, noise=noise, method=parse_method(method), device=device)
@@ -117,7 +120,7 @@ def sample(
             job, title = Ensemble(marginal, paths, seed, columns, whole, outputs=gp.outputs), kernel
         else:
             job, title = (
-                _of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed, device),
+                of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed, device),
                 str(process),
             )
         dtype = np.float32 if float32 else np.float64
@@ -144,17 +147,3 @@ def sample(
             output.print_with(writers[out])
         elif not (out or plot):
             output.print_table(job)
-
-
-def _column_names(count: int) -> list[str]:
-    if count > 3:
-        return [f"x{column}" for column in range(count)]
-    return ["t"] if count == 1 else ["x", "y", "z"][:count]
-
-
-def _of_motion(text: str, grid: list[str], paths: int, seed: int, device: str | None) -> Ensemble:
-    motion, (times,) = parse_motion(text), places.read_grid(grid, ["t"], [False]).axes
-    columns = {"t": times}
-    for count in motion.components:
-        columns = {"t": times.repeat(count), "component": np.tile(np.arange(count), len(times))}
-    return Ensemble(motion(times, device=device), paths, seed, columns)

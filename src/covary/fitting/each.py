@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary.compiled.threads import for_each, slices
 from covary.devices import as_device
+from covary.display import as_html, as_text
 from covary.errors import CovaryError, InputError
 from covary.fitting import summary
 from covary.fitting.cohort import Cohort, Optimum
@@ -148,7 +149,10 @@ class Fits:
         return Fit(request, replace(found, warnings=outcome.warnings))
 
     def __repr__(self) -> str:
-        return summary.of_many(self.columns, _SHOWN)
+        return as_text(summary.of_many(self.columns, _SHOWN))
+
+    def _repr_html_(self) -> str:
+        return as_html(summary.of_many(self.columns, _SHOWN))
 
     @property
     def failures(self) -> dict[Hashable, str]:

@@ -5,6 +5,7 @@ from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
+from covary.display import as_html, as_text
 from covary.errors import InputError
 from covary.fitting import summary
 from covary.fitting.estimate import estimate
@@ -48,7 +49,10 @@ class Ranking(Sequence[Fit]):
         return self._fits[0]
 
     def __repr__(self) -> str:
-        return summary.of_ranking(self.names, self._fits)
+        return as_text(summary.of_ranking(self.names, self._fits))
+
+    def _repr_html_(self) -> str:
+        return as_html(summary.of_ranking(self.names, self._fits))
 
 
 def compare(

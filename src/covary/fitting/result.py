@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from covary.devices import as_device, on_host
+from covary.display import as_html, as_text
 from covary.errors import FitWarning
 from covary.files import atomic
 from covary.fitting import storage, summary
@@ -60,11 +61,14 @@ class Fit:
         self.labels: Labels = request.data.labels
 
     def __repr__(self) -> str:
-        return summary.of_fit(self)
+        return as_text(summary.of_fit(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(summary.of_fit(self))
 
     def summary(self) -> str:
         """The parameters with their standard errors, the scores, and any warnings."""
-        return summary.of_fit(self)
+        return repr(self)
 
     @property
     def points(self) -> Points:

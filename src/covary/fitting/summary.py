@@ -1,12 +1,12 @@
-"""Fits as text."""
+"""What there is to say of fits."""
 
 import math
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from covary.display import Block, Table
 from covary.fitting.noise import FittedNoise
 from covary.kernels import Coregional
 from covary.kernels.base import Leaf
@@ -15,8 +15,6 @@ from covary.parameters import searches, with_values
 
 if TYPE_CHECKING:
     from covary.fitting.result import Fit
-
-_WIDTH = 100
 
 
 def estimates(fit: "Fit") -> dict[str, tuple[float, float]]:
@@ -33,56 +31,41 @@ def estimates(fit: "Fit") -> dict[str, tuple[float, float]]:
     return found | {f"trend: {term}": pair for term, pair in fit.coefficients.items()}
 
 
-def of_fit(fit: "Fit") -> str:
+def of_fit(fit: "Fit") -> Iterator[Block]:
     labels, count, plan = fit.labels, int(np.isfinite(fit.y).sum()), fit.plan()
-    rows = [
-        [name, *_estimate(*pair)]
-        for name, pair in estimates(fit).items()
-        if ".partials[" not in name
-    ]
-    where = "" if plan.device == "cpu" else ", on the GPU"
-    scores = str(fit.loo())
-    mean = getattr(fit.gp.mean, "__name__", fit.gp.mean)
-    lines = [
-        f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, "
-        f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})" + where,
-        *([] if plan.exact else [_wrapped(f"approximation: {fit.accuracy()}")]),
-        *["dates count in days"] * any(fit.points.columns.dated),
-        _wrapped(f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"),
-        f"mean: {mean}",
-        *_noise(fit),
-        "",
-        *([_table(["parameter", "estimate", "std. error"], rows), ""] if rows else []),
-        *_correlations(fit),
-        f"logpdf {fit.logpdf:.4f}, AIC {fit.aic:.2f}",
-        "leave-one-out:" + textwrap.indent(f"\n{scores}", "    ")
-        if "\n" in scores
-        else f"leave-one-out: {scores}",
-        *(_wrapped(f"Warning: {message}") for message in fit.warnings),
-    ]
-    return "\n".join(lines)
+    how = f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})"
+    how += ", on the GPU" * (plan.device != "cpu")
+    yield f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, {how}"
+    if not plan.exact:
+        yield f"approximation: {fit.accuracy()}"
+    if any(fit.points.columns.dated):
+        yield "dates count in days"
+    yield f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"
+    yield f"mean: {getattr(fit.gp.mean, '__name__', fit.gp.mean)}"
+    yield from (*_noise(fit), "")
+    pairs = estimates(fit).items()
+    if rows := [[name, *_estimate(*pair)] for name, pair in pairs if ".partials[" not in name]:
+        yield from (Table(["parameter", "estimate", "std. error"], rows), "")
+    yield from _correlations(fit)
+    yield f"logpdf {fit.logpdf:.4f}, AIC {fit.aic:.2f}"
+    scores = str(fit.loo()).splitlines()
+    yield f"leave-one-out: {scores[0]}" if len(scores) == 1 else "leave-one-out:"
+    yield from (f"    {line}" for line in scores if len(scores) > 1)
+    yield from (f"Warning: {message}" for message in fit.warnings)
 
 
-def of_ranking(names: Sequence[str], fits: Sequence["Fit"]) -> str:
-    rows = [
-        [
-            name,
-            *(f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.bic)),
-            # Errors in different units have no mean.
-            *(
-                f"{number:.4g}" * (len(fit.loo().groups) == 1)
-                for number in (fit.loo().rmse, fit.loo().crps)
-            ),
-            f"{fit.loo().coverage:.1%}",
-            str(len(fit.warnings) or ""),
-        ]
-        for name, fit in zip(names, fits, strict=True)
-    ]
+def of_ranking(names: Sequence[str], fits: Sequence["Fit"]) -> Iterator[Block]:
+    def row(name: str, fit: "Fit") -> list[str]:
+        loo, criteria = fit.loo(), (f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.bic))
+        # Errors in different units have no mean.
+        errors = (f"{number:.4g}" * (len(loo.groups) == 1) for number in (loo.rmse, loo.crps))
+        return [name, *criteria, *errors, f"{loo.coverage:.1%}", str(len(fit.warnings) or "")]
+
     header = ["kernel", "logpdf", "AIC", "BIC", "LOO RMSE", "CRPS", "coverage", "warnings"]
-    return _table(header, rows)
+    yield Table(header, list(map(row, names, fits)))
 
 
-def of_many(columns: Mapping[str, Any], shown: int) -> str:
+def of_many(columns: Mapping[str, Any], shown: int) -> Iterator[Block]:
     names = [name for name in columns if not name.endswith(("stderr", "warnings", "error"))]
     rows = [
         [f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row]
@@ -90,16 +73,11 @@ def of_many(columns: Mapping[str, Any], shown: int) -> str:
     ]
     count, failed = len(columns["series"]), np.flatnonzero(columns["error"] != "")
     warned = (columns["warnings"] != "").sum()
-    lines = [
-        f"{count:,} series: {len(failed):,} failed, {warned:,} with warnings",
-        _table(names, rows),
-        *["..."] * (count > shown),
-        *(
-            _wrapped(f"{columns['series'][row]} failed: {columns['error'][row]}")
-            for row in failed[:shown]
-        ),
-    ]
-    return "\n".join(lines)
+    yield f"{count:,} series: {len(failed):,} failed, {warned:,} with warnings"
+    yield Table(names, rows)
+    if count > shown:
+        yield "..."
+    yield from (f"{columns['series'][k]} failed: {columns['error'][k]}" for k in failed[:shown])
 
 
 def _noise(fit: "Fit") -> list[str]:
@@ -114,7 +92,7 @@ def _noise(fit: "Fit") -> list[str]:
     return [f"noise: {fit.noise:.6g}"] if is_held else []
 
 
-def _correlations(fit: "Fit") -> Iterator[str]:
+def _correlations(fit: "Fit") -> Iterator[Block]:
     leaves = leaves_of(fit.gp.kernel)
     for name, leaf in zip(leaf_names(leaves), leaves, strict=True):
         if isinstance(leaf, Coregional):
@@ -122,7 +100,7 @@ def _correlations(fit: "Fit") -> Iterator[str]:
                 [output, *map("{:.3f}".format, row)]
                 for output, row in zip(fit.outputs, leaf.correlation, strict=True)
             ]
-            yield _table([f"correlation in {name}", *fit.outputs], rows) + "\n"
+            yield from (Table([f"correlation in {name}", *fit.outputs], rows), "")
 
 
 def _outline(leaf: Leaf) -> Leaf:
@@ -145,15 +123,3 @@ def _estimate(value: Any, error: Any) -> tuple[str, str]:
         return f"{value:.5g}", "on a bound" if math.isnan(error) else "undetermined"
     digits = math.log10(abs(value) / error) if value and error else 0
     return f"{value:.{min(15, max(5, round(digits) + 3))}g}", f"{error:.3g}"
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in (header, *rows)
-    )
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, subsequent_indent="    ", break_on_hyphens=False)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from covary import structures
 from covary.devices import beside
+from covary.display import as_html
 from covary.errors import DomainError, InputError, KernelError
 from covary.inputs import Array, as_count
 from covary.parameters import (
@@ -85,6 +86,11 @@ class Kernel(ABC):
             raise InputError("A kernel takes plain points. For others, use GP(kernel)(x).cov.")
         (kernel, s), (_, t) = self.accept(rows), self.accept(others, "y")
         return covariance_matrix(kernel.formula, s, t)
+
+    def _repr_html_(self) -> str:
+        from covary.kernels.terms import table_of  # which is built on this module
+
+        return as_html([repr(self), table_of(self)])
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
         """This kernel on some of the input columns, counted from 0.

@@ -21,7 +21,7 @@ _EXPONENTS = Search("fraction", usual=(0.2, 0.85), limits=(0.005, 0.995))
 
 @parametrised
 class FractionalBrownian(Started):
-    """Self-similar motion that is 0 at the origin: v/2 (|s|^2H + |t|^2H - |s - t|^2H).
+    """Self-similar motion that is 0 at the origin: `v/2 (|s|^2H + |t|^2H - |s - t|^2H)`.
 
     `hurst` is H. Times may be negative, and on several columns this is Lévy's field.
     `start` moves the origin, in every column.
@@ -80,7 +80,7 @@ class FractionalBrownian(Started):
 class FractionalNoise(Scaled):
     """Unit increments of fractional Brownian motion. One column.
 
-    At lag h the covariance is v/2 (|h + 1|^2H - 2 |h|^2H + |h - 1|^2H).
+    At lag h the covariance is `v/2 (|h + 1|^2H - 2 |h|^2H + |h - 1|^2H)`.
     """
 
     hurst: float = parameter(fraction, _EXPONENTS, default=0.5)

@@ -135,7 +135,7 @@ def _gaussian_mixture(nu: float, r: Array) -> Array:
 class OrnsteinUhlenbeck(Leaf):
     """The stationary solution of dX = -rate X dt + volatility dW.
 
-    Its covariance is volatility² / (2 rate) exp(-rate |s - t|).
+    Its covariance is `volatility² / (2 rate) exp(-rate |s - t|)`.
     """
 
     rate: float = parameter(positive, RATE, default=1.0)

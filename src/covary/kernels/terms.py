@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, product
 
+from covary.display import Table
 from covary.errors import InputError, KernelError
 from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
 from covary.kernels.coregional import Coregional
+from covary.parameters import is_left_out, searches
 from covary.readings import MEAN
 
 Term = tuple[int, ...]
@@ -96,3 +98,15 @@ def summand_names(kernel: Kernel) -> list[str]:
     if left:  # as with a product of sums, some of whose terms are named
         found = list(dict.fromkeys(leaf_names(leaves)[term[0]] for term in terms))
     return sorted(found, key=lambda name: min(terms_named(kernel, [name])))
+
+
+def table_of(kernel: Kernel) -> Table:
+    """Each parameter, under the name that `fit` gives it."""
+    leaves = leaves_of(kernel)
+    rows = [
+        [f"{name}.{field}", repr(value := getattr(leaf, field)), "left out" * is_left_out(value)]
+        for name, leaf in zip(leaf_names(leaves), leaves, strict=True)
+        for field in searches(type(leaf))
+        if field != "angle" or not is_left_out(getattr(leaf, field))
+    ]
+    return Table(["parameter", "value", ""], rows)

@@ -55,7 +55,7 @@ class Drawable(ABC):
         sobol: Construction = None,
         dtype: DTypeLike = np.float64,
     ) -> NDArray[Any]:
-        """Draw paths, with shape (size, *shape), or `shape` if `size` is left out.
+        """Draw paths, with shape `(size, *shape)`, or `shape` if `size` is left out.
 
         For one seed, path number i is the same however many are drawn, on any number of threads.
 

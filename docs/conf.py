@@ -1,0 +1,11 @@
+"""The manual as a site: sphinx-build docs site"""
+
+project = html_title = "covary"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_show_copyright = False
+myst_heading_anchors = 2
+default_role = "code"
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+napoleon_custom_sections = [("Attributes", "params_style")]

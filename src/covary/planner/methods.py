@@ -1,0 +1,178 @@
+"""The exact methods: when each applies, and what it costs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.lattice import Lattice, rounding
+from covary.planner.problem import Problem
+from covary.solvers.toeplitz import condition_bound
+
+ON_LATTICES = ("kronecker", "circulant", "toeplitz")
+
+_SMALL = 48  # below this many points, one matrix is as quick as anything
+_WORST_CONDITION = 1e9
+_AFFORDABLE = 5000  # points, for one matrix
+_LONG_AXIS = 2048
+
+
+class _Method(NamedTuple):
+    obstacle: Callable[[Problem, str], str]
+    """Why the method cannot serve a task, or "" if it can."""
+    account: Callable[[Problem, str], tuple[str, str, int]]
+    """Why it can, its cost, and how many numbers it holds."""
+
+
+def _diagonal_obstacle(problem: Problem, task: str) -> str:
+    if problem.structure.rest or problem.structure.features:
+        return "distinct points are correlated"
+    return "the trend's coefficients tie the points together" if problem.trend else ""
+
+
+def _low_rank_obstacle(problem: Problem, task: str) -> str:
+    if problem.structure.rest:
+        return "the covariance is not a finite sum of features"
+    return _features_obstacle(problem)
+
+
+def _markov_obstacle(problem: Problem, task: str) -> str:
+    return problem.structure.obstacle or _features_obstacle(problem)
+
+
+def _features_obstacle(problem: Problem) -> str:
+    if problem.few_features or problem.forced:
+        return ""
+    return f"its {problem.structure.rank:,} features are too many for {problem.size:,} points"
+
+
+def _lattice_obstacle(problem: Problem) -> str:
+    if not (problem.structure.rest and problem.structure.proven):
+        return "the covariance is " + (
+            "not known to be valid" if problem.structure.rest else "simpler"
+        )
+    if problem.size < (3 if problem.forced else _SMALL):
+        return "there are too few points"
+    return _features_obstacle(problem)
+
+
+def _noise_obstacle(problem: Problem) -> str:
+    return "the noise differs between points" if np.ptp(problem.diagonal) else ""
+
+
+def _kronecker_obstacle(problem: Problem, task: str) -> str:
+    if obstacle := _lattice_obstacle(problem):
+        return obstacle
+    if not problem.factors:
+        return "the covariance is not a product of one for each of several columns"
+    if task != "sample":
+        return _noise_obstacle(problem) if problem.lattice else "the points are not a whole grid"
+    if not problem.cover:
+        return "the points are not on a grid"
+    is_long = max(problem.cover.lattice.shape) > _LONG_AXIS and not problem.forced
+    return "its axes are long" if is_long and not _circulant_obstacle(problem, task) else ""
+
+
+def _stationary_obstacle(
+    problem: Problem, lattice: Lattice | None, *, or_separable: bool = False
+) -> str:
+    assert problem.structure.rest
+    if not (lattice and lattice.steps):
+        return "the points are not evenly spaced"
+    for term in problem.structure.rest.terms:
+        columns = len(lattice.axes)
+        if not (
+            term.stationary
+            or (term.pinned if columns == 1 else or_separable and term.separated(columns))
+        ):
+            return "neither the process nor its increments are stationary"
+    return ""
+
+
+def _circulant_obstacle(problem: Problem, task: str) -> str:
+    if task != "sample":
+        return "it gives exact draws, but not densities or predictions"
+    if obstacle := _lattice_obstacle(problem):
+        return obstacle
+    if obstacle := _stationary_obstacle(
+        problem, problem.cover and problem.cover.lattice, or_separable=True
+    ):
+        return obstacle
+    return "" if problem.parts else "no torus of a reasonable size has a valid spectrum"
+
+
+def _toeplitz_obstacle(problem: Problem, task: str) -> str:
+    if task == "sample":
+        return "it gives densities and predictions, but not draws"
+    if obstacle := _lattice_obstacle(problem) or _stationary_obstacle(problem, problem.lattice):
+        return obstacle
+    if problem.lattice and len(problem.lattice.axes) > 1:
+        return "the points have several columns"
+    if obstacle := _noise_obstacle(problem):
+        return obstacle
+    size, new, lattice = problem.size, problem.new, problem.series.lattice
+    is_coarse = rounding(lattice.axes[0], np.inf) > 1e-9 * np.ptp(lattice.axes[0]) / size
+    if is_coarse and size <= _AFFORDABLE and not problem.forced:
+        return "the times are evenly spaced only to their coarse rounding"
+    if size * size * (size / 3 + new) < 4000 * new * size and not problem.forced:
+        return f"one matrix is quicker for {new:,} new points"
+    return "the matrix may be nearly singular" * (
+        condition_bound(problem.series) > _WORST_CONDITION
+    )
+
+
+def _diagonal_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    return "values at distinct points are independent", "O(n)", 3 * problem.size
+
+
+def _low_rank_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    rank = problem.rank
+    reason = f"the covariance is a diagonal plus a matrix of rank at most r = {rank:,}"
+    return reason, "O(n r²)", 4 * (problem.size + rank) * (rank + 1)
+
+
+def _markov_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    size, rank = problem.structure.state_size, problem.rank
+    reason = f"the process is Markov, with a state of size d = {size}"
+    numbers = (size + 6 + 5 * rank) * problem.size
+    if rank:
+        return f"{reason}, plus r = {rank:,} features", "O(n (d³ + r²))", numbers
+    return reason, "O(n d³)", numbers
+
+
+def _kronecker_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    lattice = problem.cover.lattice if task == "sample" and problem.cover else problem.lattice
+    assert lattice
+    reason = "the covariance is a product of one for each axis of a grid"
+    numbers = 4 * sum(count**2 for count in lattice.shape) + (4 + 5 * problem.rank) * len(lattice)
+    return reason, f"O(n k + k³), k = {max(lattice.shape):,}", numbers
+
+
+def _circulant_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    reasons, numbers = zip(*(part.account for part in problem.parts or ()), strict=True)
+    how = reasons[0] if len(reasons) == 1 else "term by term: " + "; ".join(reasons)
+    return f"the points are evenly spaced, and {how}", "O(n log n)", sum(numbers)
+
+
+def _toeplitz_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    what = "increments are" if problem.series.differenced else "process is"
+    reason = f"the times are evenly spaced, and the {what} stationary"
+    return reason, "O(n log² n)", (40 + 20 * problem.rank) * problem.size
+
+
+def _dense_account(problem: Problem, task: str) -> tuple[str, str, int]:
+    matrices = 1 if problem.structure.proven else 2
+    reason = "the whole matrix is factored, and its rank is found if it is singular"
+    return reason, "O(n³)", matrices * problem.size**2
+
+
+FASTEST_FIRST = {
+    "diagonal": _Method(_diagonal_obstacle, _diagonal_account),
+    "low_rank": _Method(_low_rank_obstacle, _low_rank_account),
+    "markov": _Method(_markov_obstacle, _markov_account),
+    "kronecker": _Method(_kronecker_obstacle, _kronecker_account),
+    "circulant": _Method(_circulant_obstacle, _circulant_account),
+    "toeplitz": _Method(_toeplitz_obstacle, _toeplitz_account),
+    "dense": _Method(lambda problem, task: "", _dense_account),
+}
+ONLY_FOR = {"circulant": ("sample",), "toeplitz": ("logpdf", "condition")}

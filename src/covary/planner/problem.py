@@ -1,0 +1,128 @@
+"""What the planner is asked, and the account that it gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from covary.devices import CPU, GPU, Device
+from covary.display import as_html
+from covary.inputs import Array
+from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in
+from covary.memory import format_bytes
+from covary.solvers.circulant import parts_of
+from covary.solvers.circulant.parts import Part
+from covary.solvers.toeplitz import Series
+from covary.solvers.vecchia import Vecchia
+from covary.structures import Covariance, Structure
+
+Method = str | Vecchia | None
+
+_LARGEST_TORUS = 2**29
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a task will be done. Print it for the reasons and the cost.
+
+    Attributes
+    ----------
+    task, method
+        As in ``plan("sample").method == "markov"``.
+    reasons
+        Why this method applies, and why no faster one does.
+    cost
+        How the time grows.
+    memory
+        Roughly how many bytes it needs, beside the paths themselves.
+    exact
+        Whether the method makes no approximation.
+    device
+        Where the main work is done: "cpu" or "cuda".
+    """
+
+    task: str
+    method: str
+    reasons: tuple[str, ...]
+    cost: str
+    memory: int
+    exact: bool = True
+    device: str = "cpu"
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._lines())
+
+    def _lines(self) -> list[str]:
+        lines = [*self.reasons, f"cost: {self.cost}; about {format_bytes(self.memory)} of memory"]
+        title = f"{self.task}: {self.method} ({'exact' if self.exact else 'approximate'})"
+        return [
+            title + ", on the GPU" * (self.device == GPU.name),
+            *(f"  {each}" for each in lines),
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that the choice depends on.
+
+    Attributes
+    ----------
+    points
+        Distinct and sorted.
+    diagonal
+        The variance of the independent part at each, or one for all.
+    trend
+        How many unknown coefficients the mean has.
+    new
+        How many points are to be predicted.
+    core
+        Those of the points that may be a lattice, if the others are data that lie off it.
+    """
+
+    structure: Structure
+    points: Array | Lattice
+    diagonal: Array
+    forced: Method = None
+    trend: int = 0
+    new: int = 0
+    core: Array | Lattice | None = None
+    device: Device = CPU
+
+    @property
+    def size(self) -> int:
+        return len(self.points)
+
+    @property
+    def rank(self) -> int:
+        return self.structure.rank + self.trend
+
+    @property
+    def few_features(self) -> bool:
+        return self.structure.rank <= max(512, self.size)
+
+    @cached_property
+    def lattice(self) -> Lattice | None:
+        return None if self.structure.time_column else lattice_in(self.points)
+
+    @cached_property
+    def cover(self) -> Cover | None:
+        return None if self.structure.time_column else cover_of(self.points, self.core)
+
+    @cached_property
+    def factors(self) -> list[Covariance] | None:
+        columns, rest = columns_in(self.points), self.structure.rest
+        return rest.separated(columns) if rest and columns > 1 else None
+
+    @cached_property
+    def series(self) -> Series:
+        assert self.structure.rest
+        assert self.lattice
+        return Series(self.structure.rest, self.lattice, float(self.diagonal[0]))
+
+    @cached_property
+    def parts(self) -> list[Part] | None:
+        assert self.structure.rest
+        assert self.cover
+        most = _LARGEST_TORUS if self.forced else min(_LARGEST_TORUS, max(self.size**2 / 8, 4096))
+        return parts_of(self.structure.rest, self.cover, self.points, most)

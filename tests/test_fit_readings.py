@@ -239,3 +239,14 @@ def test_exposures_and_varying_noise_from_the_shell(tmp_path, monkeypatch):
     )
     expected = cv.fit(cv.Matern(), x, y, noise=cv.VaryingNoise(4)).predict([5, 95]).std
     assert_allclose(cv.load("m.json").predict([5, 95]).std, expected)
+
+
+def test_each_output_has_its_own_varying_noise():
+    deviations = np.c_[DEVIATION, 10 * DEVIATION[::-1]]
+    y = np.c_[np.sin(T / 5), 9 * np.sin(T / 6)] + np.random.default_rng(0).normal(0, deviations)
+    fit = cv.fit(cv.Matern(), T, y, noise=cv.VaryingNoise())
+    assert abs(np.log(np.sqrt(fit.noise(T)) / deviations)).mean() < 0.15
+    assert fit.cross_validate(np.arange(500) % 2, refit=False).coverage > 0.9
+    assert fit.update([101], [[np.nan, np.nan]]).logpdf == fit.logpdf
+    with pytest.raises(cv.InputError, match="The output 1 is 3 in every row"):
+        cv.fit(cv.Matern(), T, np.c_[y[:, 0], np.full(500, 3)])

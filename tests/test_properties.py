@@ -98,3 +98,68 @@ def test_the_chain_rule(kernel, x):
 def test_a_kernel_prints_as_the_text_that_makes_it(kernel):
     assert parse_kernel(repr(kernel)) == kernel
     assert parse_kernel(repr(kernel.on([1, 0]) * 2)) == kernel.on([1, 0]) * 2
+
+
+@given(expressions(leaves), times, st.randoms())
+def test_leaving_rows_unobserved_is_dropping_them(kernel, x, random):
+    y, noise = observations(kernel, x)
+    kept = np.isin(range(len(x)), random.sample(range(len(x)), random.randint(1, len(x))))
+    f = cv.GP(kernel)
+    whole, part = f(x, noise=noise), f(x[kept], noise=noise[kept])
+    assert whole.logpdf(np.where(kept, y, np.nan)) == pytest.approx(part.logpdf(y[kept]))
+    assert_allclose(whole.cov[np.ix_(kept, kept)], part.cov, rtol=1e-13)
+
+
+@given(expressions(leaves), times, st.integers(1, 7))
+def test_conditioning_in_two_batches(kernel, x, cut):
+    x, cut = np.sort(x), min(cut, len(x) - 1)
+    (y, noise), f = observations(kernel, x), cv.GP(kernel, cv.Trend(0))
+    first = f(x[:cut], noise=noise[:cut]).condition(y[:cut])
+    a, b = first(x[cut:], noise=noise[cut:]).condition(y[cut:]), f(x, noise=noise).condition(y)
+    for new in ([3.0], [0.3, 2.9]):
+        assert_allclose([a(new).mean, a(new).var], [b(new).mean, b(new).var], rtol=1e-7, atol=1e-8)
+
+
+stationary_leaves = st.one_of(
+    st.builds(cv.Matern, nu=st.sampled_from([0.5, 0.8, 1.5]), lengthscale=scales),
+    st.builds(cv.RBF, lengthscale=scales),
+    st.builds(cv.Oscillator, period=scales, quality=scales),
+    st.builds(cv.FractionalNoise, hurst=st.floats(0.05, 0.95)),
+    st.builds(cv.Periodic, period=scales),
+)
+
+
+@given(
+    expressions(stationary_leaves),
+    expressions(leaves),
+    st.sampled_from(["toeplitz", "kronecker", "vecchia"]),
+)
+def test_the_other_solvers_agree_with_the_oracle(steady, other, method):
+    x = np.arange(6) / 2
+    kernel, new = steady, np.array([0.3, 1.0, 2.9])
+    if method == "kronecker":
+        kernel = steady.on(0) * cv.Matern(nu=0.8).on(1)
+        x, new = cv.Grid(x[:3], [0, 0.4]).points.values, np.c_[new, new]
+    elif method == "vecchia":
+        kernel, method = steady + other, cv.Vecchia(6)
+    y = np.cos(np.arange(6))
+    logpdf, mean, cov = oracle.posterior(kernel, x, y, 0.1, new)
+    marginal = cv.GP(kernel)(x, noise=0.1, method=method)
+    assert marginal.logpdf(y) == pytest.approx(logpdf, rel=1e-8)
+    posterior = marginal.condition(y)(new)
+    assert_allclose([posterior.mean, posterior.var], [mean, cov.diagonal()], atol=1e-8)
+
+
+@given(expressions(markov_leaves), times, times)
+def test_integrals_add_up_by_either_method(kernel, x, ends):
+    y, noise = observations(kernel, x)
+    ends = np.sort(ends)
+    ends[-1] = 3 if ends[0] == ends[-1] != 3 else ends[-1]
+    means = []
+    for method in (None, "dense"):
+        f = cv.GP(kernel)(x, noise=noise, method=method).condition(y)
+        means += [
+            f(cv.Integrals(ends[:-1], ends[1:])).mean.sum(),
+            f(cv.Integrals(ends[:1], ends[-1:])).mean.item(),
+        ]
+    assert_allclose(means, means[0], rtol=1e-7, atol=1e-8)

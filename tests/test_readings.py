@@ -213,3 +213,24 @@ TWO = cv.GP(M32 * cv.Coregional(["a", "b"]))
 def test_refusals(call, message):
     with pytest.raises(cv.CovaryError, match=message):
         call()
+
+
+@pytest.mark.parametrize("x", [2_459_000.1 + np.linspace(0, 3, 200), np.array([1.0, 2, 3])])
+def test_a_periodic_mean_is_not_aliased(x):
+    f = cv.GP(cv.RBF(), lambda t: np.sin(2 * np.pi * t)).derivative()
+    phase = 2 * np.pi * (x % 1)
+    assert_allclose(f(x).mean, 2 * np.pi * np.cos(phase), atol=1e-5)
+    assert_allclose(f.derivative()(x).mean, -4 * np.pi**2 * np.sin(phase), atol=2e-3)
+    assert_allclose(f([0, 1e9]).mean, 2 * np.pi, rtol=1e-4)
+
+
+def test_names_decide_in_rows_and_in_gradients():
+    assert TWO([0]).logpdf(pd.Series({"b": 3, "a": 1})) == TWO([0]).logpdf([[1, 3]])
+    assert_allclose(TWO([0, 1], yerr=pd.Series({"b": 2, "a": 0})).var[0], [1.3, 5.3])
+    numbered = cv.GP(M32 * cv.Coregional(2, variance=[1, 9]))([0])
+    assert numbered.logpdf({"1": [3], "0": [1]}) == numbered.logpdf([[1, 3]])
+    x = pd.DataFrame(np.random.default_rng(0).random((9, 2)), columns=["p", "q"])
+    slopes = pd.DataFrame({"q": np.cos(x.q), "p": 5 * x.p})
+    law = cv.GP(cv.RBF())(cv.Together(x, cv.Slopes(x)), noise=[pd.Series([0.1] * 9), 0.2])
+    assert law.logpdf([x.p, slopes]) == law.logpdf([x.p, np.c_[slopes.p, slopes.q]])
+    assert cv.Likelihood(cv.RBF(), cv.Slopes(x), slopes).names[-1] == "noise.slope_1"

@@ -75,7 +75,7 @@ def test_outputs_that_arrive_in_turn():
 def test_a_fit_takes_more_data(kernel, tmp_path):
     y = Y + np.random.default_rng(0).normal(0, 0.2, 400)
     fit = cv.fit(kernel, T[:380], y[:380], yerr=0.1)
-    more = fit.update(T[380:390], y[380:390], yerr=0.1).update(T[390:], y[390:], yerr=0.1)
+    more = fit.update(T[380:390], y[380:390], yerr=0.1).update(T[390:], y[390:])
     law = fit.gp(T, noise=fit.noise, yerr=0.1)
     assert more.logpdf == pytest.approx(law.logpdf(y), rel=1e-9)
     assert (more.params, more.stderr, len(more.y), len(fit.y)) == (fit.params, fit.stderr, 400, 380)

@@ -192,3 +192,12 @@ def test_the_argo_floats_have_no_seam():
     law = fit.predict(x[held])
     assert cv.Validation(y[held], law.mean, law.var).coverage == pytest.approx(0.95, abs=0.02)
     assert np.ptp(fit.posterior([[179.9999, -30], [-179.9999, -30], [540, -30]]).mean) < 1e-3
+
+
+@pytest.mark.parametrize("count", [499, 500, 501, 850, 874, 875, 4300])
+@pytest.mark.parametrize("neighbours", [60, 100])
+def test_predictions_at_sizes_where_the_thinnest_sample_is_small(count, neighbours):
+    x, method = np.random.default_rng(0).random((count, 2)), cv.Vecchia(10, neighbours)
+    law = cv.GP(cv.Matern())(x, noise=1e-4, method=method).condition(x[:, 0])([[0.5, 0.5]])
+    assert law.mean.item() == pytest.approx(0.5, abs=0.01)
+    assert law.accuracy().worst < 0.1

@@ -55,6 +55,11 @@ def as_noise(
     for name, given, power in (("noise", noise, 1), ("yerr", yerr, 2)):
         if given is None:
             continue
+        if callable(given) or hasattr(given, "across"):
+            raise InputError(
+                f"{name} must be a number, or one per point; got {given!r}. "
+                "For noise that varies, give VaryingNoise() to fit, and then use fit.noise."
+            )
         values = as_floats(given, name)
         if values.size != 1 and values.shape not in ((count,), (count, 1)):
             raise InputError(

@@ -1,7 +1,6 @@
 """Refusing a job that cannot fit in memory, before it allocates."""
 
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from covary.devices import CPU, Device
@@ -44,11 +43,12 @@ def format_bytes(size: float) -> str:
     return f"{size:.3g} TB"
 
 
-@cache
 def _capacity() -> int:
     import psutil
 
     limits = [psutil.virtual_memory().total]
+    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(cap)
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # absent, or "max"
             limits.append(int(Path(path).read_text()))

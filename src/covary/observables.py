@@ -141,9 +141,15 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
         return flattened(values, x.shape)
     parts, is_noise = x.readings.parts, name != "y"
 
-    def filled(own: Any, shape: tuple[int, ...]) -> Array:
-        if outputs and len(shape) > 1 and column_names(own):
-            own = _in_order(own, outputs, name)
+    def filled(own: Any, shape: tuple[int, ...], first: int = 0) -> Array:
+        # One row of a data frame has its names in its index.
+        index = getattr(own, "index", None) if getattr(own, "ndim", 0) == 1 else None
+        is_row = index is not None and all(isinstance(label, str) for label in index)
+        if len(shape) > 1 and (column_names(own) or is_row):
+            own = _in_order(
+                own, outputs or _axes_named(x, first, shape[-1]), name, named=bool(outputs)
+            )
+            own = own[None] if own.ndim == 1 and not is_noise else own
         array = as_floats(own, name)
         if is_noise and array.shape in ((), (1,), shape[-1:]):
             return np.broadcast_to(array, shape).ravel()
@@ -152,7 +158,8 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
         return flattened(array, shape)
 
     if parts and isinstance(values, list | tuple) and len(values) == len(parts):
-        each = [np.atleast_1d(filled(*pair)) for pair in zip(values, parts, strict=True)]
+        firsts = np.cumsum([0, *map(math.prod, parts)])
+        each = [np.atleast_1d(filled(*own)) for own in zip(values, parts, firsts, strict=False)]
         if all(own.shape == (math.prod(part),) for own, part in zip(each, parts, strict=True)):
             return np.concatenate(each)
         if any(own.shape != (len(x),) for own in each):
@@ -161,19 +168,35 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
     return filled(values, x.shape)
 
 
-def _in_order(table: Any, outputs: Sequence[str], name: str) -> Array:
-    """Named columns go to the outputs of their names. Any other output is unobserved."""
+def _axes_named(x: Points, first: int, count: int) -> list[str]:
+    """Of the gradient that begins at a row. They are numbers if the columns have no names."""
+    kinds, names = (
+        [x.scheme.kinds[k] for k in x.kind_numbers[first : first + count]],
+        x.columns.names,
+    )
+    if not names or any(len(kind.axes) != 1 for kind in kinds):
+        return list(map(str, range(count)))
+    return [str(names[kind.axes[0]]) for kind in kinds]
+
+
+def _in_order(table: Any, outputs: Sequence[str], name: str, *, named: bool) -> Array:
+    """Named columns go to the outputs of their names. Any other output is unobserved.
+
+    Columns with quite other names go by position, unless the outputs were `named` by the user.
+    """
     columns = {str(label): as_floats(column, name) for label, column in table.items()}
     if len(shapes := {column.shape for column in columns.values()}) > 1:
         raise InputError(
             f"The columns of {name} have shapes {sorted(shapes)}. Fill the gaps with NaN, or give "
             "one long column, with Outputs(x, which)."
         )
-    if list(outputs) == [str(j) for j in range(len(outputs))] and len(columns) == len(outputs):
+    unknown = [label for label in columns if label not in outputs]
+    is_by_position = len(unknown) == len(columns) == len(outputs)
+    if is_by_position and (not named or list(outputs) == list(map(str, range(len(outputs))))):
         return np.stack(list(columns.values()), axis=-1)
-    if unknown := [label for label in columns if label not in outputs]:
+    if unknown:
         raise InputError(
-            f"{name} has the column {unknown[0]!r}, but the outputs are {', '.join(outputs)}."
+            f"{name} has the column {unknown[0]!r}, but should have {', '.join(outputs)}."
         )
     absent = np.full(shapes.pop(), np.nan if name == "y" else 0.0)
     return np.stack([columns.get(label, absent) for label in outputs], axis=-1)

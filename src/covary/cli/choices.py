@@ -3,10 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 import covary as cv
-from covary.cli import places
 from covary.cli.expressions import parse_kernel, parse_setting
 
 # All are Markov, so they serve a series of any length.
@@ -21,21 +18,6 @@ _FOR_SERIES = (
 )
 _FOR_FIELDS = ("Matern(nu=0.5)", "Matern(nu=1.5)", "Matern(nu=2.5)", "RBF()")
 _ROWS_A_TERM = 20
-
-
-def averages(points: places.Columns, width: float, inputs: int) -> Any:
-    """Over squares or cubes, if there are several inputs. Covariates have no width."""
-
-    def corner(side: float) -> places.Columns:
-        moved = dict(points)
-        for name in list(points)[:inputs]:
-            is_dated = points[name].dtype.kind == "M"
-            moved[name] = points[name] + (
-                np.timedelta64(round(side * 86400e6), "us") if is_dated else side
-            )
-        return moved
-
-    return cv.Averages(corner(-width / 2), corner(width / 2))
 
 
 def kernels_for(

@@ -52,6 +52,10 @@ Horizon = Annotated[
     str | None,
     Option(help="How far past the data, in the units of x. For dates: 90d, 6mo, 10y and so on."),
 ]
+Width = Annotated[
+    str | None,
+    Option(help="Each row is a mean over this much of x, around it. For dates: 30min, 7d."),
+]
 Step = Annotated[str | None, Option(help="Between points of the horizon. Left out, the data's.")]
 
 

@@ -78,7 +78,7 @@ def parse_setting(text: str, role: str) -> Any:
         {"Trend": cv.Trend} if role == "mean" else {"VaryingNoise": cv.VaryingNoise}
     )
     value = _Expression(text, role).value(own | _MARKS | _FUNCTIONS | _CONSTANTS)
-    if callable(value) or np.ndim(getattr(value, "value", value)):
+    if callable(value) or np.iterable(getattr(value, "value", value)):
         raise cv.InputError(f"The {role} must be one value; got {text!r}.")
     return value
 

@@ -24,12 +24,7 @@ def fit(
         list[str] | None, Option(help="The column to model. Several are correlated outputs.")
     ] = None,
     yerr: Annotated[list[str] | None, Option(help="A column of standard errors for each.")] = None,
-    width: Annotated[
-        float | None,
-        Option(
-            min=0, help="Each row is a mean over this much of x, around it. Dates count in days."
-        ),
-    ] = None,
+    width: common.Width = None,
     covariate: Annotated[
         list[str] | None, Option(help="Columns that enter the trend, and not the kernel.")
     ] = None,
@@ -130,7 +125,7 @@ def fit(
         kernels = choices.kernels_for(texts, inputs, len(labels.x), count)
         if components and inputs > 1:
             raise cv.InputError(f"--components takes one input column, and there are {inputs}.")
-        rows = choices.averages(points, width, inputs) if width else points
+        rows = places.averages(points, width, inputs) if width else points
         ranking = cv.compare(kernels, rows, values, mean=trend, **options)
         model = ranking.best
         model.labels = labels

@@ -209,3 +209,14 @@ def column_names(count: int) -> list[str]:
     if count > 3:
         return [f"x{column}" for column in range(count)]
     return ["t"] if count == 1 else ["x", "y", "z"][:count]
+
+
+def averages(points: Columns, width: str, inputs: int) -> Any:
+    """Over squares or cubes, if there are several inputs. Covariates have no width."""
+    lower, upper = dict(points), dict(points)
+    for name in list(points)[:inputs]:
+        is_dated = points[name].dtype.kind == "M"
+        half: Any = read_duration(width, "--width", dated=is_dated)[0] / 2
+        half = np.timedelta64(round(half * 86400e6), "us") if is_dated else half
+        lower[name], upper[name] = points[name] - half, points[name] + half
+    return cv.Averages(lower, upper)

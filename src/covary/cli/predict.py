@@ -34,6 +34,7 @@ def predict(
         str | None,
         Option(metavar="COLUMN", help="The slope along this input. Dates count in days."),
     ] = None,
+    width: common.Width = None,
     yerr: Annotated[
         str | None, Option(help="A column of --at with the new observations' errors.")
     ] = None,
@@ -52,7 +53,7 @@ def predict(
     """Predict from a saved model: at a file's rows, on a grid, or some way ahead."""
     import numpy as np
 
-    from covary.cli import output, pictures
+    from covary.cli import output, pictures, places
     from covary.cli.query import chosen_process, query_for, statistics
 
     with common.plain_errors():
@@ -72,7 +73,8 @@ def predict(
                     "--yerr goes with --at, and not with --latent, --log or several outputs."
                 )
             errors = table.column(table.resolve(yerr, "--yerr"))[query.whole]
-        marginal = process(points) if latent else model.predict(points, yerr=errors)
+        rows = places.averages(points, width, len(model.input_columns)) if width else points
+        marginal = process(rows) if latent else model.predict(rows, yerr=errors)
         columns = dict(query.columns)
         for name, values in statistics(marginal, level, model.outputs, log=labels.log).items():
             name = f"predicted_{name}" if name in columns else name
@@ -83,6 +85,9 @@ def predict(
         if not process.is_whole:
             what = "the slope of " * bool(derivative) + "a part of " * bool(component) + labels.y
         what += "" if model.plan().exact else ", approximately,"
+        what = f"averages of {what}" if width else what
+        if model.points.scheme.has_boxes and not width:
+            say("The data were averages, and these are values at points. See --width.")
         seeded = f", with --seed {seed}" * (draws > 0)
         say(f"Predicting {what} at {marginal.shape[0]:,} points{seeded}.")
         ensemble = output.Ensemble(

@@ -144,7 +144,10 @@ def _noise_from_json(saved: Any, columns: Columns, outputs: Sequence[str]) -> No
             chosen, terms, *arrays = saved["waves"]
             low, high, weights, spreads = map(array_from_json, arrays)
             return replace(
-                law, waves=Waves(chosen, low, high, terms), weights=weights, spreads=spreads
+                law,
+                waves=Waves(chosen, low, high, terms, list(law.levels)),
+                weights=weights,
+                spreads=spreads,
             )
     return read_marked(real, _value_from_json(saved), "noise", 1.0)
 

@@ -76,7 +76,11 @@ class Model:
         points, self.columns = self.data.points, len(data.points.columns)
         self.units, self.waves = units_of(points)[0], varying and varying.across(points)
         if unseen := set(range(len(self.outputs))) - {unit.output for unit in self.units}:
-            raise InputError(f"The output {self.outputs[min(unseen)]} is never observed. Drop it.")
+            raise InputError(
+                f"The output {self.outputs[min(unseen)]} is never observed. Drop it, or if the "
+                "outputs are codes that do not count from 0, give them as text."
+            )
+        self._require_variation()
         self.mean = gp.mean
         if isinstance(gp.mean, LeftOut):  # slopes say nothing of a level
             levelled = {unit.output for unit in self.units if not unit.axes}
@@ -184,6 +188,15 @@ class Model:
                 value
             )
         return table
+
+    def _require_variation(self) -> None:
+        """One output that can be fitted perfectly would decide the others' parameters."""
+        groups, y = units_of(self.data.points)[1], self.data.y
+        for number, unit in enumerate(self.units if len(self.outputs) > 1 else ()):
+            own = y[groups == number]
+            if len(own) > 1 and not np.ptp(own) and not self.data.errors.any():
+                name = name_of(unit, self.outputs)
+                raise InputError(f"The output {name} is {own[0]:g} in every row. Drop it.")
 
     def _listed(self, number: int, field: str) -> tuple[float, ...]:
         leaf, seen = self.leaves[number]

@@ -57,13 +57,15 @@ class VaryingNoise:
                 f"{self!r} asks for column {max(chosen)}, but the last input column is {count - 1}."
             )
         columns = [column for column in dict.fromkeys(chosen) if np.ptp(x[:, column])]
-        terms = self.terms or int(np.clip(_USUAL_IN_ALL // max(1, len(columns)), 2, _USUAL_TERMS))
-        if terms * len(columns) > _MOST_TERMS:
+        units = units_of(points)[0]
+        curves = len(columns) * len(units)
+        terms = self.terms or int(np.clip(_USUAL_IN_ALL // max(1, curves), 2, _USUAL_TERMS))
+        if terms * curves > _MOST_TERMS:
             raise InputError(
-                f"{self!r} has {terms * len(columns):,} terms in all, and the limit is "
+                f"{self!r} has {terms * curves:,} terms in all, and the limit is "
                 f"{_MOST_TERMS}. Take fewer, or choose its columns=."
             )
-        return Waves(columns, x[:, columns].min(axis=0), x[:, columns].max(axis=0), terms)
+        return Waves(columns, x[:, columns].min(axis=0), x[:, columns].max(axis=0), terms, units)
 
 
 class Waves(NamedTuple):
@@ -73,18 +75,20 @@ class Waves(NamedTuple):
     low: Array
     high: Array
     terms: int
+    units: Sequence[Kind]
+    """Each has waves of its own."""
 
     @property
     def rank(self) -> int:
-        return self.terms * len(self.columns)
+        return self.terms * len(self.columns) * len(self.units)
 
     def at(self, points: Points) -> Array:
         """Shape (rank, points)."""
         places = (points.from_origin[:, self.columns] - self.low) / (self.high - self.low)
         turns = np.arange(1, self.terms + 1)[:, None]
-        return (np.cos(np.pi * turns * places.clip(0, 1).T[:, None]) / turns).reshape(
-            self.rank, len(points)
-        )
+        waves = np.cos(np.pi * turns * places.clip(0, 1).T[:, None]) / turns
+        is_own = units_of(points, self.units)[1] == np.arange(len(self.units))[:, None]
+        return (waves * is_own[:, None, None]).reshape(self.rank, len(points))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,15 +122,16 @@ class FittedNoise:
     def __call__(self, x: Inputs | Grid) -> Array:
         given = x if isinstance(x, Grid) else as_points(x)
         rows = resolved(given.matched_to(self.columns, "x", "the data"), VALUE, self.outputs)
-        return self.at(as_points(rows)).reshape(rows.shape)
+        return self.of_rows(as_points(rows)).reshape(rows.shape)
 
-    def at(self, points: Points) -> Array:
+    def of_rows(self, points: Points) -> Array:
         """One a row, for rows whose outputs are numbers."""
         units, groups = units_of(points)
         if unknown := [unit for unit in units if unit not in self.levels]:
             raise InputError(
                 f"The data had no observations like these ({name_of(unknown[0], self.outputs)}), "
-                "so their noise is not known. Use fit.posterior(x), with any noise= of your own."
+                "so their noise is not known. Use fit.posterior(x, noise=...), which can also be "
+                "conditioned."
             )
         noise = np.array([self.levels[unit] for unit in units])[groups]
         if self.waves and self.weights is not None:

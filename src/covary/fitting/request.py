@@ -10,7 +10,7 @@ from covary import inputs
 from covary.devices import CPU, Device, as_device
 from covary.errors import InputError
 from covary.fitting.model import Model, Noise
-from covary.fitting.noise import VaryingNoise
+from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.observations import Observations, as_observations
 from covary.kernels import Coregional, Kernel
 from covary.kernels.base import Leaf, Sum
@@ -77,11 +77,15 @@ def as_process(gp: GP | Kernel) -> GP:
 def _as_noise(noise: Any, data: Observations, gp: GP) -> Noise:
     if noise is VaryingNoise:
         raise InputError("Write VaryingNoise with its brackets, as in noise=VaryingNoise().")
+    if isinstance(noise, list | tuple) and any(isinstance(own, Fixed | Param) for own in noise):
+        raise InputError(
+            "A list of noises is held whole. Give plain numbers, or one Fixed or Param."
+        )
     if noise is None or isinstance(noise, VaryingNoise):
         return noise or LeftOut(1.0)
     value = noise.value if isinstance(noise, Fixed | Param) else noise
-    if hasattr(value, "at"):
-        return value.at(data.points)
+    if isinstance(value, FittedNoise):
+        return value.of_rows(data.points)
     if value is None or (not np.iterable(value) and np.ndim(value) == 0):
         return read_marked(lambda v, _: inputs.as_noise(v, None, 1).item(), noise, "noise", 1.0)
     if isinstance(noise, Param):
@@ -122,7 +126,7 @@ def _outputs_in(x: Inputs | Grid, y: Any) -> tuple[str, ...] | int:
             if len(numbers) == len(labels)
             else tuple(dict.fromkeys(map(str, labels)))
         )
-    if len(names := column_names(y)) > 1 and not isinstance(x, Grid):
+    if len(names := column_names(y)) > 1 and not (isinstance(x, Grid | Points) and x.shape[1:]):
         return tuple(names)
     if isinstance(x, Points) and x.readings and x.readings.parts and isinstance(y, list | tuple):
         return 0

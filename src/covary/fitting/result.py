@@ -160,15 +160,23 @@ class Fit:
         process = self.posterior if output is None else self.posterior.output(output)
         if list(law.levels) == [VALUE] and not (law.waves or getattr(x, "readings", None)):
             # As one number, it spares a grid the listing of its points.
-            return process(x, noise=law.at(self.points.take(np.arange(1))), yerr=yerr)
+            return process(x, noise=law.of_rows(self.points.take(np.arange(1))), yerr=yerr)
         return process(x, noise=law, yerr=yerr)
 
     def update(self, x: Inputs | Grid, y: ArrayLike, *, yerr: ArrayLike | None = None) -> "Fit":
-        """A fit with these observations too, and the same parameters. It is no refit."""
+        """A fit with these observations too, and the same parameters. It is no refit.
+
+        As for `predict`, error bars that are left out are the data's root mean square.
+        """
         request, new = self._request, as_observations(x, y, yerr, self.outputs)
         old, held = request.data, request.noise
         new = replace(new, points=new.points.matched_to(self.points.columns, "x", "the data"))
-        noise = _by_row(self._new_noise(with_errors=False), new)
+        own = self._new_noise(with_errors=True)
+        noise = _by_row(replace(own, added=None), new)
+        if yerr is None and own.added:
+            new = replace(
+                new, errors=_by_row(FittedNoise(own.added, own.columns, own.outputs), new)
+            )
         law = _marginal(self.posterior, replace(request, data=new), noise)
         errors = [np.broadcast_to(data.errors, len(data)) for data in (old, new)]
         data = Observations(
@@ -205,7 +213,7 @@ class Fit:
         Parameters
         ----------
         folds
-            How many, or a label for each row.
+            How many, or a label for each point, or for each value.
         blocked
             Whether folds are stretches of time or regions of space. Otherwise `rng` draws them.
         refit
@@ -272,7 +280,8 @@ def _by_row(noise: float | Array | FittedNoise, data: Observations) -> Array:
     if not isinstance(noise, FittedNoise):
         return np.zeros(len(data)) + noise
     each = np.zeros(len(data))
-    each[data.seen] = noise.at(data.points.take(data.seen))
+    if data.seen.any():
+        each[data.seen] = noise.of_rows(data.points.take(data.seen))
     return each
 
 

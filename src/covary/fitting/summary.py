@@ -82,7 +82,7 @@ def of_many(columns: Mapping[str, Any], shown: int) -> Iterator[Block]:
 
 def _noise(fit: "Fit") -> list[str]:
     if isinstance(fit.noise, FittedNoise) and fit.noise.waves:
-        deviations = np.sqrt(fit.noise.at(fit.points.take(np.isfinite(fit.y))))
+        deviations = np.sqrt(fit.noise.of_rows(fit.points.take(np.isfinite(fit.y))))
         return [
             f"noise: its deviation varies from {deviations.min():.3g} to {deviations.max():.3g}"
         ]
@@ -121,5 +121,5 @@ def _estimate(value: Any, error: Any) -> tuple[str, str]:
     """With more digits where the error is small enough for them to count."""
     if math.isnan(error) or math.isinf(error):
         return f"{value:.5g}", "on a bound" if math.isnan(error) else "undetermined"
-    digits = math.log10(abs(value) / error) if value and error else 0
+    digits = math.log10(abs(value) / error) if 0 < error < abs(value) < 1e15 * error else 0
     return f"{value:.{min(15, max(5, round(digits) + 3))}g}", f"{error:.3g}"

@@ -106,9 +106,12 @@ def folds_of(folds: Any, data: Observations, *, blocked: bool, seed: int) -> Ind
     """A fold for each row, counted from 0. Unobserved rows get -1."""
     seen, labels = data.seen, np.full(len(data), -1)
     if np.ndim(folds) > 0:
+        shape = data.points.shape
+        if np.shape(folds) in (shape, shape[:1]):  # the values at a point may go together
+            folds = np.ravel(folds).repeat(len(data) // np.size(folds))
         if np.shape(folds) != (len(data),):
             raise InputError(
-                f"folds has shape {np.shape(folds)}. Give {len(data)} labels, one a row."
+                f"folds has shape {np.shape(folds)}. Give {shape[0]} labels, one a point."
             )
         labels[seen] = np.unique(np.asarray(folds)[seen].astype(str), return_inverse=True)[1]
         if labels.max() < 1:

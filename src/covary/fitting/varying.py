@@ -37,8 +37,10 @@ def _likeliest_spreads(objective: Objective, coordinates: Array) -> Array:
     assert model.waves
     assert waves is not None
     slopes, information = objective.in_log_noise(coordinates)
-    # The level of the noise is free too, and takes its share.
-    waves = waves - (waves @ information)[:, None] / (information.sum() or 1.0)
+    # The level of each noise is free too, and takes its share.
+    own = objective.groups == np.arange(len(model.units))[:, None]
+    levels = waves @ (own * information).T / np.maximum(own @ information, 1e-300)
+    waves = waves - levels @ own
     curvature = waves * information @ waves.T
     target = curvature @ coordinates[model.wave_slots] + waves @ slopes
     spreads = np.ones(len(waves))

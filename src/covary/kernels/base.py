@@ -40,8 +40,10 @@ from covary.points import Points, as_dates, as_points
 from covary.readings import Axes
 from covary.structures import Chain, Covariance, Structure, inner
 from covary.structures.dynamics import Dynamics
-from covary.structures.formulas import on_columns
+from covary.structures.formulas import combined, on_columns
 from covary.structures.matrices import covariance_matrix
+
+_MOST_LEAVES, _DEEPEST = 1000, 40
 
 
 class Kernel(ABC):
@@ -57,6 +59,19 @@ class Kernel(ABC):
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel comes to __rmul__
+
+    _leaf_count, _depth = 1, 0
+
+    def _require_modest(self, parts: Sequence["Kernel"]) -> None:
+        count, depth = (
+            sum(k._leaf_count for k in parts),
+            1 + max((k._depth for k in parts), default=0),
+        )
+        if count > _MOST_LEAVES or depth > _DEEPEST:
+            raise KernelError(
+                f"A kernel can be made of at most {_MOST_LEAVES:,} others, nested {_DEEPEST} deep."
+            )
+        vars(self).update(_leaf_count=count, _depth=depth)
 
     @abstractmethod
     def formula(self, s: Array, t: Array) -> Array:
@@ -407,6 +422,9 @@ class Constant(Leaf):
 class _Combination(Kernel):
     parts: tuple[Kernel, ...]
 
+    def __post_init__(self) -> None:
+        self._require_modest(self.parts)
+
     @classmethod
     def of(cls, *kernels: Kernel) -> Kernel:
         groups = [kernel.parts if isinstance(kernel, cls) else (kernel,) for kernel in kernels]
@@ -443,7 +461,7 @@ class Product(_Combination):
         return reduce(operator.mul, (part.formula(s, t) for part in self.parts))
 
     def structure(self, columns: int) -> Structure:
-        return reduce(structures.multiply, (part.structure(columns) for part in self.parts))
+        return combined(structures.multiply, [part.structure(columns) for part in self.parts])
 
     def __repr__(self) -> str:
         return " * ".join(f"({k!r})" if isinstance(k, Sum) else repr(k) for k in self.parts)
@@ -455,6 +473,9 @@ class Restricted(Kernel):
 
     kernel: Kernel
     columns: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        self._require_modest([self.kernel])
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.kernel.formula(s[..., self.columns], t[..., self.columns])

@@ -58,7 +58,7 @@ def fit(
     if model.points.scheme.has_boxes and len(y) <= 300:
         starts, ends = (corner.column(column)[rows] for corner in model.points.corners)
         ax.hlines(show(y), starts, ends, color="k", lw=0.6)
-    ax.plot(data_x, show(y), "k.", markersize=_dot_size(len(y)), label="data")
+    ax.plot(data_x, show(y), "k.", markersize=_dot_size(len(y)), label="data" if len(y) else None)
     middle = "median" if model.labels.log else "mean"
     ax.plot(t, show(on_host(latent.mean)), color="C0", lw=1, label=middle)
     name_axes(ax, model.labels.x[column] + " (UTC)" * model.labels.utc, shown.labels.y)

@@ -54,8 +54,8 @@ class Marginal(Drawable):
         self._process, self._given = process, points
         self._points = points = resolved(points, process._kind, process._outputs)
         noise = noise.value if isinstance(noise, Fixed | Param) else noise
-        if hasattr(noise, "at"):  # as fitted
-            noise = noise.at(self.points)
+        if hasattr(noise, "of_rows"):  # as fitted
+            noise = noise.of_rows(self.points)
         variances = inputs.as_noise(
             self._flat(noise, "noise"), self._flat(yerr, "yerr"), len(points)
         )

@@ -11,39 +11,47 @@ from covary.errors import InputError
 from covary.inputs import EPSILON, Array
 from covary.readings import Axes
 
-_LEAST_DIGITS = 1e-6
+_GROWTH = 3.7  # no whole number, so that successive steps cannot all be whole periods
+_LONGEST = 64  # times the span of the points
 
 
 def derivative(function: Callable[[Array], Array], x: Array, axes: Axes, name: str) -> Array:
     """Of a function from points (n, d) to values (functions, n), which are NaN out of its domain.
 
-    Its scale is not known, so steps grow from one that is surely too short. Each value takes the
-    step that agrees best with the one before, and stops once that agreement worsens.
+    Its scale is not known, so steps grow from a few rounding errors of each point. A value takes
+    the step that agrees best with the one before, and stops once that agreement worsens.
     """
-    orders, spans = Counter(axes), np.ptp(x, axis=0)
-    scales = np.maximum(np.where(spans > 0, spans, 1.0), abs(x).max(axis=0) * 2.0**-20)
-    size = abs(function(x))
-    usual = size.max(axis=1, keepdims=True) / math.prod(scales[list(axes)])
-    best, error, last = np.zeros(size.shape), np.full(size.shape, np.inf), np.nan
-    is_open = np.ones(size.shape, dtype=bool)
-    for power in range(-32, 8, 2):
-        steps = 2.0 ** (np.floor(np.log2(scales)) + power)
-        unit, (estimate, rounding) = math.prod(steps[list(axes)]), np.zeros((2, *size.shape))
+    orders, centre = Counter(axes), function(x)
+    columns, spans = list(orders), np.ptp(x, axis=0)[list(orders)]
+    spans, places = np.where(spans > 0, spans, 1.0), abs(x[:, columns])
+    steps = np.maximum(places * 2.0**-46, spans * 2.0**-50)
+    best, allowed, last = np.zeros((3, *centre.shape))
+    error, is_open = np.full(centre.shape, np.inf), np.ones(centre.shape, dtype=bool)
+    while is_open.any():
+        grain = np.spacing(places + 4 * steps)
+        steps = np.round(steps / grain) * grain
+        unit, (estimate, rounding, change) = (
+            (steps ** [*orders.values()]).prod(axis=1),
+            np.zeros((3, *centre.shape)),
+        )
         for taps in product(*map(_stencil, orders.values())):
             offsets, weights = zip(*taps, strict=True)
             moved = x.copy()
-            moved[:, list(orders)] += steps[list(orders)] * offsets
-            term = math.prod(weights) / unit * function(moved)
-            estimate, rounding = estimate + term, rounding + EPSILON * abs(term)
-        gap, last = np.maximum(abs(estimate - last), rounding), estimate
+            moved[:, columns] += steps * offsets
+            values = function(moved)
+            estimate += math.prod(weights) * (values - centre) / unit
+            rounding += abs(math.prod(weights) * values) * EPSILON / unit
+            change = np.maximum(change, abs(values - centre) / unit)
+        # The function may round its argument too, as when it multiplies a Julian date.
+        noise = rounding + change * EPSILON * (places / steps).max(axis=1)
+        gap, last = np.maximum(abs(estimate - last), noise), estimate
         is_better = is_open & (gap < error)
         best[is_better], error[is_better] = estimate[is_better], gap[is_better]
-        is_open &= ~((gap > 1e3 * error) & (error < _LEAST_DIGITS * abs(best))) & (error > 0)
-        if power >= 0:  # steps longer than the span only refine what is nearly known
-            is_open &= error < 1e-3 * (abs(best) + usual)
-        if not is_open.any():
-            break
-    if (is_lost := (error > _LEAST_DIGITS * (abs(best) + usual)).any(axis=0)).any():
+        allowed[is_better] = (1e-4 * abs(estimate) + 1e-5 * change + 100 * rounding)[is_better]
+        steps = steps * _GROWTH
+        is_open &= (gap < 100 * error) & (steps < _LONGEST * np.maximum(spans, places)).all(axis=1)
+        is_open &= (error < 100 * allowed) | (steps < 0.1 * spans).all(axis=1)
+    if (is_lost := ~(error <= allowed).all(axis=0)).any():
         raise InputError(f"{name} has no derivative that can be found at {x[is_lost.argmax()]}.")
     return best
 

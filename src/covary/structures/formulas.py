@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ Formula = Callable[[Array, Array], Array]
 """Covariances between points of shape (..., d) that broadcast against each other."""
 
 Move = Callable[[Array], Array]
+
+Part = TypeVar("Part")
 
 
 def inner(a: Array, b: Array) -> float:
@@ -195,7 +197,14 @@ def on_columns(chosen: Sequence[int]) -> Move:
 
 def total(terms: Iterable[Covariance | None]) -> Covariance | None:
     present = [term for term in terms if term]
-    return reduce(Covariance.__add__, present) if present else None
+    return combined(Covariance.__add__, present) if present else None
+
+
+def combined(combine: Callable[[Part, Part], Part], parts: Sequence[Part]) -> Part:
+    """As `reduce`. Many are halved first, or their formulas would nest too deeply to call."""
+    if (half := len(parts) // 2) < 8:
+        return reduce(combine, parts)
+    return combine(combined(combine, parts[:half]), combined(combine, parts[half:]))
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,7 @@ class Surroundings:
             ends.append(ends[-1] // _THINNER_BY)
         coarse = [int(self.count * (1 - _FINEST_SHARE) / (len(ends) - 1)) for _ in ends[1:]]
         bands = [graph.order[low:high] for high, low in zip(ends, [*ends[1:], 0], strict=True)]
+        coarse = [min(k, len(rows)) for k, rows in zip(coarse, bands[1:], strict=True)]
         shares = [self.count - sum(coarse), *coarse]
         self._bands = [
             (rows, _tree(graph.places[rows]), k) for rows, k in zip(bands, shares, strict=True)

@@ -124,27 +124,29 @@ def outputs(n, count):
 
 
 ROWS = {
-    "reading: a slope's posterior, Matérn 3/2, n = m = 1e6": lambda: beside_the_plain_posterior(
+    "a slope's posterior, Matérn 3/2, n = m = 1e6": lambda: beside_the_plain_posterior(
         10**6, cv.Matern(), cv.GP.derivative
     ),
-    "reading: the same for two terms": lambda: beside_the_plain_posterior(
+    "a slope's posterior, two terms": lambda: beside_the_plain_posterior(
         10**6, TWO_SCALES, cv.GP.derivative
     ),
-    "reading: a component's posterior, two terms": lambda: beside_the_plain_posterior(
+    "a component's posterior, two terms": lambda: beside_the_plain_posterior(
         10**6, TWO_SCALES, lambda f: f.component("trend")
     ),
-    "reading: exposures, logpdf, n = 1e4": lambda: exposures(10**4),
-    "reading: the same with its gradient": lambda: exposures(10**4, gradient=True),
-    "reading: exposures, logpdf, n = 300": lambda: exposures(300),
-    "reading: exposures, logpdf, n = 1e5": lambda: exposures(10**5),
-    "reading: values and slopes, logpdf, n = 500, d = 6": lambda: with_gradients(
-        500, 6, gradient=False
+    "exposures, logpdf, n = 1e4": lambda: exposures(10**4),
+    "exposures, with the gradient, n = 1e4": lambda: exposures(10**4, gradient=True),
+    "exposures, logpdf, n = 300": lambda: exposures(300),
+    "exposures, logpdf, n = 1e5": lambda: exposures(10**5),
+    "values and slopes, logpdf, n = 500, d = 6": lambda: with_gradients(500, 6, gradient=False),
+    "values and slopes, with the gradient, n = 500, d = 6": lambda: with_gradients(
+        500, 6, gradient=True
     ),
-    "reading: the same with its gradient, d = 6": lambda: with_gradients(500, 6, gradient=True),
-    "reading: the same, n = 60, d = 3": lambda: with_gradients(60, 3, gradient=True),
-    "reading: three outputs, value and gradient, n = 1e5": lambda: outputs(10**5, 3),
-    "updates: 100, dense, from n = 2,000": lambda: updates(2000),
-    "updates: 100, dense, from n = 200": lambda: updates(200),
-    "updates: 100, Markov, from n = 1,000": lambda: stream(1000),
-    "updates: 100, Markov, from n = 1e6": lambda: stream(10**6),
+    "values and slopes, with the gradient, n = 60, d = 3": lambda: with_gradients(
+        60, 3, gradient=True
+    ),
+    "three outputs, value and gradient, n = 1e5": lambda: outputs(10**5, 3),
+    "100 updates, dense, from n = 2,000": lambda: updates(2000),
+    "100 updates, dense, from n = 200": lambda: updates(200),
+    "100 updates, Markov, from n = 1,000": lambda: stream(1000),
+    "100 updates, Markov, from n = 1e6": lambda: stream(10**6),
 }

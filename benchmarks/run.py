@@ -1,4 +1,4 @@
-"""Time covary beside its peers: python benchmarks/run.py [part of a row's name]
+"""Time covary beside its peers: python benchmarks/run.py [a section, or part of a row's name]
 
 Each side makes its whole public call, from the parameters to the answer, in float64. The two
 sides take turns, and each one's best time counts. Answers are compared where there is one.
@@ -12,6 +12,7 @@ import tempfile
 import time
 from importlib.metadata import version
 
+import corners
 import fitting
 import numpy as np
 import processes
@@ -20,7 +21,14 @@ import scattered
 import simulation
 from timing import best_times, milliseconds, one_time_each, peak_megabytes
 
-ROWS = processes.ROWS | simulation.ROWS | fitting.ROWS | scattered.ROWS | readings.ROWS
+SECTIONS = {
+    "processes": processes.ROWS,
+    "simulation": simulation.ROWS,
+    "fitting": fitting.ROWS,
+    "vecchia": scattered.ROWS,
+    "readings": readings.ROWS,
+    "corners": corners.ROWS,
+}
 
 STARTS = {
     "first ever use: draw, score and predict": ("cv.Matern()", 1_000),
@@ -67,17 +75,17 @@ def main(wanted=""):
     print(", ".join(f"{name} {version(name)}" for name in packages), "\n")
     print("| Work | covary, ms | Fastest peer | Peer, ms | Ratio | covary's arrays, MB |")
     print("|---|--:|---|--:|--:|--:|")
-    for name, prepare in ROWS.items():
-        if wanted not in name:
+    rows = [(section, *row) for section, own in SECTIONS.items() for row in own.items()]
+    for section, name, prepare in rows:
+        if wanted != section and wanted not in name:
             continue
         contest = prepare()
         if contest is None:  # it needs data that are not here
             continue
         for peer in contest.peers.values() if contest.comparable else ():
             np.testing.assert_allclose(contest.ours(), peer(), rtol=1e-6, atol=1e-6)
-        times = (one_time_each if contest.once else best_times)(
-            {"covary": contest.ours, **contest.peers}
-        )
+        calls = {"covary": contest.ours, **contest.peers}
+        times = one_time_each(calls) if contest.once else best_times(calls, contest.seconds)
         ours, versus = times.pop("covary"), "| |"
         if times:
             peer = min(times, key=times.get)

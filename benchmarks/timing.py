@@ -17,6 +17,7 @@ class Contest(NamedTuple):
     comparable: bool = False
     once: bool = False
     """For a contest that takes minutes, and has compiled in earlier rows."""
+    seconds: float = SECONDS_A_ROW
 
 
 def series(n, seed=0):
@@ -25,14 +26,16 @@ def series(n, seed=0):
     return t, np.sin(t) + rng.normal(0, 0.3, n)
 
 
-def best_times(calls):
-    best, deadline, rounds = dict.fromkeys(calls, np.inf), time.monotonic() + SECONDS_A_ROW, 0
+def best_times(calls, seconds=SECONDS_A_ROW, rest=0.2):
+    best, deadline, rounds = dict.fromkeys(calls, np.inf), time.monotonic() + seconds, 0
     while rounds < 3 or time.monotonic() < deadline:
         rounds += 1
         for name, call in calls.items():
-            time.sleep(0.2)  # BLAS's threads spin for a while, and would slow the other side
+            time.sleep(rest)  # BLAS's threads spin for a while, and would slow the other side
             begun, calls_made = time.perf_counter(), 0
-            while (spent := time.perf_counter() - begun) < 0.02 or (calls_made < 3 and spent < 2):
+            while (spent := time.perf_counter() - begun) < 0.02 or (
+                calls_made < 3 and spent < 0.5 + seconds / 2
+            ):
                 start = time.perf_counter()
                 call()
                 best[name], calls_made = (

@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import functools
 import io
 import json
+import operator
 import os
 import pickle
 import signal
@@ -11,7 +13,6 @@ import subprocess
 import sys
 import time
 import warnings
-from functools import cache
 
 import joblib
 import numpy as np
@@ -97,7 +98,7 @@ texts = st.recursive(
 ) | st.text(max_size=20)
 
 
-@settings(max_examples=int(os.environ.get("COVARY_FUZZ", 600)))
+@settings(max_examples=1000)
 @given(texts)
 def test_any_text_gives_an_object_or_a_plain_error(text):
     for use in (
@@ -112,7 +113,7 @@ def test_any_text_gives_an_object_or_a_plain_error(text):
             use()
 
 
-@cache
+@functools.cache
 def saved_models():
     kernel = (
         cv.Matern(nu=cv.Fixed(2.5), lengthscale=cv.Param(1, bounds=(0.1, 9))).on(0) + cv.Wiener()
@@ -136,26 +137,38 @@ def saved_models():
 JUNK = [None, True, -1, 0, 10**9, 1e308, "inf", "x", [], [[]], [1, 2], {}, {"fixed": []}, ...]
 
 
+def entries(owner, path=()):
+    """The way to each value, and to the first and the last of a long list's."""
+    keys = owner if isinstance(owner, dict) else range(len(owner))
+    for key in keys if len(keys) < 7 or keys is owner else (0, -1):
+        yield (*path, key)
+        if isinstance(owner[key], dict | list):
+            yield from entries(owner[key], (*path, key))
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # sums of 1e308 overflow
-@settings(max_examples=int(os.environ.get("COVARY_FUZZ", 600)))
-@given(st.integers(0, 1), st.sampled_from(JUNK), st.integers())
-def test_a_file_that_is_wrong_but_signed_is_refused_or_usable(tmp_path_factory, which, junk, seed):
-    model, rng = copy.deepcopy(saved_models()[which]), np.random.default_rng(abs(seed))
-    head = {key: model.pop(key) for key in ("format", "version", "sha256")}
-    owner, key = model, rng.choice(list(model))
-    while isinstance(owner[key], dict | list) and owner[key] and rng.random() < 0.85:
-        owner = owner[key]
-        key = rng.choice(list(owner)) if isinstance(owner, dict) else rng.integers(len(owner))
-    if junk is ...:
-        del owner[key]
-    else:
-        owner[key] = junk
-    head["sha256"] = storage._digest({k: storage._text(v) for k, v in model.items()})
-    (path := tmp_path_factory.getbasetemp() / "fuzzed.json").write_text(json.dumps(head | model))
-    with contextlib.suppress(cv.CovaryError), np.errstate(all="ignore"):
-        fit = cv.load(path)
-        assert fit.predict([1.0]).std.size
-        assert str(fit)
+@pytest.mark.parametrize("junk", JUNK, ids=str)
+def test_a_file_that_is_wrong_but_signed_is_refused_or_usable(tmp_path, junk):
+    crashes = []
+    for saved in saved_models():
+        head = {key: saved[key] for key in ("format", "version")}
+        body = {key: value for key, value in saved.items() if key not in (*head, "sha256")}
+        for *way, key in entries(body):
+            owner = functools.reduce(operator.getitem, way, model := copy.deepcopy(body))
+            owner[key] = junk
+            if junk is ...:
+                del owner[key]
+            head["sha256"] = storage._digest({k: storage._text(v) for k, v in model.items()})
+            (tmp_path / "model.json").write_text(json.dumps(head | model))
+            try:
+                fit = cv.load(tmp_path / "model.json")
+                assert fit.predict([1.0]).std.size
+                assert str(fit)
+            except cv.CovaryError:
+                pass
+            except Exception as error:
+                crashes.append((*way, key, repr(error)))
+    assert not crashes, "\n".join(map(str, crashes))
 
 
 HUGE = """

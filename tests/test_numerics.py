@@ -237,3 +237,11 @@ def test_a_posterior_on_a_line_is_scored_without_its_matrix(known):
     ends = [posterior(end).logpdf(end + 1) for end in (2, 3)]
     assert logpdf[0] in [pytest.approx(end) for end in ends]
     assert logpdf[1] == -np.inf
+
+
+@pytest.mark.parametrize("nu", [0.01, 0.3, 0.8, 1, 2.2, 7, 20.3, 34.9])
+def test_matern_of_any_order_between_the_nodes_of_its_table(nu):
+    r = np.exp(np.random.default_rng(0).uniform(-22, 5, 150))
+    kernel = cv.Matern(nu=nu)
+    expected = oracle.matrix(kernel, [0.0], r)
+    assert_allclose(kernel([0.0], r), expected, rtol=3e-13, atol=1e-300)

@@ -1,5 +1,7 @@
 """covary.plot"""
 
+from xml.etree import ElementTree
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -53,3 +55,14 @@ def test_only_the_covariance_image_takes_several_columns():
     assert cv.plot.covariance(field).collections[0].get_array().shape == (3, 3)
     with pytest.raises(cv.InputError, match="one input column"):
         cv.plot.band(field)
+
+
+def test_notebooks_get_tables_in_which_names_stay_text():
+    kernel = cv.Matern(name="<b>$x$") + cv.Wiener(cv.Fixed(2))
+    t = np.arange(1.0, 40)
+    ranking = cv.compare([kernel], t, 9 * np.sin(t / 3), noise=cv.Fixed(0.1))
+    for shown, rows in ((kernel, 5), (ranking, 2), (ranking.best, 4), (ranking.best.plan(), 0)):
+        page = ElementTree.fromstring(shown._repr_html_())
+        assert len(page.findall(".//tr")) == rows
+        assert not page.findall(".//b")
+        assert ("<b>$x$" if rows else "logpdf: markov (exact)") in "".join(page.itertext())

@@ -40,7 +40,7 @@ def with_values(read, values, **options):
 
 
 def dates(*texts):
-    return np.array(texts, dtype="datetime64")
+    return np.array(texts, dtype=np.datetime64(max(texts, key=len)).dtype)
 
 
 LAYOUTS = {

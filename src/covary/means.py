@@ -63,6 +63,8 @@ class Trend:
         object.__setattr__(
             self, "degree", whole_up_to(_HIGHEST_DEGREE)(self.degree, "A Trend's degree")
         )
+        if self.covariates is None:
+            vars(self)["covariates"] = ()
         for name in ("columns", "covariates"):
             if (given := getattr(self, name)) is not None and not callable(given):
                 role = f"A Trend's {name} are columns of x, by number: each"

@@ -241,6 +241,16 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
         return x
     if hasattr(x, "lattice"):  # a Grid, which is built on this module
         return x.points  # type: ignore[union-attr]
+    if (
+        type(x) is np.ndarray
+        and x.dtype == float
+        and x.size
+        and 0 < x.ndim < 3
+        and np.isfinite(x).all()
+    ):
+        plain = x.reshape(len(x), -1).copy()  # which is the common case, and needs nothing more
+        plain.flags.writeable = False
+        return Points(plain, None, Columns((False,) * plain.shape[1], None, None), x.ndim == 1)
     arrays, names, flat = _as_columns(x, name)
     arrays = [_gather_times(array) if array.dtype == object else array for array in arrays]
     values = np.empty((len(arrays[0]), len(arrays)))

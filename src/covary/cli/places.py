@@ -18,6 +18,7 @@ Columns = Mapping[str, NDArray[Any]]
 _DAYS_IN = {"s": 1 / 86400, "min": 1 / 1440, "h": 1 / 24, "d": 1.0, "w": 7.0}
 _MONTHS_IN = {"mo": 1, "y": 12}
 _MONTH = 365.2425 / 12
+_A_MONTH = np.timedelta64(1, "M")
 
 
 class Listed(Mapping[str, NDArray[Any]]):
@@ -81,7 +82,7 @@ def _evenly(first: Any, last: Any, count: int) -> NDArray[Any]:
     months = np.array([first, last], "M8[M]")
     stride, left = divmod(int(np.diff(months.astype(int))[0]), max(1, count - 1))
     if stride and not left and (months == np.array([first, last])).all():
-        return (months[0] + stride * np.arange(count)).astype("M8[us]")
+        return (months[0] + stride * np.arange(count) * _A_MONTH).astype("M8[us]")
     return first + _durations(np.linspace(0, (last - first) / np.timedelta64(1, "D"), count))
 
 
@@ -120,10 +121,12 @@ def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     if not months:
         return {name: last + _durations(steps * spacing)}
     month = last.astype("datetime64[M]")
-    starts, day = month + months * steps, np.timedelta64(1, "D")
+    starts, day = month + months * steps * _A_MONTH, np.timedelta64(1, "D")
     is_last_day = (last + day).astype("datetime64[M]") > month and _all_month_ends(times)
     into_month = last - month + (31 * day if is_last_day else 0 * day)
-    latest = (starts + 1).astype("datetime64[D]") - day + (last - last.astype("datetime64[D]"))
+    latest = (
+        (starts + _A_MONTH).astype("datetime64[D]") - day + (last - last.astype("datetime64[D]"))
+    )
     return {name: np.minimum(starts + into_month, latest)}
 
 

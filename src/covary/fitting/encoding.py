@@ -143,6 +143,8 @@ def _noise_from_json(saved: Any, columns: Columns, outputs: Sequence[str]) -> No
                 return law
             chosen, terms, *arrays = saved["waves"]
             low, high, weights, spreads = map(array_from_json, arrays)
+            if not weights.shape == spreads.shape == (terms * len(chosen) * len(levels),):
+                raise ValueError("its noise has the wrong number of terms")
             return replace(
                 law,
                 waves=Waves(chosen, low, high, terms, list(law.levels)),

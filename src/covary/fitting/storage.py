@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import os
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,9 +20,10 @@ from covary.fitting.encoding import (
     process_to_json,
 )
 from covary.fitting.estimate import Estimate
-from covary.fitting.noise import FittedNoise
+from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.observations import Labels, Observations
 from covary.fitting.request import Request
+from covary.fitting.soundness import require_sound
 from covary.points import Columns
 
 FORMAT, VERSION = "covary model", 1
@@ -116,9 +116,11 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     (given, given_noise), (gp, noise) = (
         process_from_json(model[key], columns) for key in ("given", "fitted")
     )
-    _require_sound(model, data)
+    require_sound(model, data)
     if isinstance(noise, FittedNoise):
         noise.of_rows(points.take(data.seen))
+    elif np.shape(noise) not in ((), (len(data),)) or isinstance(noise, VaryingNoise):
+        raise ValueError("its noise has the wrong shape")
     scores = float(model["logpdf"]), float(model["log_likelihood"])
     found = Estimate(
         gp, noise, by_key("value"), *scores, tuple(model["warnings"]), by_key("stderr")
@@ -126,22 +128,6 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     return Request(
         given, data, given_noise, method_from_json(model["method"]), model["starts"]
     ), found
-
-
-def _require_sound(model: dict[str, Any], data: Observations) -> None:
-    """What the digest cannot show, in a file that another program wrote."""
-    points, labels = data.points, data.labels
-    texts = [labels.y, *labels.x, *model["warnings"], *(each["name"] for each in model["params"])]
-    if len(labels.x) != len(points.columns) or not all(isinstance(text, str) for text in texts):
-        raise ValueError("its names are not all there")
-    for each in model["params"]:
-        if np.shape(each["value"]) != np.shape(each["stderr"]):
-            raise ValueError(f"{each['name']} and its error have different shapes")
-    numbers = points.rows, data.errors, data.y[data.seen]
-    if not all(np.isfinite(each).all() for each in numbers) or data.y.ndim + data.errors.ndim != 2:
-        raise ValueError("its data are not all numbers")
-    if math.prod(points.shape) != len(data) or not data.seen.any():
-        raise ValueError("its data have the wrong shape")
 
 
 def _text(value: Any) -> str:

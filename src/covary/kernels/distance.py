@@ -26,6 +26,8 @@ def differences(s: Array, t: Array, scale: PerColumn) -> Iterator[Array]:
 def squared_distance(s: Array, t: Array, scale: PerColumn) -> Array:
     if device_of(s) is not CPU:
         return _on_gpu().squared_distances(s, t, _inverse(scale, s))
+    if s is t:
+        return np.zeros(s.shape[:-1])
     if _is_wide_tile(s, t):
         out, inverse = np.empty((len(s), t.shape[1])), _inverse(scale, s)
         distances.squared_distances(s[:, 0].copy(), t[0].T.copy(), inverse, out)

@@ -6,6 +6,7 @@ import numpy as np
 
 from covary.devices import beside, on_host
 from covary.inputs import Array
+from covary.kernels import bessel
 from covary.kernels.base import Leaf
 from covary.kernels.distance import capped
 from covary.kernels.radial import Radial
@@ -65,10 +66,12 @@ class Matern(Radial):
             return factor * self.variance * _correlation(nu - order, r / math.sqrt(1 - order / nu))
         r[r == 0] = 1
         z, factor = math.sqrt(2 * nu) * r, nu**order * float(self.variance) / math.gamma(nu)
-        if nu % 1 != 0.5:
-            return 2 * factor * (z / 2) ** (nu - order) * _bessel_k(nu - order, z)
-        decay = math.gamma(order - nu) * _polynomial(order - nu, capped(z, 2000.0))
-        return factor * decay * (z / 2) ** (2 * (nu - order))
+        if nu == order:
+            from scipy.special import k0
+
+            return 2 * factor * beside(k0(on_host(z)), z)
+        mirrored = _correlation(order - nu, z / math.sqrt(2 * (order - nu)))  # as K is even in nu
+        return factor * math.gamma(order - nu) * mirrored * (z / 2) ** (2 * (nu - order))
 
     def structure(self, columns: int) -> Structure:
         if columns > 1:
@@ -86,8 +89,12 @@ def _correlation(nu: float, r: Array) -> Array:
     """Uses `r` up."""
     if nu > _LARGEST_BESSEL:
         return _gaussian_mixture(nu, r)
-    z = r if nu == 0.5 else capped(np.multiply(r, math.sqrt(2 * nu), out=r), 2000.0)
-    return _polynomial(nu, z) if nu % 1 == 0.5 else _bessel(nu, z)
+    z = r if nu == 0.5 else capped(np.multiply(r, math.sqrt(2 * nu), out=r), bessel.LARGEST)
+    return (
+        _polynomial(nu, z)
+        if nu % 1 == 0.5
+        else beside(bessel.correlation(float(nu), on_host(z)), z)
+    )
 
 
 def _polynomial(nu: float, z: Array) -> Array:
@@ -102,18 +109,6 @@ def _polynomial(nu: float, z: Array) -> Array:
         nested *= z
     nested += 1
     return np.multiply(nested, decay, out=nested)
-
-
-def _bessel_k(nu: float, z: Array) -> Array:
-    from scipy.special import kv
-
-    return beside(kv(nu, on_host(z)), z)  # CuPy has none
-
-
-def _bessel(nu: float, z: Array) -> Array:
-    with np.errstate(invalid="ignore", over="ignore"):
-        correlation = _bessel_k(nu, z) * (z / 2) ** nu * (2 / math.gamma(nu))
-    return np.fmin(correlation, 1.0)  # at and beside zero, infinity times zero stands for 1
 
 
 def _gaussian_mixture(nu: float, r: Array) -> Array:

@@ -16,6 +16,8 @@ Reader = Callable[[Any, str], Any]
 
 
 def real(value: Any, name: str) -> float:
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
     number = as_floats(value, name)
     if number.ndim != 0 or not math.isfinite(number):
         raise InputError(f"{name} must be one finite number; got {value!r}.")

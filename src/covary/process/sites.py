@@ -37,13 +37,16 @@ class Sites:
         if (key[1:] > key[:-1]).all():
             return
         order = np.argsort(key)
-        if (np.diff(key[order]) == 0).any():
+        has_ties = not np.diff(key[order]).all()
+        if has_ties and (len(noise) > 1 or rows.shape[1] > 1):
             # The least noisy row of each site comes first, and stands for it.
             order = np.lexsort((np.broadcast_to(noise, len(key)), *rows.T[::-1], key))
-        ordered = rows[order]
-        is_first = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+        ordered, is_first = rows.take(order, axis=0), np.ones(len(rows), dtype=bool)
+        if has_ties:
+            is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
         self._order, self._starts = order, np.flatnonzero(is_first)
-        self.layout, self.repeats = ordered[self._starts], len(self._starts) < len(rows)
+        self.repeats = len(self._starts) < len(rows)
+        self.layout = ordered.take(self._starts, axis=0) if self.repeats else ordered
         self.index = np.empty(len(rows), dtype=np.intp)
         self.index[order] = np.cumsum(is_first) - 1
 

@@ -12,16 +12,17 @@ def orthogonalise(design: Array) -> tuple[Array, Array, float]:
     """Orthonormal rows Q = M @ design. Gives Q, M and the log determinant of design @ design'."""
     from scipy.linalg import solve_triangular
 
-    if len(design) <= 8:
-        gram = np.einsum("in,jn->ij", design, design)
-        lengths = np.sqrt(gram.diagonal())
-        if np.isfinite(lengths).all() and lengths.all():
-            values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-            if values[0] > _WELL_APART:
-                orthogonal: Array = np.zeros(design.shape)
-                mix = (vectors / np.sqrt(values)).T / lengths
-                add_product(orthogonal, 0, np.ascontiguousarray(mix), design)
-                return orthogonal, mix, float(np.log(values).sum() + 2 * np.log(lengths).sum())
+    is_few = len(design) <= 8  # then BLAS's threads would take longer to wake
+    gram = np.einsum("in,jn->ij", design, design) if is_few else design @ design.T
+    lengths = np.sqrt(gram.diagonal())
+    if np.isfinite(lengths).all() and lengths.all():
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        if values[0] > _WELL_APART:
+            mix = np.ascontiguousarray((vectors / np.sqrt(values)).T / lengths)
+            orthogonal: Array = np.zeros(design.shape) if is_few else mix @ design
+            if is_few:
+                add_product(orthogonal, 0, mix, design)
+            return orthogonal, mix, float(np.log(values).sum() + 2 * np.log(lengths).sum())
     orthogonal, root, order = _stiff_qr(design.copy())
     mix = solve_triangular(root, np.eye(len(design))[order], trans="T")
     return orthogonal, mix, 2 * float(np.log(abs(root.diagonal())).sum())

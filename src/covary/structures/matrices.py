@@ -23,7 +23,7 @@ def variances(formula: Formula, points: Array) -> Array:
     out = np.empty(len(points))
 
     def work(rows: slice) -> None:
-        out[rows] = formula(points[rows], points[rows])
+        out[rows] = formula(own := points[rows], own)
 
     for_each(work, slices(len(points), CPU.band * CPU.widest))
     if not (out.min() >= 0 and out.max() < np.inf):

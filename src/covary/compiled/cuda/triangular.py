@@ -26,13 +26,18 @@ def regular_factor(matrix: Array, tolerance: float) -> Array | None:
 
 
 def _inverse_norm(factor: Array) -> float:
-    from scipy.sparse.linalg import LinearOperator, onenormest
+    """Hager's estimate of the 1-norm of the inverse, as in LAPACK."""
 
     def solve(vector: Array) -> Array:
-        column = cupy.asarray(vector.reshape(-1, 1), dtype=float)
-        return cupy.asnumpy(solved(factor, solved(factor, column, False), True))
+        column = cupy.asarray(vector[:, None].copy())
+        return cupy.asnumpy(solved(factor, solved(factor, column, False), True))[:, 0]
 
-    return onenormest(LinearOperator(factor.shape, solve, solve, dtype=np.float64), t=1)
+    size, norms = len(factor), []
+    probe = np.full(size, 1 / size)
+    for _ in range(3):
+        norms.append(abs(image := solve(probe)).sum())
+        probe = np.eye(1, size, int(abs(solve(np.copysign(1.0, image))).argmax()))[0]
+    return float(np.max(norms))
 
 
 def times(factor: Array, columns: Array) -> Array:

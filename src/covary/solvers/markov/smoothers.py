@@ -38,27 +38,31 @@ class _Smoother(ABC):
         self.data, self.points = data, points
         before = np.searchsorted(data.times, points[:, data.structure.time_column], side="right")
         self.is_new = np.zeros(len(data.points) + len(points), dtype=bool)
-        self.is_new[before + np.arange(len(points))] = True
+        self.new = before + np.arange(len(points))
+        self.is_new[self.new] = True
+        self.old = np.flatnonzero(~self.is_new)
         merged = np.empty((len(self.is_new), points.shape[1]))
-        merged[self.is_new], merged[~self.is_new] = points, data.points
+        for column, new, old in zip(merged.T, points.T, data.points.T, strict=True):
+            column[self.new], column[self.old] = new, old
         noise = np.full(len(merged), np.inf)
-        noise[~self.is_new] = data.noise
+        noise[self.old] = data.noise
         self.timeline = Timeline(data.structure, merged, noise)
         self.scale = np.empty(len(merged))
         self.kept: list[Array] = []
 
     def mean(self, paths: Array) -> Array:
         values = np.zeros((len(paths), len(self.is_new)))
-        values[:, ~self.is_new] = paths
+        for row, path in zip(values, paths, strict=True):
+            row[self.old] = path
         self.kept = self.forward(values)
         self.backward_means(values, np.zeros((len(paths), self.timeline.size)))
-        return values.compress(self.is_new, axis=1)
+        return values.take(self.new, axis=1)
 
     def variance(self) -> Array:
         out = np.zeros(len(self.is_new))
         self.kept = self.kept or self.forward(out[None])
         self.backward_variances(out)
-        return out[self.is_new]
+        return out[self.new]
 
     def covariance(self) -> Array:
         return _RootSmoother(self.data, self.points).covariance()
@@ -67,7 +71,7 @@ class _Smoother(ABC):
         if self.data.noise.all():  # only noise-free values are given any
             return np.zeros(1)
         runs = map(self.timeline.factored_run, self.timeline.spans)
-        return np.concatenate([self.timeline.rounding(run) for run in runs])[~self.is_new]
+        return np.concatenate([self.timeline.rounding(run) for run in runs])[self.old]
 
     def magnitude(self) -> Array:
         assert self.data.structure.rest

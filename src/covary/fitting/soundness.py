@@ -1,0 +1,40 @@
+"""What a model file's digest cannot show, if another program wrote it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from covary.fitting.observations import Observations
+
+
+def require_sound(model: dict[str, Any], data: Observations) -> None:
+    points, labels = data.points, data.labels
+    texts = [labels.y, *labels.x, *model["warnings"], *(each["name"] for each in model["params"])]
+    if len(labels.x) != len(points.columns) or not all(isinstance(text, str) for text in texts):
+        raise ValueError("its names are not all there")
+    for each in model["params"]:
+        if np.shape(each["value"]) != np.shape(each["stderr"]):
+            raise ValueError(f"{each['name']} and its error have different shapes")
+    for own in (points, *points.corners):
+        if any(
+            table is not None and table.shape != points.values.shape
+            for table in (own.values, own.remainder)
+        ):
+            raise ValueError("its points have different shapes")
+    for kind in points.scheme.kinds:
+        if not all(type(axis) is int and 0 <= axis < len(labels.x) for axis in sum(kind[:3], ())):
+            raise ValueError("it reads a column that it lacks")
+    origin, corners = points.columns.origin, points.readings and points.readings.corners
+    if (origin is not None and origin.shape != (len(labels.x),)) or (
+        points.scheme.has_boxes and not corners
+    ):
+        raise ValueError("its origin or its intervals are not all there")
+    kinds = points.kind_numbers
+    if kinds.shape != (len(data),) or set(kinds.tolist()) != set(range(len(points.scheme.kinds))):
+        raise ValueError("its rows' kinds are not all there")
+    numbers = points.rows, data.errors, data.y[data.seen]
+    if not all(np.isfinite(each).all() for each in numbers) or data.y.ndim + data.errors.ndim != 2:
+        raise ValueError("its data are not all numbers")
+    if math.prod(points.shape) != len(data) or not data.seen.any():
+        raise ValueError("its data have the wrong shape")

@@ -145,3 +145,20 @@ def test_a_smooth_noise_free_grid_is_interpolated():
     assert posterior([[1.234, 0.567]]).mean == pytest.approx(
         np.sin(1.234) * np.cos(0.567), abs=1e-6
     )
+
+
+def test_a_large_state_gives_way_to_quicker_methods():
+    gp = cv.GP(cv.Matern(nu=2.5) * cv.Oscillator(period=9) * cv.Matern(nu=5.5), cv.Trend(0))
+    even = np.arange(300.0)
+    for t, noise, method in (
+        (even, 0.1, "toeplitz"),
+        (even**1.1, 0.1, "dense"),
+        (even, 0, "markov"),
+    ):
+        chosen, markov = (gp(t, noise=noise, method=name) for name in (None, "markov"))
+        assert chosen.plan().method == method
+        assert chosen.logpdf(np.sin(t)) == pytest.approx(markov.logpdf(np.sin(t)), rel=1e-10)
+        a, b = (law.condition(np.sin(t))([3.5, 900]) for law in (chosen, markov))
+        assert_allclose([a.mean, a.var], [b.mean, b.var], atol=1e-10)
+    assert gp(even).plan("sample").method == "circulant"
+    assert gp(np.arange(9000) ** 1.1, noise=0.1).plan().method == "markov"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.lattice import Lattice, rounding
+from covary.lattice import Lattice, rounding, rows_of
 from covary.planner.problem import Problem
 from covary.solvers.toeplitz import condition_bound
 
@@ -13,6 +13,7 @@ ON_LATTICES = ("kronecker", "circulant", "toeplitz")
 
 _SMALL = 48  # below this many points, one matrix is as quick as anything
 _WORST_CONDITION = 1e9
+_LARGE_STATE = 13  # from here, the filter's loops are not unrolled
 _AFFORDABLE = 5000  # points, for one matrix
 _LONG_AXIS = 2048
 
@@ -37,7 +38,28 @@ def _low_rank_obstacle(problem: Problem, task: str) -> str:
 
 
 def _markov_obstacle(problem: Problem, task: str) -> str:
-    return problem.structure.obstacle or _features_obstacle(problem)
+    return (
+        problem.structure.obstacle or _features_obstacle(problem) or _state_obstacle(problem, task)
+    )
+
+
+def _state_obstacle(problem: Problem, task: str) -> str:
+    """A large state is slow at each step. Only Markov's filter is accurate with little noise."""
+    structure, size = problem.structure, problem.structure.state_size
+    if size < _LARGE_STATE or problem.size < _SMALL or problem.forced or problem.core is not None:
+        return ""
+    if any(chain.seen > 1 for chain in structure.chains):  # their formulas are slower still
+        return ""
+    slow = f"with a state of size {size}, another method is quicker"
+    if task == "sample":
+        return "" if _circulant_obstacle(problem, task) else slow
+    some = rows_of(problem.points)[:: 1 + problem.size // 8]
+    if not structure.rest or problem.diagonal.min() < 1e-4 * structure.rest(some, some).max():
+        return ""
+    step = size * sum(block**2 for chain in structure.chains for block, _ in chain.blocks)
+    count = problem.size + problem.new
+    is_short = (count * count / 100 + 10 * count) * len(structure.chains) < step
+    return slow if is_short or not _toeplitz_obstacle(problem, task) else ""
 
 
 def _features_obstacle(problem: Problem) -> str:

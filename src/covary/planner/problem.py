@@ -125,4 +125,6 @@ class Problem:
         assert self.structure.rest
         assert self.cover
         most = _LARGEST_TORUS if self.forced else min(_LARGEST_TORUS, max(self.size**2 / 8, 4096))
+        if self.structure.chains and not self.forced:  # no larger than the states that it spares
+            most = min(most, self.size * self.structure.state_size)
         return parts_of(self.structure.rest, self.cover, self.points, most)

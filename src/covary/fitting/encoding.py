@@ -11,7 +11,8 @@ from covary.errors import InputError
 from covary.fitting.model import Noise
 from covary.fitting.noise import FittedNoise, VaryingNoise, Waves
 from covary.inputs import Array
-from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
+from covary.kernels.base import Kernel, Product, Restricted, Sum
+from covary.kernels.leaf import Leaf
 from covary.means import Trend
 from covary.parameters import Fixed, LeftOut, Marked, Param, read_marked, real
 from covary.parameters.readers import Instant

@@ -15,7 +15,7 @@ from covary.fitting.observations import Observations
 from covary.fitting.slots import Place, Slot, kernel_slots, slot_for, tied
 from covary.inputs import Array
 from covary.kernels import Constant, Coregional, Kernel, White
-from covary.kernels.base import Leaf
+from covary.kernels.leaf import Leaf
 from covary.kernels.read import accept
 from covary.kernels.terms import Term, terms_of
 from covary.means import Mean, Regressors, Trend

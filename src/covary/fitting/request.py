@@ -1,6 +1,8 @@
 """The arguments of a fit, read once."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ from covary.fitting.model import Model, Noise
 from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.observations import Observations, as_observations
 from covary.kernels import Coregional, Kernel
-from covary.kernels.base import Leaf, Sum
+from covary.kernels.base import Sum
 from covary.kernels.coregional import MOST_OUTPUTS
+from covary.kernels.leaf import Leaf
 from covary.kernels.terms import outputs_of
 from covary.lattice import Grid
 from covary.observables import by_row, column_names
@@ -101,12 +104,7 @@ def _with_outputs(gp: GP, x: Inputs | Grid, y: Any) -> GP:
         return gp
     if not (own := outputs_of(kernel)):
         summands = kernel.parts if isinstance(kernel, Sum) else (kernel,)
-        return GP(
-            Sum.of(*(part * Coregional(names) for part in summands))
-            if len(summands) > 1
-            else kernel * Coregional(names),
-            gp.mean,
-        )
+        return GP(reduce(add, (part * Coregional(names) for part in summands)), gp.mean)
 
     def named(leaf: Leaf) -> Leaf:
         return with_values(leaf, {"outputs": names}) if isinstance(leaf, Coregional) else leaf

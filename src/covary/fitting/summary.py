@@ -9,7 +9,7 @@ import numpy as np
 from covary.display import Block, Table
 from covary.fitting.noise import FittedNoise
 from covary.kernels import Coregional
-from covary.kernels.base import Leaf
+from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import searches, with_values
 

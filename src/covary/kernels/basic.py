@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from covary.inputs import Array
-from covary.kernels.base import Leaf, Started
+from covary.kernels.leaf import Leaf, Started
 from covary.parameters import (
     VARIANCE,
     Gradient,

@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.errors import InputError, KernelError
 from covary.inputs import Array, Index, as_count, as_floats
-from covary.kernels.base import Leaf
+from covary.kernels.leaf import Leaf
 from covary.parameters import (
     VARIANCE,
     Fixed,

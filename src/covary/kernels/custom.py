@@ -9,8 +9,8 @@ import numpy as np
 from covary.devices import CPU, beside, device_of, on_host
 from covary.errors import KernelError
 from covary.inputs import Array
-from covary.kernels.base import Scaled
 from covary.kernels.distance import squared_distance
+from covary.kernels.leaf import Scaled
 from covary.parameters import parametrised
 
 _PROBES = 6

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from covary.inputs import Array
-from covary.kernels.base import Leaf, Scaled, Started
 from covary.kernels.distance import distance, squared_distance
+from covary.kernels.leaf import Leaf, Scaled, Started
 from covary.parameters import Gradient, Search, fraction, is_left_out, parameter, parametrised
 from covary.structures import Covariance, inner
 from covary.structures.formulas import Pinned
@@ -51,7 +51,7 @@ class FractionalBrownian(Started):
             power = squared_distance(a, b, 1.0) ** self.hurst
             return power * np.log(np.where(power > 0, power, 1.0))
 
-        origin = np.full(s.shape[-1], float(self.start), like=s)
+        origin = np.zeros(s.shape[-1], like=s) + self.start
         return [0.5 * self.variance * (part(s, origin) + part(t, origin) - part(s, t))]
 
     @property

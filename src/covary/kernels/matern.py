@@ -7,8 +7,8 @@ import numpy as np
 from covary.devices import beside, on_host
 from covary.inputs import Array
 from covary.kernels import bessel
-from covary.kernels.base import Leaf
 from covary.kernels.distance import capped
+from covary.kernels.leaf import Leaf
 from covary.kernels.radial import Radial
 from covary.parameters import (
     RATE,

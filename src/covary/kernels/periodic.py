@@ -7,9 +7,9 @@ import numpy as np
 
 from covary.devices import beside, on_host
 from covary.inputs import Array
-from covary.kernels.base import Leaf, Scaled
 from covary.kernels.distance import differences, distance
 from covary.kernels.geometry import squared_sine
+from covary.kernels.leaf import Leaf, Scaled
 from covary.parameters import (
     PERIOD,
     Gradient,

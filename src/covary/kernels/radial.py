@@ -8,9 +8,9 @@ import numpy as np
 
 from covary.errors import DomainError, KernelError
 from covary.inputs import Array
-from covary.kernels.base import Scaled
 from covary.kernels.distance import distance, squared_distance, weighted_squares
 from covary.kernels.geometry import chords, on_globe, turned
+from covary.kernels.leaf import Scaled
 from covary.parameters import (
     LENGTH,
     LeftOut,

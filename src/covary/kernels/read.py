@@ -9,8 +9,9 @@ import numpy as np
 from covary import structures
 from covary.errors import InputError, KernelError
 from covary.inputs import Array
-from covary.kernels.base import Constant, Kernel
+from covary.kernels.base import Kernel
 from covary.kernels.coregional import Coregional
+from covary.kernels.leaf import Constant
 from covary.kernels.terms import ANY_COLUMNS, Leaves, leaf_names, product_of, terms_of
 from covary.points import Points
 from covary.readings import Kind, Scheme

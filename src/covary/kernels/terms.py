@@ -8,8 +8,9 @@ from itertools import count, product
 
 from covary.display import Table
 from covary.errors import InputError, KernelError
-from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
+from covary.kernels.base import Kernel, Product, Restricted, Sum
 from covary.kernels.coregional import Coregional
+from covary.kernels.leaf import Leaf
 from covary.parameters import is_left_out, searches
 from covary.readings import MEAN
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from covary.errors import KernelError
 from covary.inputs import Array
-from covary.kernels.base import Kernel, Leaf, Started
+from covary.kernels.base import Kernel
 from covary.kernels.basic import White
+from covary.kernels.leaf import Leaf, Started
 from covary.parameters import (
     VARIANCE,
     instant,

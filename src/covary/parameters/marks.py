@@ -4,9 +4,8 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from covary.devices import GPU
 from covary.errors import InputError
-from covary.parameters.readers import instant
+from covary.parameters.readers import Number, instant
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +86,7 @@ def _bound(given: Any, none: float) -> float:
     return float(instant(given, "each of the bounds"))
 
 
-class Checked(float):
+class Checked(Number):
     """A parameter's value that needs no checking, and says more than a plain number."""
 
     # As a plain float on the left, so that a tracked number on the right gets its turn.
@@ -96,9 +95,6 @@ class Checked(float):
 
     def __truediv__(self, other: float) -> float:
         return float(self) / other
-
-    def __cupy_get_ndarray__(self) -> Any:  # CuPy takes no subclass of float
-        return GPU.put(float(self))
 
 
 class LeftOut(Checked):

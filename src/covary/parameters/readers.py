@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from covary.devices import GPU
 from covary.errors import InputError
 from covary.inputs import as_count, as_floats
 from covary.points import as_points
@@ -58,7 +59,14 @@ def per_column(value: Any, name: str) -> PerColumn:
     return tuple(length(each, name) for each in value)
 
 
-class Instant(float):
+class Number(float):
+    """A float that carries something more."""
+
+    def __cupy_get_ndarray__(self) -> Any:  # CuPy takes no subclass of float
+        return GPU.put(float(self))
+
+
+class Instant(Number):
     """A time that keeps the digits that its float lacks."""
 
     remainder = 0.0

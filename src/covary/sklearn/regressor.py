@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import covary as cv
 from covary.devices import on_host
 from covary.inputs import Array
-from covary.kernels.base import Leaf
+from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names
 from covary.parameters import LeftOut, numbers_in, searches
 from covary.sklearn.kernels import translate

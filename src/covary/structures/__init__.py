@@ -1,15 +1,8 @@
 """What a solver may know about a covariance, with one rule for sums and one for products."""
 
 from covary.structures.algebra import Chain, Structure, add, multiply
-from covary.structures.formulas import (
-    Basis,
-    Covariance,
-    Features,
-    Formula,
-    constant,
-    features_of,
-    inner,
-)
+from covary.structures.features import Basis, Features, constant, features_of
+from covary.structures.formulas import Covariance, Formula, inner
 
 __all__ = [
     "Basis",

@@ -9,15 +9,8 @@ from covary.compiled.layouts import Blocks
 from covary.inputs import Array
 from covary.structures.accumulation import Accumulating
 from covary.structures.dynamics import Dynamics, Kronecker
-from covary.structures.formulas import (
-    Covariance,
-    Features,
-    Move,
-    constant,
-    on_columns,
-    side_by_side,
-    total,
-)
+from covary.structures.features import Features, constant, side_by_side
+from covary.structures.formulas import Covariance, Move, on_columns, total
 
 MAX_STATE_SIZE = 96  # the filters keep a few state-sized matrices on a thread's stack
 

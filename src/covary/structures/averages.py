@@ -12,7 +12,8 @@ from covary.inputs import Array, Index
 from covary.parameters import Gradient
 from covary.readings import Axes
 from covary.structures.cubature import MOST_AXES, Cells, Nodes, integrate, sums
-from covary.structures.formulas import Covariance, Features
+from covary.structures.features import Features
+from covary.structures.formulas import Covariance
 
 
 class Boxes(NamedTuple):

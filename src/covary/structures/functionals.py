@@ -19,7 +19,8 @@ from covary.structures.accumulation import Accumulating, Lanes
 from covary.structures.algebra import MAX_STATE_SIZE, Chain, Structure
 from covary.structures.averages import Averaged, AveragedPairs, Boxes
 from covary.structures.dynamics import Dynamics, drift_of, readout, stepped_drifts
-from covary.structures.formulas import Covariance, Features, features_of, summed
+from covary.structures.features import Features, features_of, summed
+from covary.structures.formulas import Covariance
 
 Seen = Sequence[Kind | None]
 
@@ -124,15 +125,8 @@ class _ByKind:
                 yield where, size, (own, scheme.upper(left), scheme.upper(right))
                 continue
             scales = np.broadcast_to(self._spread(left, a) * self._spread(right, b), shape).ravel()
-            first, second = (
-                _boxes(
-                    scheme,
-                    np.broadcast_to(x, (*shape, x.shape[-1])).reshape(size.size, -1),
-                    kind,
-                    self._own,
-                )
-                for x, kind in ((left, a), (right, b))
-            )
+            left, right = (x.reshape(size.size, -1) for x in np.broadcast_arrays(left, right))
+            first, second = _boxes(scheme, left, a, self._own), _boxes(scheme, right, b, self._own)
             yield where, size, AveragedPairs(own, first, second, scales, invariant=self._invariant)
 
     def _spread(self, rows: Array, kind: Kind) -> Array:

@@ -14,7 +14,7 @@ from covary.compiled.threads import for_each, row_groups
 from covary.errors import InputError
 from covary.inputs import Array, Seed, as_count, as_floats, as_values
 from covary.kernels import Wiener
-from covary.kernels.base import Leaf
+from covary.kernels.leaf import Leaf
 from covary.parameters import instant, parameter, parametrised, positive, real
 from covary.planner import Plan
 from covary.points import as_dates, as_points

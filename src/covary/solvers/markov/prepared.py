@@ -21,7 +21,7 @@ from covary.parameters import Gradient, Tracked
 from covary.solvers.markov.gradient import go_back
 from covary.solvers.markov.timeline import DELICATE, NO_RECORD, Start, Timeline
 from covary.structures import Basis, Chain, Structure, constant
-from covary.structures.formulas import side_by_side
+from covary.structures.features import side_by_side
 
 
 class _Workspace:

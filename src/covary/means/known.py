@@ -1,0 +1,151 @@
+"""What a mean can be, and the part of it that is known."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covary.errors import CovaryError, InputError
+from covary.inputs import Array, as_count, as_floats
+from covary.parameters import read_marked, real, whole_up_to
+from covary.points import Points
+from covary.readings import MEAN, Axes, Scheme
+from covary.structures import Features, constant, features_of
+from covary.structures.differences import derivative
+from covary.structures.functionals import read_features
+
+Function = Callable[[Array], ArrayLike]
+
+_HIGHEST_DEGREE = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Trend:
+    """A mean with unknown coefficients under a flat prior, which are integrated out.
+
+    Degree 0 gives ordinary kriging, and anything more gives universal kriging. Predictions
+    include the uncertainty of the coefficients.
+
+    Parameters
+    ----------
+    degree
+        Of a polynomial in the input columns.
+    columns
+        Those that the polynomial is in. Left out, all but the covariates.
+    covariates
+        More linear terms: the numbers of input columns, or a function that takes all the points
+        and gives shape (n,) or (n, k). Keep such columns from the kernel with `.on()`.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> f = cv.GP(cv.Wiener(), mean=cv.Trend(1))
+    >>> f([1, 2, 3]).condition([10, 13, 14])([5]).mean
+    array([18.])
+    """
+
+    degree: int = 0
+    _: KW_ONLY
+    columns: Sequence[int] | None = None
+    covariates: Sequence[int] | Function = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "degree", whole_up_to(_HIGHEST_DEGREE)(self.degree, "A Trend's degree")
+        )
+        if self.covariates is None:
+            vars(self)["covariates"] = ()
+        for name in ("columns", "covariates"):
+            if (given := getattr(self, name)) is not None and not callable(given):
+                role = f"A Trend's {name} are columns of x, by number: each"
+                listed = tuple(as_count(column, role) for column in np.ravel(given).tolist())
+                object.__setattr__(self, name, listed)
+
+    def __repr__(self) -> str:
+        text = f"Trend({self.degree}"
+        if self.columns is not None:
+            text += f", columns={list(self.columns)}"
+        if callable(self.covariates):
+            return f"{text}, covariates={getattr(self.covariates, '__name__', self.covariates)})"
+        return f"{text}, covariates={list(self.covariates)})" if self.covariates else f"{text})"
+
+
+Mean = float | Function | Trend
+
+
+def as_mean(mean: Any) -> Mean:
+    if mean is Trend:
+        raise InputError("Write Trend with its degree, as in mean=Trend(1).")
+    if callable(mean) or isinstance(mean, Trend):
+        return mean
+    if np.ndim(getattr(mean, "value", mean)) > 0:
+        raise InputError("mean must be a number or a function of the points, not an array.")
+    return read_marked(real, mean, "mean", 0.0)
+
+
+def mean_at(mean: Mean, points: Points) -> Array:
+    """The known part of the mean at each point, with shape (1,) if it is the same everywhere."""
+    scheme = points.scheme
+    if not callable(mean):
+        level = np.array([0.0 if isinstance(mean, Trend) else mean])
+        return (
+            level
+            if scheme.is_plain or not level.any()
+            else level * read_mean(constant(1.0), scheme, points.rows)[0]
+        )
+    if scheme.is_plain:
+        return _mean_of(mean, points.as_given)
+
+    def own(rows: Array, *, strict: bool = True) -> Array:
+        values = _mean_of(mean, as_given(rows, points.columns.origin, points.flat), strict=strict)
+        return np.broadcast_to(values, (1, len(rows)))
+
+    def derived(axes: Axes) -> Features:
+        return features_of(1, lambda x: derivative(partial(own, strict=False), x, axes, "mean"))
+
+    return read_mean(features_of(1, own, differentiate=derived), scheme, points.rows)[0]
+
+
+def read_mean(functions: Features, scheme: Scheme, rows: Array) -> Array:
+    return read_features(functions, scheme, [kind.on_term(MEAN) for kind in scheme.kinds]).at(rows)
+
+
+def as_given(rows: Array, origin: Array | None, flat: bool) -> Array:
+    x = rows if origin is None else rows + origin
+    return x[:, 0] if flat else x
+
+
+def _mean_of(mean: Function, x: Array, *, strict: bool = True) -> Array:
+    values = call(mean, x, "mean", strict=strict)
+    if values.shape not in ((), (len(x),), (len(x), 1)):
+        raise InputError(
+            f"mean gave shape {values.shape} for {len(x)} points. Give one number a point."
+        )
+    return values.flatten()
+
+
+def call(function: Function, x: Array, name: str, *, strict: bool) -> Array:
+    """Unless it is `strict`, the points are not the user's, and may be out of the domain."""
+    try:
+        with np.errstate(all=None if strict else "ignore"):
+            result = function(x)
+    except CovaryError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} failed on an array of shape {x.shape}: {error}. It is called once "
+            "with all the points, so write it with NumPy, as in np.sin rather than math.sin."
+        ) from error
+    values = as_floats(result, name)
+    if not strict:
+        return np.where(np.isfinite(values), values, np.nan)
+    if not np.isfinite(values).all():
+        place = tuple(np.argwhere(~np.isfinite(np.atleast_1d(values)))[0])
+        raise InputError(
+            f"{name} is {np.atleast_1d(values)[place]} at row {place[0]} of x. "
+            "It must be finite everywhere."
+        )
+    return values

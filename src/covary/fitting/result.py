@@ -255,11 +255,11 @@ class Fit:
 
     def _new_noise(self, *, with_errors: bool) -> FittedNoise:
         data, (units, groups) = self._request.data, units_of(self.points)
-        counts = np.maximum(np.bincount(groups, data.seen), 1)
 
         def typical(variances: float | Array) -> dict[Any, float]:
             if np.size(variances) == 1:
                 return dict.fromkeys(units, np.asarray(variances).item())
+            counts = np.maximum(np.bincount(groups, data.seen), 1)
             return dict(
                 zip(units, np.bincount(groups, variances * data.seen) / counts, strict=True)
             )

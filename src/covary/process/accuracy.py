@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covary.inputs import Array
-from covary.solvers.low_rank import LowRank
+from covary.solvers.low_rank import base_of
 from covary.solvers.protocol import Solver
 from covary.solvers.vecchia import Neighbourly
 
@@ -43,7 +43,7 @@ class Accuracy:
 
 def accuracy_of(solver: Solver, points: Array | None = None) -> Accuracy:
     """Of a solver's density, or of its predictions at the points."""
-    base = solver.base if isinstance(solver, LowRank) else solver
+    base = base_of(solver)
     if not isinstance(base, Neighbourly):
         return Accuracy()
     logs, reference = base.excess(

@@ -30,7 +30,7 @@ from covary.process.sites import Sites
 from covary.readings import Scheme
 from covary.solvers.dense import Dense
 from covary.solvers.grown import Earlier
-from covary.solvers.low_rank import LowRank
+from covary.solvers.low_rank import base_of
 from covary.solvers.protocol import Sampler, Sensitivity, Solver, Whitened
 from covary.structures import Basis
 from covary.structures.matrices import covariance_matrix, variances
@@ -140,8 +140,7 @@ class Prior(Law):
 
     def _for_later(self) -> tuple[Dense, Index] | None:
         """A dense factor that is at hand, and a row at each of its points."""
-        solver = vars(self).get("solver")
-        base = solver.base if isinstance(solver, LowRank) else solver
+        base = base_of(self.solver) if "solver" in vars(self) else None
         if isinstance(base, Dense) and base.formula is self.structure.rest:
             return base, self.sites.first_rows
         return self._factored

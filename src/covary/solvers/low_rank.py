@@ -246,6 +246,11 @@ class LowRank:
         return _Constraints(kept, dropped, slack, triangle, spread[:count], spread[count:])
 
 
+def base_of(solver: Solver) -> Solver:
+    """Without any features and trend."""
+    return solver.base if isinstance(solver, LowRank) else solver
+
+
 @dataclass(frozen=True)
 class _Kriging:
     """Universal kriging: the features' fit, plus the base's prediction of what that leaves."""

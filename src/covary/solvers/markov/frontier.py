@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covary.inputs import Array
-from covary.solvers.low_rank import LowRank
+from covary.solvers.low_rank import LowRank, base_of
 from covary.solvers.markov import Markov
 from covary.solvers.markov.timeline import Past, Timeline
 from covary.solvers.protocol import Solver, Whitened, from_innovations
@@ -24,7 +24,7 @@ class Frontier:
     @classmethod
     def of(cls, solver: Solver, path: Array) -> "Frontier | None":
         """After one path, of shape (1, n). None if the solver is not a Markov one."""
-        base = solver.base if isinstance(solver, LowRank) else solver
+        base = base_of(solver)
         rank = len(solver.values) if isinstance(solver, LowRank) else 0
         if not isinstance(base, Markov) or base.structure.state_size + rank > MAX_STATE_SIZE:
             return None

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import covary as cv
-from covary.compiled.threads import for_each, prefetch
+from covary.threads import for_each, prefetch
 
 SCORE = """
 import covary as cv, numpy as np

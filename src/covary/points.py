@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from covary.errors import InputError
 from covary.inputs import Array, Index, as_array, as_floats
 from covary.readings import VALUE, Kind, Scheme
+from covary.threads import in_bands
 
 if TYPE_CHECKING:
     from covary.lattice import Grid
@@ -241,16 +242,9 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
         return x
     if hasattr(x, "lattice"):  # a Grid, which is built on this module
         return x.points  # type: ignore[union-attr]
-    if (
-        type(x) is np.ndarray
-        and x.dtype == float
-        and x.size
-        and 0 < x.ndim < 3
-        and np.isfinite(x).all()
-    ):
-        plain = x.reshape(len(x), -1).copy()  # which is the common case, and needs nothing more
-        plain.flags.writeable = False
-        return Points(plain, None, Columns((False,) * plain.shape[1], None, None), x.ndim == 1)
+    is_plain = type(x) is np.ndarray and x.dtype == float and x.size and 0 < x.ndim < 3
+    if is_plain and (copied := _finite_copy(x.reshape(len(x), -1))) is not None:  # type: ignore[union-attr,arg-type]
+        return Points(copied, None, Columns((False,) * copied.shape[1], None, None), x.ndim == 1)  # type: ignore[union-attr]
     arrays, names, flat = _as_columns(x, name)
     arrays = [_gather_times(array) if array.dtype == object else array for array in arrays]
     values = np.empty((len(arrays[0]), len(arrays)))
@@ -269,6 +263,18 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
         origin = np.where(long, values[0], 0.0)
     dated = tuple(array.dtype.kind == "M" for array in arrays)
     return Points(values, remainder, Columns(dated, names, origin), flat)
+
+
+def _finite_copy(table: Array) -> Array | None:
+    out = np.empty(table.shape)
+
+    def copy(rows: slice) -> bool:
+        out[rows] = table[rows]
+        return bool(np.isfinite(out[rows]).all())
+
+    is_finite = all(in_bands(copy, len(table), table.shape[1]))
+    out.flags.writeable = False
+    return out if is_finite else None
 
 
 def as_dates(days: Array | float, remainder: Array | float = 0.0) -> NDArray[np.datetime64]:

@@ -17,12 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import covary as cv
-from covary.compiled.threads import slices
 from covary.devices import on_host
 from covary.files import atomic
 from covary.fitting import Labels
 from covary.inputs import Array
 from covary.memory import format_bytes
+from covary.threads import slices
 from covary.wiener.motions import Paths
 
 _TEXT_BATCH = 2**18  # text takes more room, and far more time

@@ -5,6 +5,8 @@ import math
 from covary.compiled.jit import In1, In2, Out1, Out2, Out3, Table, compiled, fma, inlined, scratch
 from covary.compiled.layouts import FIXED, add_weights, observed
 
+ABREAST = 4  # paths that go in step, as each one waits on its own last result
+
 
 @inlined
 def _innovate(
@@ -142,15 +144,22 @@ def innovate(
     """Replace paths[:, offset:] by their innovations."""
     layout = FIXED if len(FIXED) else layout
     d = layout[0, -1]
-    mean, moved = scratch(1, d)[0], scratch(1, d)[0]
-    for path in range(len(paths)):
-        y = paths[path, offset:]
-        for i in range(d):
-            mean[i] = state_means[path, i]
+    means, moved = scratch(ABREAST, d), scratch(1, d)[0]
+    for low in range(0, len(paths), ABREAST):
+        count = min(ABREAST, len(paths) - low)
+        for lane in range(ABREAST):
+            for i in range(d):
+                means[lane, i] = state_means[low + min(lane, count - 1), i]
         for k in range(len(scale)):
-            y[k] = _innovate(layout, A, weights, cross, k, scale[k], y[k], mean, moved)
-        for i in range(d):
-            state_means[path, i] = mean[i]
+            for lane in range(ABREAST):
+                if lane < count:
+                    y = paths[low + lane, offset:]
+                    y[k] = _innovate(
+                        layout, A, weights, cross, k, scale[k], y[k], means[lane], moved
+                    )
+        for lane in range(ABREAST):
+            for i in range(d if lane < count else 0):
+                state_means[low + lane, i] = means[lane, i]
 
 
 @compiled

@@ -31,6 +31,9 @@ def solved(factor: Array, columns: Array, transposed: bool) -> Array:
 
     if columns.shape[1] == 1:  # the routine for many would first copy the factor
         return blas.dtrsv(factor, columns[:, 0], lower=1, trans=transposed)[:, None]
+    if columns.flags.c_contiguous:  # which is LAPACK's order for the transposed problem
+        options = {"side": 1, "trans_a": not transposed}
+        return blas.dtrsm(1.0, factor, columns.T, lower=1, overwrite_b=1, **options).T
     return blas.dtrsm(1.0, factor, columns, lower=1, trans_a=transposed, overwrite_b=1)
 
 

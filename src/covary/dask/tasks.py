@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import dask
 import distributed
 
-from covary.compiled.threads import ALONE
 from covary.errors import InputError
+from covary.threads import ALONE
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,6 @@ import numpy as np
 from dask.sizeof import sizeof
 
 import covary as cv
-from covary.compiled.threads import ALONE, slices
 from covary.dask.tasks import client_for, in_task, large_tasks
 from covary.devices import CPU
 from covary.errors import InputError
@@ -16,6 +15,7 @@ from covary.parameters import Gradient
 from covary.solvers.vecchia.blocks import at_rows
 from covary.solvers.vecchia.graph import Graph
 from covary.solvers.vecchia.regressions import Derivatives, Patch, Regressions, Sums
+from covary.threads import ALONE, slices
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary.compiled.threads import for_each, slices
 from covary.devices import as_device
 from covary.display import as_html, as_text
 from covary.errors import CovaryError, InputError
@@ -27,6 +26,7 @@ from covary.inputs import Array, as_count
 from covary.kernels import Kernel
 from covary.planner import Method
 from covary.process import GP
+from covary.threads import for_each, slices
 
 _ROWS_A_BATCH = 2**16
 _SHOWN = 10

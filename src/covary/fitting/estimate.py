@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from covary.fitting import diagnosis
+from covary.fitting.conditioning import conditioned
 from covary.fitting.model import ANY_NOISE, Model
 from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.objective import Objective
@@ -14,7 +15,7 @@ from covary.fitting.request import Request
 from covary.fitting.search import Search
 from covary.fitting.varying import let_noise_vary
 from covary.inputs import Array
-from covary.process import GP
+from covary.process import GP, Posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +30,28 @@ class Estimate:
     warnings: tuple[str, ...]
     stderr: dict[str, Any] | None = None
     coordinates: Array = field(default_factory=lambda: np.empty(0))
+    posterior: Posterior | None = None
+    """If it was made on the way."""
 
 
 def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> Estimate:
     varies = isinstance(request.noise, VaryingNoise)
     model = (replace(request, noise=ANY_NOISE) if varies else request).model()
-    objective, said = Objective(model, model.data), []
-    if model.slots:
-        search = Search(objective)
-        ranges, summit = search.ranges, search.run(request.starts, progress)
-        if varies:
-            objective = Objective(model := request.model(), model.data)
-            ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
-        coordinates, logpdf = summit.coordinates, summit.value
-        if not objective.plan.exact:  # with the neighbours that the fitted process will have
-            logpdf = Objective(model, model.data).value(coordinates)
-        log_likelihood = logpdf - model.log_prior(coordinates)
-        said = diagnosis.remarks(ranges, summit, log_likelihood) if diagnose else []
-    else:
-        coordinates = np.empty(0)
-        logpdf = objective.prior_at(coordinates).score(objective.y[None]).logpdf.item()
-        if logpdf == -np.inf:
-            raise objective.refusal(coordinates)
-    found = estimate_at(request, model, coordinates, float(logpdf))
+    if not model.slots:
+        found = estimate_at(request, model, np.empty(0), 0.0)
+        posterior = conditioned(request, found.gp, found.noise)
+        logpdf = posterior.data.score.logpdf.item()
+        return replace(found, logpdf=logpdf, log_likelihood=logpdf, posterior=posterior)
+    search = Search(objective := Objective(model, model.data))
+    ranges, summit = search.ranges, search.run(request.starts, progress)
+    if varies:
+        objective = Objective(model := request.model(), model.data)
+        ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
+    logpdf = summit.value
+    if not objective.plan.exact:  # with the neighbours that the fitted process will have
+        logpdf = Objective(model, model.data).value(summit.coordinates)
+    found = estimate_at(request, model, summit.coordinates, float(logpdf))
+    said = diagnosis.remarks(ranges, summit, found.log_likelihood) if diagnose else []
     return replace(found, warnings=tuple(said))
 
 

@@ -17,6 +17,7 @@ from covary.display import as_html, as_text
 from covary.errors import FitWarning
 from covary.files import atomic
 from covary.fitting import storage, summary
+from covary.fitting.conditioning import conditioned, marginal_of, noise_by_row
 from covary.fitting.estimate import Estimate, estimate, standard_errors
 from covary.fitting.noise import FittedNoise, name_of, units_of
 from covary.fitting.observations import Labels, Observations, as_observations
@@ -104,7 +105,7 @@ class Fit:
     @property
     def noise_of_rows(self) -> Array:
         """The fitted noise variance of each row, beside its error bar."""
-        return _by_row(self.noise, self._request.data)
+        return noise_by_row(self.noise, self._request.data)
 
     def rows_of(self, output: int | str | None = None) -> NDArray[np.bool_]:
         """Which rows are observed values or averages, of one `output` or of the first."""
@@ -138,7 +139,7 @@ class Fit:
     @cached_property
     def posterior(self) -> Posterior:
         """The latent function given the data: ``fit.posterior(x_new).mean``."""
-        return _conditioned(self._request, self._found)
+        return self._found.posterior or conditioned(self._request, self.gp, self.noise)
 
     def plan(self) -> Plan:
         """How the data were scored, and why."""
@@ -172,12 +173,12 @@ class Fit:
         old, held = request.data, request.noise
         new = replace(new, points=new.points.matched_to(self.points.columns, "x", "the data"))
         own = self._new_noise(with_errors=True)
-        noise = _by_row(replace(own, added=None), new)
+        noise = noise_by_row(replace(own, added=None), new)
         if yerr is None and own.added:
             new = replace(
-                new, errors=_by_row(FittedNoise(own.added, own.columns, own.outputs), new)
+                new, errors=noise_by_row(FittedNoise(own.added, own.columns, own.outputs), new)
             )
-        law = _marginal(self.posterior, replace(request, data=new), noise)
+        law = marginal_of(self.posterior, replace(request, data=new), noise)
         errors = [np.broadcast_to(data.errors, len(data)) for data in (old, new)]
         data = Observations(
             stacked([old.points, new.points]),
@@ -186,13 +187,13 @@ class Fit:
             self.labels,
         )
         posterior, gain, found = law.condition(new.y), law.logpdf(new.y), self._found
-        found = replace(
-            found, logpdf=found.logpdf + gain, log_likelihood=found.log_likelihood + gain
-        )
+        assert isinstance(posterior, Posterior)
+        logpdf, likelihood = found.logpdf + gain, found.log_likelihood + gain
+        found = replace(found, logpdf=logpdf, log_likelihood=likelihood, posterior=posterior)
         if isinstance(held, np.ndarray):
             found = replace(found, noise=(held := np.append(held, noise)))
         result = Fit(replace(request, data=data, noise=held), found)
-        vars(result).update(posterior=posterior, _fitted_to=self._fitted_to)
+        result._fitted_to = self._fitted_to
         return result
 
     def loo(self) -> Validation:
@@ -227,7 +228,7 @@ class Fit:
                 rest, held = request.hiding(labels == fold), request.on(labels == fold)
                 found = estimate(rest, bar, diagnose=False) if refit else self._found
                 noise = held.noise if isinstance(held.noise, np.ndarray) else found.noise
-                law = _marginal(_conditioned(rest, found), held, noise)
+                law = marginal_of(conditioned(rest, found.gp, found.noise), held, noise)
                 mean[labels == fold], var[labels == fold] = on_host(law.mean), on_host(law.var)
                 bar.next_part()
         return Validation(y.copy(), mean, var, self._groups)
@@ -268,27 +269,6 @@ class Fit:
         if not isinstance(law, FittedNoise):
             law = FittedNoise(typical(law), self.points.columns, self.outputs)
         return replace(law, added=typical(data.errors)) if with_errors else law
-
-
-def _marginal(gp: GP, request: Request, noise: float | Array | FittedNoise) -> Marginal:
-    data, points = request.data, request.data.points
-    noise = _by_row(noise, data) if isinstance(noise, FittedNoise) else noise
-    return Marginal(gp, points, data.errors + noise, None, request.method, request.device)
-
-
-def _by_row(noise: float | Array | FittedNoise, data: Observations) -> Array:
-    if not isinstance(noise, FittedNoise):
-        return np.zeros(len(data)) + noise
-    each = np.zeros(len(data))
-    if data.seen.any():
-        each[data.seen] = noise.of_rows(data.points.take(data.seen))
-    return each
-
-
-def _conditioned(request: Request, found: Estimate) -> Posterior:
-    posterior = _marginal(found.gp, request, found.noise).condition(request.data.y)
-    assert isinstance(posterior, Posterior)
-    return posterior
 
 
 def fit(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.compiled.normals import Stream, add_normals, other_key
-from covary.compiled.threads import slices
 from covary.devices import CPU, Device, beside, device_of
 from covary.errors import KernelError
 from covary.inputs import Array, Index
@@ -20,6 +19,7 @@ from covary.solvers.cholesky import Cholesky
 from covary.solvers.protocol import Predictor
 from covary.solvers.vecchia import Vecchia
 from covary.structures.matrices import entries_of, new_matrix
+from covary.threads import slices
 
 _ZERO = np.zeros(1)
 

@@ -159,6 +159,8 @@ def observe(
         data = Data(earlier.prior.join(prior), np.append(earlier.values, values))
     else:
         data = Data(prior, values.copy())
+    if data.prior.allows_any_values:
+        return data
     clashes, impossible = data.score.clashes, data.score.impossible
     if not len(clashes) and not len(impossible):
         return data

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from covary.compiled.normals import new_key
-from covary.compiled.threads import slices
 from covary.devices import CPU, Device
 from covary.errors import InputError
 from covary.inputs import Array, Seed, as_count
 from covary.memory import require_memory
 from covary.process.law import Law
 from covary.process.sobol import SobolPaths
+from covary.threads import slices
 
 Construction = Literal["bridge", "pca"] | None
 Fill = Callable[[Array, int], None]

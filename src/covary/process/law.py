@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.compiled.normals import Stream, add_normals
-from covary.compiled.threads import for_each, row_groups, slices
 from covary.devices import Device, device_of, take_columns
 from covary.inputs import EPSILON, Array, Index
 from covary.planner import Plan
 from covary.process.sites import Sites
 from covary.solvers.protocol import Whitened
 from covary.structures.matrices import add_to_diagonal
+from covary.threads import for_each, row_groups, slices
 
 Mask = NDArray[np.bool_]
 

@@ -29,8 +29,10 @@ from covary.process.law import Law, Mask, Score
 from covary.process.sites import Sites
 from covary.readings import Scheme
 from covary.solvers.dense import Dense
+from covary.solvers.diagonal import Diagonal
 from covary.solvers.grown import Earlier
 from covary.solvers.low_rank import base_of
+from covary.solvers.markov import Markov
 from covary.solvers.protocol import Sampler, Sensitivity, Solver, Whitened
 from covary.structures import Basis
 from covary.structures.matrices import covariance_matrix, variances
@@ -151,6 +153,11 @@ class Prior(Law):
         if prior.structure.time_column == self.structure.time_column:
             prior.sites, prior.basis = self.sites.with_noise(noise), self.basis
         return prior
+
+    @property
+    def allows_any_values(self) -> bool:
+        """Whether that is sure without scoring them. A matrix can lose noise in its rounding."""
+        return bool(self.noise.all()) and isinstance(base_of(self.solver), Diagonal | Markov)
 
     def latent_variance(self) -> Array:
         return variances(self.structure.total, self.rows)

@@ -10,6 +10,17 @@ from numpy.typing import NDArray
 
 from covary.inputs import Array, Index
 from covary.lattice import Lattice, rows_of
+from covary.threads import in_bands
+
+
+def _rises(values: Array) -> bool:
+    return bool((values[1:] > values[:-1]).all())
+
+
+def _taken(rows: Array, chosen: Index) -> Array:
+    out = np.empty((len(chosen), rows.shape[1]))
+    in_bands(lambda band: rows.take(chosen[band], 0, out[band], "clip"), len(out), out.shape[1])
+    return out
 
 
 class Sites:
@@ -34,21 +45,26 @@ class Sites:
             return
         rows = rows_of(rows)
         key = rows[:, lead]
-        if (key[1:] > key[:-1]).all():
+        if all(in_bands(lambda band: _rises(key[band.start : band.stop + 1]), len(key), 1)):
             return
-        order = np.argsort(key)
-        has_ties = not np.diff(key[order]).all()
-        if has_ties and (len(noise) > 1 or rows.shape[1] > 1):
+        order, is_first = key.argsort(), np.ones(len(rows), dtype=bool)
+        ordered = key[order]
+        np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+        if (len(noise) > 1 or rows.shape[1] > 1) and not is_first.all():
+            is_tied = ~is_first
+            is_tied[:-1] |= is_tied[1:]
+            tied = np.sort(order[is_tied])
             # The least noisy row of each site comes first, and stands for it.
-            order = np.lexsort((np.broadcast_to(noise, len(key)), *rows.T[::-1], key))
-        ordered, is_first = rows.take(order, axis=0), np.ones(len(rows), dtype=bool)
-        if has_ties:
-            is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
-        self._order, self._starts = order, np.flatnonzero(is_first)
+            keys = [noise[tied]] if len(noise) > 1 else []
+            order[is_tied] = tied = tied[
+                np.lexsort(np.vstack([*keys, rows[tied].T[::-1], key[tied]]))
+            ]
+            is_first[np.flatnonzero(is_tied)[1:]] = (rows[tied[1:]] != rows[tied[:-1]]).any(axis=1)
+        self._order, self._starts = order, is_first.nonzero()[0]
         self.repeats = len(self._starts) < len(rows)
-        self.layout = ordered.take(self._starts, axis=0) if self.repeats else ordered
+        self.layout = _taken(rows, order[self._starts] if self.repeats else order)
         self.index = np.empty(len(rows), dtype=np.intp)
-        self.index[order] = np.cumsum(is_first) - 1
+        self.index[order] = is_first.cumsum() - 1
 
     def __len__(self) -> int:
         return len(self.layout)
@@ -59,7 +75,7 @@ class Sites:
 
     def _sort_axes(self, lattice: Lattice) -> bool:
         """That sorts its points, unless an axis has repeats."""
-        if all((axis[1:] > axis[:-1]).all() for axis in lattice.axes):
+        if all(map(_rises, lattice.axes)):
             return True
         axes, places = zip(
             *(np.unique(axis, return_inverse=True) for axis in lattice.axes), strict=True
@@ -145,7 +161,7 @@ class Sites:
 
     @cached_property
     def _each_noise(self) -> Array:
-        return np.broadcast_to(self._row_noise, len(self._order))
+        return np.zeros(len(self._order)) + self._row_noise
 
     @cached_property
     def _weights(self) -> Array:

@@ -6,40 +6,51 @@ import numpy as np
 
 from covary.compiled.jit import Table
 from covary.compiled.quantiles import BITS, quantiles_of_cells
-from covary.compiled.threads import TILE, for_each
 from covary.errors import InputError
 from covary.inputs import Array
 from covary.process.constructions import CONSTRUCTIONS
 from covary.process.law import Law
+from covary.threads import TILE, for_each
 
 
 class Net:
     """SciPy's sequence, with random access to its blocks.
 
     Its digits are linear in those of a point's number. So each block is the first one with some
-    digits flipped, which the points at the powers of two give.
+    digits flipped, which the points at the powers of two give. The scrambling is SciPy's too,
+    but is applied to those few points alone, which is far quicker.
     """
 
     def __init__(self, dimensions: int, size: int, key: int) -> None:
         from scipy.stats import qmc
 
-        self._engine, self._size = qmc.Sobol(dimensions, bits=BITS, rng=key), size
-        self.first = self._next(size)
+        self._engine, self._size = qmc.Sobol(dimensions, bits=BITS, scramble=False), size
+        (rng,), places = np.random.default_rng(key).spawn(1), 1 << np.arange(BITS, dtype=np.uint32)
+        shift = rng.integers(2, size=(dimensions, BITS), dtype=np.uint32) @ places
+        digits = rng.integers(2, size=(dimensions, BITS, BITS), dtype=np.uint32)
+        places = places[::-1]
+        # Each digit flips itself, and some of the lesser ones.
+        self._effects = np.einsum("dij,i->dj", digits, places) & (places - 1) | places
+        self.first = self._next(size) ^ shift[:, None]
         self._flips: list[Table] = []
 
     def reach(self, blocks: int) -> None:
         while 2 ** len(self._flips) < blocks:
             if skipped := self._size * 2 ** len(self._flips) - self._engine.num_generated:
                 self._engine.fast_forward(skipped)
-            self._flips.append(self._next(1) ^ self.first[:, :1])
+            self._flips.append(self._next(1))
 
     def flips(self, block: int) -> Table:
         chosen = [flips for bit, flips in enumerate(self._flips) if block >> bit & 1]
         return np.bitwise_xor.reduce([0 * self.first[:, :1], *chosen])
 
     def _next(self, count: int) -> Table:
-        """With one row a coordinate."""
-        return (self._engine.random(count).T * 2**BITS).astype(np.int64, order="C")
+        """Before the shift, with one row a coordinate."""
+        plain = (self._engine.random(count).T * 2**BITS).astype(np.int64, order="C")
+        scrambled = np.zeros_like(plain)
+        for digit in range((self._engine.num_generated - 1).bit_length()):  # the others are 0
+            scrambled ^= (plain >> (BITS - 1 - digit) & 1) * self._effects[:, digit, None]
+        return scrambled
 
 
 class SobolPaths:

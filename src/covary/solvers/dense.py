@@ -1,11 +1,8 @@
 """Any covariance, through its whole matrix: O(n³) time and one n-by-n array."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from covary.compiled.products import add_product
-from covary.compiled.threads import slices
 from covary.compiled.triangular import subtract_gram
 from covary.devices import CPU, Device, beside, on_host
 from covary.errors import KernelError
@@ -25,6 +22,7 @@ from covary.structures.matrices import (
     variances,
     weighted_sums,
 )
+from covary.threads import slices
 
 
 class Dense(Cholesky):
@@ -90,19 +88,23 @@ def verified_matrix(formula: Formula, points: Array) -> Array:
     return matrix
 
 
-@dataclass(frozen=True)
 class _Kriging:
-    solver: Dense
-    points: Array
+    """If the covariances with the data are few, those that the mean takes serve the variance."""
+
+    def __init__(self, solver: Dense, points: Array) -> None:
+        self.solver, self.points, self._kept = solver, points, list[Array]()
 
     def mean(self, paths: Array) -> Array:
         # One by one, as BLAS's rounding depends on how many there are.
         solver, order = self.solver, self.solver.order
         groups = paths[:, None] if solver.device is CPU else [paths]
         weights = np.vstack([solver.solve(group[:, order]) for group in groups])
-        return weighted_sums(
-            solver.formula, solver.points[order], weights, self.points, solver.device
-        )
+        is_kept = solver.device is CPU and len(self._chunks()) == 1 == len(paths)
+        kept = np.empty((len(order), len(self.points))) if is_kept else None
+        data = solver.points[order]
+        mean = weighted_sums(solver.formula, data, weights, self.points, solver.device, kept)
+        self._kept = [] if kept is None else [kept.T]
+        return mean
 
     def variance(self) -> Array:
         variance = self.magnitude()
@@ -135,7 +137,9 @@ class _Kriging:
         )
 
     def _with_data(self, chunk: slice) -> Array:
-        solver = self.solver
+        solver, kept, self._kept = self.solver, self._kept, []
+        if kept:
+            return kept[0]
         return covariance_matrix(
             solver.formula, self.points[chunk], solver.points[solver.order], solver.device
         )

@@ -9,6 +9,7 @@ from covary.inputs import Array
 from covary.parameters import Gradient
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, from_innovations, mixed
 from covary.structures.matrices import new_matrix
+from covary.threads import for_each, row_groups
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Diagonal:
     def whiten(self, paths: Array) -> Whitened:
         free = self.diagonal > 0
         scale = 1 / np.sqrt(np.where(free, self.diagonal, 1.0))
-        paths *= scale
+        groups = row_groups(*paths.shape)
+        for_each(lambda rows: np.multiply(paths[rows], scale, out=paths[rows]), groups)
         return from_innovations(paths, np.broadcast_to(scale * free, paths.shape[1]).copy())
 
     def linearise(self, paths: Array) -> tuple[Whitened, Back]:

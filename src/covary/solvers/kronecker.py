@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.compiled.normals import Stream, add_normals, normal_rows
-from covary.compiled.threads import TILE, slices
 from covary.devices import device_of
 from covary.inputs import Array, Index
 from covary.lattice import Cover, Lattice
@@ -19,6 +18,7 @@ from covary.solvers.dense import Dense
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, mixed
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, entries_of, pull_matrix, variances
+from covary.threads import TILE, slices
 
 _NO_NOISE = np.zeros(1)
 

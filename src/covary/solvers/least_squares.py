@@ -1,31 +1,53 @@
 """An orthonormal basis for a few long vectors."""
 
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate
+
 import numpy as np
 
-from covary.compiled.products import add_product
+from covary.compiled.products import add_product, rowwise_product
 from covary.inputs import Array, Index
 
 _WELL_APART = 1e-2  # the Gram matrix loses as many digits as its condition number has
 
 
-def orthogonalise(design: Array) -> tuple[Array, Array, float]:
-    """Orthonormal rows Q = M @ design. Gives Q, M and the log determinant of design @ design'."""
+@dataclass(frozen=True)
+class Span:
+    """The orthonormal rows Q = `mix` @ [the `blocks` side by side], which are never written out."""
+
+    blocks: list[Array]
+    mix: Array
+
+    def remove_from(self, rows: Array) -> Array:
+        """In place. Gives rows @ Q', as they were."""
+        starts = [0, *accumulate(block.shape[1] for block in self.blocks)]
+        products = np.zeros((len(rows), len(self.mix)))
+        for block, low, high in zip(self.blocks, starts, starts[1:], strict=False):
+            products += np.einsum("pn,jn->pj", rows[:, low:high], block)
+        projection = rowwise_product(products, self.mix.T)
+        weights = -rowwise_product(projection, self.mix)
+        for block, low in zip(self.blocks, starts, strict=False):
+            add_product(rows, low, weights, block)
+        return projection
+
+
+def orthogonalise(blocks: list[Array]) -> tuple[Span, Array, float]:
+    """For a design D, in blocks side by side: Q = M @ D, M, and the log determinant of D @ D'."""
     from scipy.linalg import solve_triangular
 
-    is_few = len(design) <= 8  # then BLAS's threads would take longer to wake
-    gram = np.einsum("in,jn->ij", design, design) if is_few else design @ design.T
+    is_few = len(blocks[0]) <= 8  # then BLAS's threads would take longer to wake
+    gram = reduce(np.add, [np.einsum("in,jn->ij", b, b) if is_few else b @ b.T for b in blocks])
     lengths = np.sqrt(gram.diagonal())
     if np.isfinite(lengths).all() and lengths.all():
         values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
         if values[0] > _WELL_APART:
             mix = np.ascontiguousarray((vectors / np.sqrt(values)).T / lengths)
-            orthogonal: Array = np.zeros(design.shape) if is_few else mix @ design
-            if is_few:
-                add_product(orthogonal, 0, mix, design)
-            return orthogonal, mix, float(np.log(values).sum() + 2 * np.log(lengths).sum())
-    orthogonal, root, order = _stiff_qr(design.copy())
-    mix = solve_triangular(root, np.eye(len(design))[order], trans="T")
-    return orthogonal, mix, 2 * float(np.log(abs(root.diagonal())).sum())
+            return Span(blocks, mix), mix, float(np.log(values).sum() + 2 * np.log(lengths).sum())
+    orthogonal, root, order = _stiff_qr(np.hstack(blocks))
+    identity = np.eye(len(gram))
+    mix = solve_triangular(root, identity[order], trans="T")
+    return Span([orthogonal], identity), mix, 2 * float(np.log(abs(root.diagonal())).sum())
 
 
 def _stiff_qr(design: Array) -> tuple[Array, Array, Index]:

@@ -14,12 +14,11 @@ import numpy as np
 
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product, rowwise_product
-from covary.compiled.threads import for_each, slices
 from covary.devices import device_of
 from covary.inputs import EPSILON, Array, Index
 from covary.parameters import Gradient
 from covary.solvers.dense import Dense
-from covary.solvers.least_squares import orthogonalise
+from covary.solvers.least_squares import Span, orthogonalise
 from covary.solvers.protocol import (
     Back,
     Predictor,
@@ -30,6 +29,7 @@ from covary.solvers.protocol import (
     tie_breaks,
 )
 from covary.structures import Basis, Features
+from covary.threads import for_each, slices
 
 _ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
 _MARGIN = 30  # a constraint counts as exact only if it stands this far above the base's slack
@@ -38,8 +38,8 @@ _MARGIN = 30  # a constraint counts as exact only if it stands this far above th
 class _Regression(NamedTuple):
     """The weights, given the points that the base leaves free."""
 
-    orthogonal: Array
-    """Q' of the whitened features, with the prior's rows beneath."""
+    span: Span
+    """Of the whitened features, with the prior's rows beneath."""
     spread: Array
     """The weights are their mean plus u @ spread, for a standard normal u."""
     log_det: float
@@ -97,8 +97,7 @@ class LowRank:
 
     def linearise(self, paths: Array) -> tuple[Whitened, Back]:
         """For one path. The precision is NaN at the kept points."""
-        stacked = np.concatenate([paths, self.values])
-        together, go_back = self.base.linearise(stacked)
+        together, go_back = self.base.linearise(np.concatenate([paths, self.values]))
         weights, whitened = self._regress(self._split(together, len(paths)))
 
         def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
@@ -137,8 +136,17 @@ class LowRank:
         """Each path's posterior mean weights, and what is left of it. May overwrite `paths`."""
         if hasattr(self, "_whitened"):
             return self._regress(self.base.whiten(paths))
-        together = self.base.whiten(np.concatenate([paths, self.values]))
+        together = self.base.whiten(self._over_features(paths))
         return self._regress(self._split(together, len(paths)))
+
+    def _over_features(self, paths: Array) -> Array:
+        """A new array of the paths, and then the features. A density needs those only once."""
+        count, trend = len(paths), self.trend.values if self.trend else paths[:0]
+        rows = np.empty((count + self.proper + len(trend), len(self.points)))
+        rows[:count], rows[count + self.proper :] = paths, trend
+        if self.features:
+            self.features.fill(rows[count : count + self.proper], self.points)
+        return rows
 
     def _split(self, together: Whitened, paths: int) -> Whitened:
         """Keep the whitened features, and give the whitened paths, which came before them."""
@@ -149,10 +157,9 @@ class LowRank:
 
     def _regress(self, base: Whitened) -> tuple[Array, Whitened]:
         fit, exact = self._regression, self.constraints
-        residuals = self._rows(base, fit.emphasis, np.zeros((len(base.misfit), self.proper)))
-        projection = np.einsum("pn,jn->pj", residuals, fit.orthogonal)
-        add_product(residuals, 0, -projection, fit.orthogonal)
-        weights = rowwise_product(projection, fit.spread)
+        blocks = self._rows(base, fit.emphasis, np.zeros((len(base.misfit), self.proper)))
+        residuals = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+        weights = rowwise_product(fit.span.remove_from(residuals), fit.spread)
         if not len(base.determined):
             return weights, base._replace(residuals=residuals, log_det=fit.log_det)
 
@@ -196,16 +203,11 @@ class LowRank:
         return self._whitened.determined[self.constraints.kept]
 
     @staticmethod
-    def _rows(whitened: Whitened, emphasis: float, prior: Array) -> Array:
-        """The rows of the least-squares problem, along the last axis."""
-        parts = [
-            whitened.residuals,
-            emphasis * whitened.misfit[:, : None if emphasis else 0],
-            prior,
-        ]
-        if parts[1].size or prior.size:
-            return np.hstack(parts)
-        return np.ascontiguousarray(whitened.residuals)
+    def _rows(whitened: Whitened, emphasis: float, prior: Array) -> list[Array]:
+        """The rows of the least-squares problem, in blocks along the last axis."""
+        others = [emphasis * whitened.misfit[:, : None if emphasis else 0], prior]
+        blocks = [whitened.residuals, *(block for block in others if block.size)]
+        return list(map(np.ascontiguousarray, blocks))
 
     @cached_property
     def _regression(self) -> _Regression:
@@ -219,10 +221,10 @@ class LowRank:
             reach = 1 / level if level else abs(base.misfit[: self.proper]).max(initial=0) or 1.0
             emphasis = 1 / max(reach, base.slack.max() / math.sqrt(EPSILON))
         design = self._rows(base, emphasis, identity[:, : self.proper])
-        orthogonal, spread, log_det = orthogonalise(design)
+        span, spread, log_det = orthogonalise(design)
         if self.trend:  # an integral over flat weights, in the trend's own units
             log_det += 2 * self.trend.log_scale - len(self.trend.values) * math.log(math.tau)
-        return _Regression(orthogonal, spread, base.log_det + log_det, emphasis)
+        return _Regression(span, spread, base.log_det + log_det, emphasis)
 
     @cached_property
     def constraints(self) -> _Constraints:

@@ -13,6 +13,7 @@ from covary.inputs import Array
 from covary.parameters import Gradient
 from covary.readings import Axes
 from covary.structures.formulas import Covariance, Move, among, flat, level, splits, total
+from covary.threads import TILE, for_each, slices
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,15 @@ class Features:
         return self.differentiate(axes) if axes else self
 
     def at(self, points: Array) -> Array:
-        return np.ascontiguousarray(np.broadcast_to(self.values(points), (self.rank, len(points))))
+        out = np.empty((self.rank, len(points)))
+        self.fill(out, points)
+        return out
+
+    def fill(self, out: Array, points: Array) -> None:
+        def work(span: slice) -> None:
+            out[:, span] = self.values(points[span])
+
+        for_each(work, slices(len(points), max(256, TILE // self.rank)))
 
     def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Features":
         def differentiate(axes: Axes) -> Features | None:

@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 
 from covary.compiled.products import add_product
-from covary.compiled.threads import for_each, slices
 from covary.devices import CPU, Device, beside, device_of, on_host
 from covary.errors import KernelError
 from covary.inputs import EPSILON, Array, Index
 from covary.memory import require_memory
 from covary.parameters import Gradient
 from covary.structures.formulas import Covariance, Formula
+from covary.threads import for_each, slices
 
 Block = Callable[[slice, slice], Array]
 """Gives the entries of a matrix in some rows and columns."""
@@ -49,14 +49,21 @@ def covariance_matrix(formula: Formula, s: Array, t: Array, device: Device = CPU
 
 
 def weighted_sums(
-    formula: Formula, data: Array, weights: Array, points: Array, device: Device = CPU
+    formula: Formula,
+    data: Array,
+    weights: Array,
+    points: Array,
+    device: Device = CPU,
+    kept: Array | None = None,
 ) -> Array:
-    """Each row of `weights` times the covariances between the data and the points, on the host."""
-    out, (data, weights, points) = (
-        device.xp.zeros((len(weights), len(points))),
-        map(device.put, (data, weights, points)),
-    )
-    width = max(1, min(device.widest, len(points)))
+    """Each row of `weights` times the covariances between the data and the points, on the host.
+
+    Those covariances are written to `kept`, if it is given.
+    """
+    data, weights, points = map(device.put, (data, weights, points))
+    out = device.xp.zeros((len(weights), len(points)))
+    strips = 2 * -(-len(points) // (2 * device.widest))  # so that two threads have equal shares
+    width = -(-len(points) // strips) if len(points) > 256 else max(1, len(points))
     height = device.band * device.widest // width
     bands = [(rows, weights[:, rows].copy()) for rows in slices(len(data), height)]
 
@@ -64,6 +71,8 @@ def weighted_sums(
         for rows, band in bands:
             tile = device.xp.ascontiguousarray(formula(data[rows, None], points[None, columns]))
             add_product(out, columns.start, band, tile)
+            if kept is not None:
+                kept[rows, columns] = tile
 
     for_each(work, slices(len(points), width), device)
     return on_host(out)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from covary.compiled.normals import new_key
-from covary.compiled.threads import for_each, row_groups
 from covary.errors import InputError
 from covary.inputs import Array, Seed, as_count, as_floats, as_values
 from covary.kernels import Wiener
@@ -23,6 +22,7 @@ from covary.process.ensemble import Drawable
 from covary.process.law import Law
 from covary.structures import Structure
 from covary.structures.dynamics import FromRest
+from covary.threads import for_each, row_groups
 from covary.wiener import extremes
 from covary.wiener.walk import elapsed
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covary.compiled.threads import row_groups
 from covary.errors import InputError
 from covary.inputs import EPSILON, Array, Seed, as_count, as_generator, as_values
 from covary.kernels import White, Wiener
@@ -16,6 +15,7 @@ from covary.parameters import non_negative, positive
 from covary.points import as_points
 from covary.process import GP, Marginal
 from covary.structures.matrices import variances
+from covary.threads import row_groups
 
 _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
 

@@ -4,8 +4,8 @@ import cupy
 import numpy as np
 
 from covary.compiled.cuda.blas import divide, factorise, subtract_product
-from covary.compiled.threads import slices
 from covary.inputs import Array
+from covary.threads import slices
 
 _PANEL = 512
 _DOUBT = 100  # within this factor of the tolerance, the CPU's own estimate could differ

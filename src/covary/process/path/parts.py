@@ -4,7 +4,6 @@ import numpy as np
 
 from covary.compiled.bridges import add_weighted_means, bridge
 from covary.compiled.normals import Stream, standard_normals
-from covary.compiled.threads import TILE, slices
 from covary.compiled.transitions import cholesky
 from covary.errors import KernelError
 from covary.inputs import EPSILON, Array
@@ -19,6 +18,7 @@ from covary.structures.matrices import (
     variances,
     weighted_sums,
 )
+from covary.threads import TILE, slices
 
 _AT_ONCE = 4096
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.compiled.threads import thread_count
 from covary.inputs import EPSILON, Array
 from covary.lattice import Lattice
 from covary.solvers.circulant.transform import long_irfft
 from covary.structures import Formula
 from covary.structures.matrices import covariance_matrix
+from covary.threads import thread_count
 
 _GROWTH = 1.7
 _TAPER_WIDTHS = 11.0  # of the error function's scale across a taper, which then ends below rounding

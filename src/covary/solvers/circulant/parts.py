@@ -11,7 +11,6 @@ import numpy as np
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product
 from covary.compiled.spectra import running_sums
-from covary.compiled.threads import for_each, row_groups, slices
 from covary.devices import Device, device_of, take_columns
 from covary.inputs import EPSILON, Array, Index
 from covary.lattice import Cover, Lattice, rounding
@@ -23,6 +22,7 @@ from covary.solvers.toeplitz import Series
 from covary.solvers.toeplitz.solvers import Increments
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, variances
+from covary.threads import for_each, row_groups, slices
 
 _HIGHEST_RANK = 400
 _LONGEST_AXIS = 4096

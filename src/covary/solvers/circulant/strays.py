@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from covary.compiled.spectra import colour
-from covary.compiled.threads import for_each
 from covary.errors import MethodError
 from covary.inputs import Array, Index
 from covary.lattice import Lattice
@@ -23,6 +22,7 @@ from covary.solvers.circulant.embedding import Embedding, lag_table
 from covary.solvers.kronecker import along_axes
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, entries_of, variances
+from covary.threads import for_each
 
 STENCIL = np.arange(-7, 9)
 """The cells along each axis that a point is interpolated from, counted from the one before it."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from covary.compiled.threads import TILE, for_each, slices
 from covary.inputs import Array
+from covary.threads import TILE, for_each, slices
 
 _BLOCK = 16
 

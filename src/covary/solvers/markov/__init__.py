@@ -7,7 +7,6 @@ import numpy as np
 
 from covary.compiled.normals import Stream, add_normals
 from covary.compiled.simulation import add_block
-from covary.compiled.threads import for_each, prefetch, row_groups, slices
 from covary.devices import CPU, device_of
 from covary.inputs import Array
 from covary.solvers.markov.gradient import go_back
@@ -15,6 +14,7 @@ from covary.solvers.markov.smoothers import smoother_for
 from covary.solvers.markov.timeline import Run, Start, Timeline
 from covary.solvers.protocol import Back, Predictor, Whitened, from_innovations
 from covary.structures import Structure
+from covary.threads import for_each, prefetch, row_groups, slices
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Markov:
         slack = None if self.diagonal.all() else np.empty(len(scale))
         for run, _, start in timeline.filter(paths, scale):
             if slack is not None:
-                slack[run.span] = np.sqrt(timeline.floor(run))
+                slack[run.span] = np.sqrt(timeline.floor(run.span))
             if starts is not None:
                 starts.append(start)
         return from_innovations(paths, scale, slack)

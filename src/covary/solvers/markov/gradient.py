@@ -7,12 +7,12 @@ import numpy as np
 
 from covary.compiled.adjoint import adjoint_filter
 from covary.compiled.layouts import tuned
-from covary.compiled.threads import prefetch
 from covary.inputs import Array
 from covary.parameters import Gradient
 from covary.solvers.markov.timeline import Run, Start, Timeline
 from covary.solvers.protocol import Sensitivity, mixed
 from covary.structures import inner
+from covary.threads import prefetch
 
 
 class _Replay(NamedTuple):
@@ -35,7 +35,7 @@ def go_back(
 
     def replay(start: Start) -> _Replay:
         run, innovations = timeline.run(start.span), mixed(mix, paths[:, start.span])
-        slopes, steps = timeline.slopes(run), len(run.noise)
+        slopes, steps = timeline.slopes(run), run.weights.shape[1]
         state, means = start.state.copy(), mixed(mix, start.means)
         scale, record = np.empty(steps), np.empty((steps + 1, size + count, size))
         record[0, :size], record[0, size:] = state @ state.T if start.rooted else state, means

@@ -29,7 +29,7 @@ class _Workspace:
 
     def __init__(self, timeline: Timeline, rows: int) -> None:
         run, size = timeline.run(timeline.spans[0]), timeline.size
-        self.weights, self.noise = run.weights, np.empty(len(run.noise))
+        self.weights, self.noise = run.weights, np.empty(len(timeline.times))
         chains = zip(timeline.by_chain(run.A), timeline.by_chain(run.Q), strict=True)
         self.steps = [(A[0], Q[0], Q[0, :, :, 0], A, Q) for A, Q in chains]
         self.states, self.factor = np.empty((size + rows, size)), np.zeros((rows, rows))

@@ -13,23 +13,18 @@ from covary.compiled.square_root import (
     root_smooth_means,
     root_smooth_variances,
 )
-from covary.compiled.threads import prefetch
 from covary.inputs import EPSILON, Array
-from covary.solvers.markov.timeline import Timeline
+from covary.solvers.markov.timeline import Run, Timeline
 from covary.solvers.protocol import Predictor
 from covary.structures.matrices import new_matrix, variances
+from covary.threads import prefetch
 
 # Bryson-Frazier's relative error grows as the square of the ratio of variance to noise.
 _DELICATE = 1e-4
 
 
 def smoother_for(data: Timeline, points: Array) -> Predictor:
-    def is_delicate(span: slice) -> bool:
-        x, t, noise = data.points[span], data.times[span], data.noise_at(span)
-        variance = sum(c.magnitude(c.weights_at(x), t) for c in data.structure.chains)
-        return bool((noise < _DELICATE * variance).any())
-
-    delicate = any(map(is_delicate, data.spans))
+    delicate = any(data.has_little_noise(span, _DELICATE) for span in data.spans)
     return (_RootSmoother if delicate else _BrysonFrazier)(data, points)
 
 
@@ -70,8 +65,9 @@ class _Smoother(ABC):
     def rounding(self) -> Array:
         if self.data.noise.all():  # only noise-free values are given any
             return np.zeros(1)
-        runs = map(self.timeline.factored_run, self.timeline.spans)
-        return np.concatenate([self.timeline.rounding(run) for run in runs])[self.old]
+        own = self.timeline
+        parts = [own.rounding(own.factored_run(span), own.floor(span)) for span in own.spans]
+        return np.concatenate(parts)[self.old]
 
     def magnitude(self) -> Array:
         assert self.data.structure.rest
@@ -90,7 +86,10 @@ class _Smoother(ABC):
 
 class _BrysonFrazier(_Smoother):
     def forward(self, paths: Array) -> list[Array]:
-        return [cross for _, cross, _ in self.timeline.filter(paths, self.scale)]
+        crosses = []
+        for self._last_run, cross, _ in self.timeline.filter(paths, self.scale):  # noqa: B020
+            crosses.append(cross)
+        return crosses
 
     def backward_means(self, paths: Array, states: Array) -> None:
         for span, gains in self._backwards():
@@ -104,7 +103,10 @@ class _BrysonFrazier(_Smoother):
             loop(timeline.layout, A, weights, cross, scale, adjoint, out[span])
 
     def _backwards(self) -> Iterator[tuple[slice, tuple[Array, ...]]]:
-        runs = prefetch(self.timeline.run, self.timeline.spans[::-1])
+        def again(span: slice) -> Run:
+            return self._last_run if span == self._last_run.span else self.timeline.run(span)
+
+        runs = prefetch(again, self.timeline.spans[::-1])
         for run, cross in zip(runs, self.kept[::-1], strict=True):
             yield run.span, (run.A, run.weights, cross, self.scale[run.span])
 

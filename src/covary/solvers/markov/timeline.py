@@ -5,18 +5,19 @@ goes through the present one.
 """
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.compiled.kalman import covariance_filter, innovate
+from covary.compiled.kalman import ABREAST, covariance_filter, innovate
 from covary.compiled.layouts import layout_of, tuned
 from covary.compiled.square_root import root_filter
-from covary.compiled.threads import TILE, for_each, prefetch, row_groups, slices
 from covary.compiled.transitions import cholesky
 from covary.inputs import EPSILON, Array
 from covary.structures import Structure
 from covary.structures.accumulation import Accumulating
+from covary.threads import TILE, for_each, prefetch, slices
 
 DELICATE = 1e-6  # below this ratio of noise to variance, the plain filter loses too many digits
 _TAKEN_ALONG = 4  # paths that go through the filter's own loop
@@ -30,8 +31,6 @@ class Run(NamedTuple):
     A: Array
     Q: Array
     weights: Array
-    noise: Array
-    prior_variance: Array
 
 
 class Start(NamedTuple):
@@ -101,40 +100,49 @@ class Timeline:
     def run(self, span: slice) -> Run:
         points, (s, t) = self.points[span], self.intervals(span)
         A, Q = np.empty((2, self.layout[1, -1], len(t)))
-        weights, variance = np.empty((self.layout[2, -1], len(t))), np.zeros(1)
+        weights = np.empty((self.layout[2, -1], len(t)))
         parts = self.by_chain(A), self.by_chain(Q), self.weights_by_chain(weights)
         for chain, a, q, own in zip(self.structure.chains, *parts, strict=True):
             chain.dynamics.step(s, t, a[0], q[0])
-            if (
-                span.start == 0 and not self.past
-            ):  # the state starts at zero, and its first step is to the prior
+            # The state starts at zero, and its first step is to the prior.
+            if span.start == 0 and not self.past:
                 q[0, :, :, :1] = chain.dynamics.covariance(t[:1])
-            a[1:], q[1:] = a[0], q[0]
-            own[:] = values = chain.weights_at(points)
-            variance = variance + chain.magnitude(values, t)
-        return Run(span, A, Q, weights, self.noise_at(span), variance)
+            if len(a) > 1:
+                a[1:], q[1:] = a[0], q[0]
+            own[:] = chain.weights_at(points)
+        return Run(span, A, Q, weights)
+
+    def prior_variance(self, span: slice) -> Array:
+        """Its rough size. The shape is (1,) if that never changes."""
+        points, t = self.points[span], self.times[span]
+        return reduce(np.add, [c.magnitude(c.weights_at(points), t) for c in self.structure.chains])
+
+    def has_little_noise(self, span: slice, ratio: float) -> bool:
+        noise = self.noise[span] if len(self.noise) > 1 else self.noise
+        return bool((noise < ratio * self.prior_variance(span)).any())
 
     def noise_at(self, span: slice) -> Array:
         return (
-            self.noise[span] if len(self.noise) > 1 else np.full(len(self.times[span]), self.noise)
+            self.noise[span] if len(self.noise) > 1 else self.noise.repeat(span.stop - span.start)
         )
 
-    def floor(self, run: Run) -> Array:
+    def floor(self, span: slice) -> Array:
         """The variance at which an observation is determined. One with noise never is."""
-        return np.where(run.noise > 0, 0.0, self.resolution**2 * run.prior_variance)
+        return np.where(
+            self.noise_at(span) > 0, 0.0, self.resolution**2 * self.prior_variance(span)
+        )
 
-    def rounding(self, run: Run) -> Array:
+    def rounding(self, run: Run, floor: Array) -> Array:
         """The variance of a noise-free value's rounding, where it matters, in a factored run.
 
         That is after a step too short to resolve. Taken as exact, the error would pass for a huge
         derivative.
         """
-        floor, fresh = self.floor(run), 0
+        fresh = 0
         for G, own in zip(self.by_chain(run.Q), self.weights_by_chain(run.weights), strict=True):
             for j in range(len(own)):
-                fresh = fresh + ((own[j:] * G[0, j : len(own), j, None]).sum(axis=0) ** 2).sum(
-                    axis=0
-                )
+                effects = (own[j:] * G[0, j : len(own), j, None]).sum(axis=0)
+                fresh = fresh + (effects**2).sum(axis=0)
         return np.where(fresh < floor, floor / 64, 0.0)
 
     def factored_run(self, span: slice) -> Run:
@@ -160,8 +168,9 @@ class Timeline:
                 state, rooted = _root(state), True
             start = Start(span, rooted, state.copy(), means.copy())
             cross = self.advance(run, rooted, state, means, paths[few], span.start, scale[span])
-            gains = (run.A, run.weights, cross, scale[span])
-            self.sweep(innovate, gains, span, means[others], paths[others])
+            if len(paths) > _TAKEN_ALONG:
+                gains = (run.A, run.weights, cross, scale[span])
+                self.sweep(innovate, gains, span, means[others], paths[others])
             yield run, cross, start
         if wants_end:
             self.end = Past(float(self.times[-1]), state if rooted else _root(state), means)
@@ -179,15 +188,16 @@ class Timeline:
         back: Array = NO_RECORD,
     ) -> Array:
         """Take the state and paths[:, offset:] through a run, and give its `cross`."""
-        cross = np.empty((len(scale), self.size))
+        cross, noise = np.empty((len(scale), self.size)), self.noise_at(run.span)
         model = (self.layout, run.A, run.Q, run.weights)
         outputs: tuple[Any, ...] = (state, cross, scale, offset, means, paths, record)
         if rooted:
-            noise = run.noise + self.rounding(self._factor(run))
+            floor = self.floor(run.span)
+            noise = noise + self.rounding(self._factor(run), floor)
             loop = tuned(root_filter, self.blocks, len(scale))
-            loop(*model, noise, self.floor(run), *outputs, back)  # type: ignore[call-arg]
+            loop(*model, noise, floor, *outputs, back)  # type: ignore[call-arg]
         else:
-            tuned(covariance_filter, self.blocks, len(scale))(*model, run.noise, *outputs)
+            tuned(covariance_filter, self.blocks, len(scale))(*model, noise, *outputs)
         return cross
 
     def sweep(
@@ -199,17 +209,15 @@ class Timeline:
         paths: Array,
     ) -> None:
         """Take many paths through one run, on all threads."""
-        if len(paths):
-            steps = span.stop - span.start
-            chosen = tuned(loop, self.blocks, len(paths) * steps)
-            for_each(
-                lambda rows: chosen(self.layout, *gains, span.start, states[rows], paths[rows]),
-                row_groups(len(paths), steps),
-            )
+        steps = span.stop - span.start
+        chosen = tuned(loop, self.blocks, len(paths) * steps)
+        for_each(
+            lambda rows: chosen(self.layout, *gains, span.start, states[rows], paths[rows]),
+            slices(len(paths), ABREAST * (1 + TILE // steps // ABREAST)),
+        )
 
     def _run_and_caution(self, span: slice) -> tuple[Run, bool]:
-        run = self.run(span)
-        return run, self.size > 1 and bool((run.noise < DELICATE * run.prior_variance).any())
+        return self.run(span), self.size > 1 and self.has_little_noise(span, DELICATE)
 
     def _factor(self, run: Run) -> Run:
         for (size, _), entry in zip(self.blocks, self.layout[1], strict=False):

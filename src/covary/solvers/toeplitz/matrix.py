@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from covary.compiled.schur import schur_steps
-from covary.compiled.threads import TILE, for_each, row_groups, slices
 from covary.inputs import Array
+from covary.threads import TILE, for_each, row_groups, slices
 
 _DIRECT = 512  # steps that are quicker one by one
 

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from covary.compiled.threads import TILE, slices
 from covary.inputs import EPSILON, Array, Index
 from covary.lattice import rounding
 from covary.parameters import Gradient
@@ -14,6 +13,7 @@ from covary.solvers.protocol import Back, Predictor, Sensitivity, Solver, Whiten
 from covary.solvers.toeplitz.matrix import ToeplitzMatrix
 from covary.solvers.toeplitz.series import Series
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
+from covary.threads import TILE, slices
 
 _NONE = np.empty(0, dtype=np.intp)
 

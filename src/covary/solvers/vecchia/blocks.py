@@ -7,10 +7,10 @@ import numpy as np
 
 from covary.compiled.blocks import factor_blocks, packed
 from covary.compiled.jit import Rows
-from covary.compiled.threads import slices
 from covary.devices import Device, device_of
 from covary.inputs import EPSILON, Array, Index
 from covary.structures import Covariance
+from covary.threads import slices
 
 
 @cache

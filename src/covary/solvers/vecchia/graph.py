@@ -8,9 +8,9 @@ import numpy as np
 
 from covary.compiled.cells import cell_codes, cell_levels
 from covary.compiled.jit import Rows
-from covary.compiled.threads import TILE, for_each, slices
 from covary.inputs import Array, Index
 from covary.structures import Covariance
+from covary.threads import TILE, for_each, slices
 
 _DEPTH = 62
 _GROWTH = 1.25  # of the part of the order that one search tree holds

@@ -10,12 +10,12 @@ import numpy as np
 
 from covary.compiled.blocks import block_derivatives, neighbour_sums, spread_to_neighbours
 from covary.compiled.jit import Rows
-from covary.compiled.threads import for_each, slices
 from covary.devices import CPU, device_of, on_host
 from covary.inputs import Array, Index
 from covary.parameters import Gradient
 from covary.solvers.vecchia.blocks import Tile, at_rows, regress, tiles
 from covary.structures import Covariance
+from covary.threads import for_each, slices
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ from covary.compiled.blocks import (
 )
 from covary.compiled.jit import Rows
 from covary.compiled.normals import Stream, add_normals
-from covary.compiled.threads import for_each, row_groups, slices
 from covary.devices import Device, on_host
 from covary.inputs import Array, Index
 from covary.parameters import Gradient
@@ -23,6 +22,7 @@ from covary.solvers.vecchia.regressions import Patch, Regressions, Sums
 from covary.solvers.vecchia.settings import Vecchia
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
+from covary.threads import for_each, row_groups, slices
 
 _MOST_KEPT = 2**26  # weights of a prediction that are kept for its next use
 _TRIED = 300

@@ -20,6 +20,7 @@ ALONE = ContextVar("alone", default=False)
 """Set in a task of another scheduler's, which already has all the cores at work."""
 
 _LOOK_AHEAD = 4
+_BAND = 2**18  # values: a light pass over fewer is not worth waking a thread for
 
 
 def thread_count() -> int:
@@ -57,6 +58,10 @@ def row_groups(rows: int, width: int, device: Device = CPU) -> list[slice]:
 
 def for_each(work: Callable[[Item], object], items: Sequence[Item], device: Device = CPU) -> None:
     """Call `work` on every item, in any order, on all threads. One thread keeps a GPU busy."""
+    if len(items) < 2 or device is not CPU or not (workers := thread_count() - 1):
+        for item in items:
+            work(item)
+        return
     pending = deque(items)
 
     def drain() -> None:
@@ -70,7 +75,6 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item], device: Devi
         finally:
             pending.clear()  # an error or Ctrl-C stops the other threads as well
 
-    workers = thread_count() - 1 if len(items) > 1 and device is CPU else 0
     helpers = [_pool(workers).submit(drain) for _ in range(min(workers, len(items) - 1))]
     try:
         drain()
@@ -80,6 +84,15 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item], device: Devi
             wait(started)
     for helper in started:
         helper.result()
+
+
+def in_bands(work: Callable[[slice], Result], rows: int, width: int) -> list[Result]:
+    """One light pass over a long array, on all threads. The results are in any order."""
+    if rows * width <= _BAND:
+        return [work(slice(0, rows))]
+    results: list[Result] = []
+    for_each(lambda band: results.append(work(band)), slices(rows, _BAND // width))
+    return results
 
 
 def prefetch(make: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

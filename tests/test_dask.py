@@ -125,6 +125,19 @@ def test_vecchia_in_partitions(client, tmp_path):
     assert cv.load(tmp_path / "model.json").loo().rmse == pytest.approx(fit.loo().rmse, rel=1e-10)
 
 
+def test_a_fit_outlives_its_client(client):
+    with distributed.Client(client.cluster):
+        fit = cv.fit(cv.Matern(), X[:300], Y[:300], method=cv.dask.Vecchia(8, partition=200))
+    local = fit.gp(X[:300], noise=fit.noise, method=cv.Vecchia(8)).condition(Y[:300])
+    assert_allclose(fit.posterior(X[-5:]).mean, local(X[-5:]).mean, rtol=1e-10)
+
+
+def test_one_column_of_a_dask_array_stays_a_column(client):
+    posterior = cv.GP(cv.Matern(), lambda x: np.sin(x[:, 0]))(X[:9, :1]).condition(Y[:9])
+    found = cv.dask.predict(posterior, da.from_array(X[:50, :1], chunks=20)).mean.compute()
+    assert_allclose(found, posterior(X[:50, :1]).mean)
+
+
 def test_many_series(client):
     times, values, _ = made(cv.Matern(), 150)
     values[70] = []

@@ -139,3 +139,29 @@ def test_a_long_table_in_python_and_from_the_command_line(tmp_path, monkeypatch)
     assert "empty failed: y is NaN in every row" in result.stderr
     covary("fit long.csv --by id -o fits.csv")
     assert (tmp_path / "fits.csv").read_text() == result.stdout
+
+
+def test_later_changes_to_the_arrays_change_no_fit():
+    times, values, _ = made(cv.Matern(), 2)
+    fits = cv.fit_each(cv.Matern(), times, values)
+    before = fits[0].predict([5]).mean
+    values[0] *= 100
+    times[0] += 10
+    assert_array_equal(fits[0].predict([5]).mean, before)
+
+
+def test_series_may_share_their_times():
+    t = np.arange(80.0)
+    paths = cv.GP(cv.Matern(lengthscale=6))(t, noise=0.1).sample(2, rng=0)
+    expected = cv.fit_each(cv.Matern(), [t, t], paths).columns["logpdf"]
+    assert_array_equal(cv.fit_each(cv.Matern(), t, paths).columns["logpdf"], expected)
+    wide = pd.DataFrame(paths.T, pd.date_range("2020", periods=80), ["a", "b"])
+    fits = cv.fit_each(cv.Matern(), wide.index, wide)
+    assert list(fits) == ["a", "b"]
+    assert_allclose(fits.columns["logpdf"], expected)
+
+
+@pytest.mark.parametrize("option", [{"noise": -1}, {"method": "vecchia"}])
+def test_an_option_that_no_series_could_take_is_refused(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        cv.fit_each(cv.Matern(), [[1, 2, 3]], [[1, 3, 2]], **option)

@@ -1,6 +1,7 @@
 """The estimator, against scikit-learn's checks and its own regressor."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -105,3 +106,42 @@ def test_grid_search_in_a_pipeline(kernel, key, values):
 def test_kernels_that_are_refused(kernel, message):
     with pytest.raises(cv.KernelError, match=message):
         GPRegressor(kernel).fit(X, Y)
+
+
+def test_latent_predictions_are_in_the_units_of_y():
+    model = GPRegressor(normalize_y=True).fit(X, 100 * Y)
+    (mean, std), latent = model.predict(NEW, True), model.predict(NEW, True, latent=True)
+    assert_allclose(latent[0], mean)
+    assert_allclose(std**2 - latent[1] ** 2, model.noise_ * np.var(100 * Y))
+
+
+def test_a_fitted_model_can_be_used_again_with_no_search():
+    m = GPRegressor(1.0 * k.RBF() + k.WhiteKernel()).fit(X, Y)
+    again = GPRegressor(m.kernel_, noise=m.noise_, mean=m.fit_.gp.mean, optimizer=None).fit(X, Y)
+    assert_allclose(again.predict(NEW, True), m.predict(NEW, True), rtol=1e-10)
+
+
+def test_a_frame_keeps_its_names_and_may_have_dates():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = GPRegressor().fit(frame, Y)
+    assert_allclose(model.fit_.posterior(frame[["b", "a"]]).mean, model.predict(frame))
+    dated = frame.assign(a=pd.Timestamp("2020-01-01") + pd.to_timedelta(frame.a, "D"))
+    assert_allclose(GPRegressor().fit(dated, Y).predict(dated), model.predict(frame), rtol=1e-5)
+
+
+def test_a_search_reaches_the_neighbours():
+    model = GPRegressor(method=cv.Vecchia(5, 40)).set_params(method__neighbors=7)
+    assert model.method == cv.Vecchia(7, 40)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"kernel": cv.RBF() + k.WhiteKernel()}, "cannot be mixed"),
+        ({"kernel": k.WhiteKernel() + cv.RBF()}, "cannot be mixed"),
+        ({"alpha": np.ones(7)}, "alpha has 7 values"),
+    ],
+)
+def test_mistakes_are_named(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        GPRegressor(**options).fit(X, Y)

@@ -201,3 +201,20 @@ def test_predictions_at_sizes_where_the_thinnest_sample_is_small(count, neighbou
     law = cv.GP(cv.Matern())(x, noise=1e-4, method=method).condition(x[:, 0])([[0.5, 0.5]])
     assert law.mean.item() == pytest.approx(0.5, abs=0.01)
     assert law.accuracy().worst < 0.1
+
+
+def test_a_fit_warns_where_noise_makes_the_posterior_poor():
+    t = np.random.default_rng(0).uniform(0, 2, 3000)
+    gp = cv.GP(cv.Matern(lengthscale=cv.Fixed(1), variance=cv.Fixed(1)), 0)
+    y = gp(t, noise=1).sample(rng=0)
+    with pytest.warns(cv.FitWarning, match="poor for the posterior.*prediction_neighbors"):
+        fit = cv.fit(gp, t, y, method=cv.Vecchia(10))
+    exact = gp(t, noise=fit.noise).condition(y)
+    for ours, noise in ((fit.posterior(t[:50]), 0), (fit.predict(t[:50]), fit.noise)):
+        excess = np.log(ours.std / exact(t[:50], noise=noise).std).mean()
+        assert 0.5 * excess < ours.accuracy().divergence < excess
+
+
+def test_a_point_far_beyond_the_data_has_the_prior():
+    law = cv.GP(cv.Matern())(X, noise=1, method=cv.Vecchia()).condition(X[:, 0])([[1e200, 0]])
+    assert_allclose([law.mean, law.var], [[0], [1]], atol=1e-12)

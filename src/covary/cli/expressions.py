@@ -6,6 +6,7 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,11 @@ def parse_motion(text: str) -> Motion:
     return motion
 
 
+def _options_of(function: Any) -> list[str]:
+    hidden = {f.name for f in fields(function) if not f.repr} if is_dataclass(function) else ()
+    return [name for name in inspect.signature(function).parameters if name not in hidden]
+
+
 class _Expression:
     def __init__(self, text: str, role: str) -> None:
         self.role = role
@@ -182,7 +188,7 @@ class _Expression:
         except (TypeError, ValueError, ArithmeticError) as error:
             cause = str(error)
             if function in (*_KERNELS.values(), *_MOTIONS.values(), cv.Vecchia):
-                accepted = ", ".join(f"{name}=" for name in inspect.signature(function).parameters)
+                accepted = ", ".join(f"{name}=" for name in _options_of(function))
                 cause = f"{function.__name__} takes {accepted}"
             raise cv.InputError(
                 f"In the {self.role}, {ast.unparse(node)!r} fails: {cause}."

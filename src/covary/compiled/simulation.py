@@ -19,9 +19,28 @@ def add_block(
 
     On the CPU they must adjoin in that stream: those of whole paths, or of a part of one.
     """
-    size, (key, stream, first), steps = states.shape[1], normals, len(paths) * model[2].shape[1]
-    z = standard_normals(key, stream, (first * paths.shape[1] + offset) * size, steps * size)
-    block = ((size, len(model[2])),)
+    z = block_normals(paths.shape, states.shape[1], model[2].shape[1], normals, offset)
+    add_driven(paths, states, model, z, offset, overwrite)
+
+
+def block_normals(
+    shape: tuple[int, ...], size: int, steps: int, normals: tuple[int, int, int], offset: int
+) -> Array:
+    """Those that `add_block` takes for paths of this `shape`."""
+    (paths, count), (key, stream, first) = shape, normals
+    return standard_normals(key, stream, (first * count + offset) * size, paths * steps * size)
+
+
+def add_driven(
+    paths: Array,
+    states: Array,
+    model: tuple[Array, Array, Array],
+    z: Array,
+    offset: int,
+    overwrite: bool,
+) -> None:
+    """`add_block`, by normals that are at hand."""
+    block, steps = ((states.shape[1], len(model[2])),), len(paths) * model[2].shape[1]
     tuned(simulate, block, steps)(layout_of(block), *model, z, offset, overwrite, states, paths)
 
 

@@ -87,11 +87,17 @@ def predict(
     if not isinstance(model, Fit | GP):
         raise InputError(f"predict needs a fit or a posterior; got {type(model).__name__}.")
     at = model if isinstance(model, GP) else model.posterior if latent else model.predict
+    if hasattr(x, "to_dask_array"):
+        raise InputError("x is a Dask table. Give x.to_dask_array(lengths=True), or x.compute().")
     if isinstance(x, da.Array):
         rows = x.reshape(len(x), -1) if x.ndim == 1 else x
         rows = rows.rechunk((chunks or rows.chunks[0], -1))
         both = rows.map_blocks(
-            _at_rows, Parcel.delayed(at), chunks=(rows.chunks[0], (2,)), meta=np.empty((0, 0))
+            _at_rows,
+            Parcel.delayed(at),
+            x.ndim == 1,
+            chunks=(rows.chunks[0], (2,)),
+            meta=np.empty((0, 0)),
         )
         return Prediction(both[:, 0], both[:, 1])
     places = x if isinstance(x, Grid) else as_points(x)
@@ -120,10 +126,10 @@ def _at_part(parcel: Parcel, block_info: Any) -> Array:
     return in_task(_moments, at, _part(places, block_info[None]["array-location"][:-1]))
 
 
-def _at_rows(rows: Array, parcel: Parcel) -> Array:
+def _at_rows(rows: Array, parcel: Parcel, flat: bool) -> Array:
     if not len(rows):
         return np.empty((0, 2))
-    return in_task(_moments, parcel.contents, rows[:, 0] if rows.shape[1] == 1 else rows)
+    return in_task(_moments, parcel.contents, rows[:, 0] if flat else rows)
 
 
 def _moments(at: Any, points: Any) -> Array:

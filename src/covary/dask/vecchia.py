@@ -1,6 +1,6 @@
 """Vecchia's sums, a partition of the points a task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Vecchia(cv.Vecchia):
     """
 
     partition: int = 50_000
+    _used: list[str] = field(default_factory=list, kw_only=True, repr=False, compare=False)
+    """Its last client. Once that has closed, what it fitted works here."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,7 +41,13 @@ class Vecchia(cv.Vecchia):
             return whole
         if whole.device is not CPU:
             raise InputError("Give a cluster's Vecchia or device='cuda', not both.")
-        client = client_for("covary.dask.Vecchia")
+        try:
+            client = client_for("covary.dask.Vecchia")
+        except InputError:
+            if self._used:
+                return whole
+            raise
+        self._used[:] = [client.id]
         if (key := (client.id, self.partition)) not in graph.kept:
             parts = slices(len(graph.order), self.partition)
             graph.kept[key] = [_Partition(client, whole.patch, part) for part in parts]
@@ -67,6 +75,7 @@ class _Partition:
 class _Summed:
     def __init__(self, client: Any, partitions: list[_Partition], whole: Regressions) -> None:
         self._client, self._partitions, count = client, partitions, len(partitions)
+        self._whole = whole
         self._regressions = client.map(
             in_task,
             [_regress] * count,
@@ -77,12 +86,16 @@ class _Summed:
         )
 
     def innovations(self, paths: Array) -> tuple[Array, Array]:
+        if self._client.status != "running":
+            return self._whole.innovations(paths)
         innovations, scale = np.empty(paths.shape), np.empty(paths.shape[1])
         for part, found in self._each(Regressions.innovations, paths):
             innovations[:, part.own], scale[part.own] = found
         return innovations, scale
 
     def derivatives(self, paths: Array, in_kernel: bool) -> Derivatives:
+        if self._client.status != "running":
+            return self._whole.derivatives(paths, in_kernel)
         precision, in_noise = np.zeros((2, paths.shape[1]))
         total = Derivatives(np.zeros(paths.shape), precision, in_noise, Gradient())
         for part, found in self._each(Regressions.derivatives, paths, in_kernel):

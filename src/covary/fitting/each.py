@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +23,9 @@ from covary.fitting.progress import Progress
 from covary.fitting.request import Request, as_process, request_for
 from covary.fitting.result import Fit
 from covary.fitting.series import split
-from covary.inputs import Array, as_count
+from covary.inputs import Array, as_count, as_noise
 from covary.kernels import Kernel
-from covary.planner import Method
+from covary.planner import Method, require_known
 from covary.process import GP
 from covary.threads import for_each, slices
 
@@ -199,7 +200,8 @@ def fit_each(
     ----------
     x, y, yerr
         With `by`, the columns of one long table. Otherwise lists, or dicts by name, with an array
-        for each series. `yerr` may also be one number.
+        for each series, or a data frame with a column for each. `x` may also be one array of times
+        for all, and `yerr` one number.
     by
         The name of each row's series.
     noise
@@ -216,7 +218,10 @@ def fit_each(
     """
     if np.ndim(getattr(noise, "value", noise)):
         raise InputError("noise is one variance for all series. Give error bars as yerr=.")
+    if isinstance(value := getattr(noise, "value", noise), Real):
+        as_noise(float(value), None, 1)
     as_device(device)
+    require_known(method)
     starts = None if starts is None else as_count(starts, "starts", least=1)
     names, series = split(x, y, yerr, by)
     whole = Batch(series, as_process(gp), noise, method, device, starts)

@@ -38,21 +38,31 @@ def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> 
     varies = isinstance(request.noise, VaryingNoise)
     model = (replace(request, noise=ANY_NOISE) if varies else request).model()
     if not model.slots:
-        found = estimate_at(request, model, np.empty(0), 0.0)
-        posterior = conditioned(request, found.gp, found.noise)
-        logpdf = posterior.data.score.logpdf.item()
-        return replace(found, logpdf=logpdf, log_likelihood=logpdf, posterior=posterior)
+        return _scored_anew(request, estimate_at(request, model, np.empty(0), 0.0), diagnose)
     search = Search(objective := Objective(model, model.data))
     ranges, summit = search.ranges, search.run(request.starts, progress)
     if varies:
         objective = Objective(model := request.model(), model.data)
         ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
-    logpdf = summit.value
-    if not objective.plan.exact:  # with the neighbours that the fitted process will have
-        logpdf = Objective(model, model.data).value(summit.coordinates)
-    found = estimate_at(request, model, summit.coordinates, float(logpdf))
-    said = diagnosis.remarks(ranges, summit, found.log_likelihood) if diagnose else []
-    return replace(found, warnings=tuple(said))
+    found = estimate_at(request, model, summit.coordinates, float(summit.value))
+    if diagnose:
+        said = diagnosis.remarks(ranges, summit, found.log_likelihood)
+        found = replace(found, warnings=tuple(said))
+    # An approximation's density is that of the neighbours that the fitted process has.
+    return found if objective.plan.exact else _scored_anew(request, found, diagnose)
+
+
+def _scored_anew(request: Request, found: Estimate, diagnose: bool) -> Estimate:
+    posterior = conditioned(request, found.gp, found.noise)
+    likelihood, log_prior = posterior.data.score.logpdf.item(), found.logpdf - found.log_likelihood
+    said = diagnosis.of_approximation(posterior.data.prior) if diagnose else []
+    return replace(
+        found,
+        logpdf=likelihood + log_prior,
+        log_likelihood=likelihood,
+        warnings=(*found.warnings, *said),
+        posterior=posterior,
+    )
 
 
 def estimate_at(request: Request, model: Model, coordinates: Array, logpdf: float) -> Estimate:

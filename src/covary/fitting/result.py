@@ -311,7 +311,8 @@ def fit(
     Warns
     -----
     FitWarning
-        If the fit is no better than the mean, ends on a bound, or has not converged.
+        If the fit is no better than the mean, ends on a bound, has not converged, or rests on a
+        poor approximation.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Many series, from one long table or from a list of each."""
 
+import copy
 from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
@@ -23,9 +24,11 @@ def split(x: Any, y: Any, yerr: Any, by: Any) -> tuple[list[Hashable], list[tupl
 
 def _listed(given: dict[str, Any]) -> tuple[list[Hashable], list[list[Any]]]:
     tables = {
-        argument: dict(each) if isinstance(each, Mapping) else dict(enumerate(each))
-        for argument, each in given.items()
+        argument: dict(each.items() if hasattr(each, "keys") else enumerate(each))
+        for argument, each in copy.deepcopy(given).items()  # as they are read again on request
     }
+    if tables["x"] and not np.iterable(next(iter(tables["x"].values()))):  # the same for all
+        tables["x"] = dict.fromkeys(tables["y"], copy.deepcopy(given["x"]))
     for argument, table in tables.items():
         if any(np.isscalar(values) for values in table.values()):
             raise InputError(f"{argument} must hold an array for each series, unless by= is given.")

@@ -45,7 +45,8 @@ class Linear(Started):
         scale = math.sqrt(self.variance)
 
         def values(axes: Axes, x: Array) -> Array:
-            return scale * self._derived(axes, x).T
+            own = self._derived(axes, x) if axes or self.start else x
+            return np.multiply(own.T, scale, order="C")
 
         def pull(axes: Axes, x: Array, weights: Array, gradient: Gradient) -> None:
             gradient.add(self.variance, 0.5 * scale * inner(weights, self._derived(axes, x).T))

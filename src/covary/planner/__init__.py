@@ -6,6 +6,7 @@ from covary.planner.choice import (
     make_plan,
     matrix_is_cheap,
     require_applicable,
+    require_known,
     require_room,
     where_drawn,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "make_solver",
     "matrix_is_cheap",
     "require_applicable",
+    "require_known",
     "require_room",
     "where_drawn",
 ]

@@ -14,15 +14,18 @@ TASKS = ("sample", "logpdf", "condition")
 _LONG_PATH, _FEW_PATHS = 4096, 32
 
 
-def require_applicable(problem: Problem) -> None:
-    """Raise if a method is forced that no points could suit. These need not be sorted."""
-    method = problem.forced
-    if isinstance(method, Vecchia):
+def require_known(method: object) -> None:
+    if method is None or isinstance(method, Vecchia):
         return
     if not (isinstance(method, str) and method in FASTEST_FIRST):
         known = ", ".join(map(repr, FASTEST_FIRST))
         raise MethodError(f"method must be one of {known}, or Vecchia(); got {method!r}.")
-    if method not in ON_LATTICES:
+
+
+def require_applicable(problem: Problem) -> None:
+    """Raise if a method is forced that no points could suit. These need not be sorted."""
+    require_known(method := problem.forced)
+    if isinstance(method, str) and method not in ON_LATTICES:
         make_plan(problem, "logpdf")
 
 

@@ -185,7 +185,7 @@ def maps(
         ]
         fill = {"c": model.y[shown], "norm": image.norm} if what == "mean" else {"c": "w"}
         ax.scatter(*sites, s=_dot_size(len(shown)) ** 2, edgecolors="k", linewidths=0.3, **fill)
-        ax.figure.colorbar(image, ax=ax, shrink=0.8, extend=beyond)
+        ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend=beyond)
         ax.set_title(
             f"{what} of {own.labels.values}, without noise", fontsize="medium", parse_math=False
         )

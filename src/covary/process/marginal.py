@@ -154,7 +154,9 @@ class Marginal(Drawable):
     def accuracy(self) -> Accuracy:
         """How far an approximate method is from exact: for the density, or a posterior's points."""
         if isinstance(self._law, Conditional):
-            return accuracy_of(self._law.data.prior.solver, self._law.sites.points)
+            sites = self._law.sites
+            noise = sites.noise + self._law.query.white
+            return accuracy_of(self._law.data.prior.solver, sites.points, noise)
         return accuracy_of(self._prior.solver)
 
     def karhunen_loeve(self, terms: int | None = None) -> Expansion:

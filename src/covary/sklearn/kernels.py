@@ -53,6 +53,11 @@ class _Translator:
             return self.value(kernel, name, power, tie and f"{tie}.{name}")
 
         variance: Any = cv.Fixed(1.0) if scaled else 1.0
+        if isinstance(getattr(kernel, "constant_value", None), cv.Kernel):  # as their + wraps it
+            raise cv.KernelError(
+                "covary's kernels and scikit-learn's cannot be mixed. Beside covary's, the noise "
+                "is fitted without a WhiteKernel."
+            )
         if kind is theirs.ConstantKernel:
             return cv.Constant(value("constant_value"))
         if kind is theirs.DotProduct:

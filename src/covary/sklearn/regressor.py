@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.gaussian_process.kernels import Kernel as TheirKernel
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import covary as cv
 from covary.devices import on_host
@@ -51,7 +51,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     fits_
         A `covary.Fit` for each target. `fit_` is the first.
     kernel_, noise_, log_marginal_likelihood_value_
-        What was found. The first two are of the first target.
+        What was found. The first two are of the first target, and `kernel_` has no noise in it.
     """
 
     def __init__(
@@ -75,29 +75,36 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         self.normalize_y, self.n_restarts_optimizer = normalize_y, n_restarts_optimizer
         self.copy_X_train, self.random_state = copy_X_train, random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         """Fit the parameters, and condition on the data. Each target is fitted on its own."""
         if self.optimizer not in (None, "fmin_l_bfgs_b"):
             raise cv.InputError(
                 f"optimizer must be 'fmin_l_bfgs_b' or None; got {self.optimizer!r}."
             )
-        points, values = validate_data(
-            self,
-            X,
-            y,
-            multi_output=True,
-            y_numeric=True,
-            ensure_min_samples=1 + bool(self.optimizer),
-        )
+        if _has_dates(X):
+            validate_data(self, X, y, skip_check_array=True)
+            points, values = X, check_array(y, ensure_2d=False, input_name="y")
+        else:
+            least = 1 + bool(self.optimizer)
+            points, values = validate_data(
+                self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=least
+            )
+            if hasattr(self, "feature_names_in_"):
+                points = dict(zip(self.feature_names_in_, points.T, strict=True))
         targets = values.reshape(len(values), -1).T.astype(np.float64)
         self._shift, self._scale = np.zeros(len(targets)), np.ones(len(targets))
         if self.normalize_y:
             self._shift, self._scale = targets.mean(axis=1), targets.std(axis=1)
             self._scale[self._scale == 0] = 1
         self._alpha: Any = self.alpha
-        gp, noise = self._model(points.shape[1])
+        gp, noise = self._model(self.n_features_in_)
         if self.alpha is not None and not np.all(np.asarray(self.alpha) >= 0):
             raise cv.InputError(f"alpha must be a variance, at least 0; got {self.alpha}.")
+        if np.size(self.alpha) not in (1, len(values)):  # type: ignore[arg-type]
+            raise cv.InputError(
+                f"alpha has {np.size(self.alpha)} values, but X has {len(values)} rows. "  # type: ignore[arg-type]
+                "Cross-validation does not split it: use covary.fit(...).cross_validate()."
+            )
         yerr = None if self._alpha is None else np.sqrt(self._alpha)
         self.fits_ = [
             cv.fit(
@@ -121,11 +128,16 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         check_is_fitted(self)
         return self.log_marginal_likelihood_value_
 
-    def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
-        """The mean, and on request the deviation or the covariance, with the fitted noise in it."""
+    def predict(
+        self, X: ArrayLike, return_std: bool = False, return_cov: bool = False, latent: bool = False
+    ) -> Any:
+        """The mean, and on request the deviation or the covariance.
+
+        Those have the fitted noise in them, unless they are `latent`.
+        """
         if return_std and return_cov:
             raise cv.InputError("Ask for one of return_std and return_cov, not both.")
-        laws = self._laws(X)
+        laws = self._laws(X, latent)
         mean = _by_target([law.mean for law in laws], self._scale, self._shift)
         if return_std:
             return mean, _by_target([law.std for law in laws], self._scale)
@@ -141,12 +153,21 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         return np.moveaxis(_by_target(draws, self._scale, self._shift), 0, -1)
 
     def set_params(self, **params: Any) -> Self:
-        """Also a covary kernel's, as `kernel__nu` or, among several, `kernel__matern__nu`."""
+        """Also a covary kernel's, as `kernel__nu` or, among several, `kernel__matern__nu`.
+
+        `method__neighbors` is Vecchia's.
+        """
         kernel = params.get("kernel", self.kernel)
         kernel = _DEFAULT_KERNEL if kernel is None else kernel
         if isinstance(kernel, cv.Kernel):
             for key in [key for key in params if key.startswith("kernel__")]:
                 kernel = params["kernel"] = _with_parameter(kernel, key, params.pop(key))
+        if isinstance(method := params.get("method", self.method), cv.Vecchia):
+            keys = [f"method__{field.name}" for field in fields(method) if field.repr]
+            if own := {
+                key.removeprefix("method__"): params.pop(key) for key in keys if key in params
+            }:
+                params["method"] = replace(method, **own)
         super().set_params(**params)
         return self
 
@@ -154,8 +175,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         kernel = _DEFAULT_KERNEL if self.kernel is None else self.kernel
         noise, as_written = self.noise, self.optimizer is None
         if isinstance(kernel, TheirKernel):
-            as_written |= not kernel.n_dims
             kernel, white = translate(kernel, columns)
+            as_written |= not self.kernel.n_dims
             if white is not None and noise is not None:
                 raise cv.InputError("Give a WhiteKernel or noise=, not both.")
             noise = noise if white is None else white
@@ -171,12 +192,20 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             return (cv.GP(kernel, 0.0) if as_written else cv.GP(kernel)), noise
         return cv.GP(kernel, self.mean), noise
 
-    def _laws(self, X: ArrayLike) -> list[cv.Marginal]:
+    def _laws(self, X: ArrayLike, latent: bool = False) -> list[cv.Marginal]:
         check_is_fitted(self)
-        points = validate_data(self, X, reset=False)
+        points = validate_data(self, X, reset=False, skip_check_array=_has_dates(X))
+        if latent:
+            return [fit.posterior(points) for fit in self.fits_]
         return [
             fit.predict(points, yerr=None if self._alpha is None else 0.0) for fit in self.fits_
         ]
+
+
+def _has_dates(table: Any) -> bool:
+    """scikit-learn cannot make one array of those."""
+    types = table.dtypes if hasattr(table, "iloc") and table.ndim == 2 else ()
+    return any(dtype.kind in "Mm" for dtype in types)
 
 
 def _by_target(results: list[Array], scale: Array, shift: Array | float = 0.0) -> Array:

@@ -90,6 +90,7 @@ class LowRank:
     ) -> None:
         self.base, self.features, self.trend, self.points = base, features, trend, points
         self.proper = features.rank if features else 0
+        self.rank = self.proper + (len(trend.values) if trend else 0)
         self._whitened: Whitened
 
     def whiten(self, paths: Array) -> Whitened:
@@ -108,7 +109,7 @@ class LowRank:
             mix = np.hstack([np.eye(len(spread), 1), -spread])
             solved, precision, excess = go_back(mix, gradient)
             precision -= np.einsum("in,in->n", solved[1:], solved[1:])
-            prior, kept = np.arange(len(self.values)) < self.proper, self.kept_points
+            prior, kept = np.arange(self.rank) < self.proper, self.kept_points
             # At a point that fixes weights, the value is what makes those weights the best.
             self._balance(solved[:1], weights * prior)
             if self.features:
@@ -142,7 +143,7 @@ class LowRank:
     def _over_features(self, paths: Array) -> Array:
         """A new array of the paths, and then the features. A density needs those only once."""
         count, trend = len(paths), self.trend.values if self.trend else paths[:0]
-        rows = np.empty((count + self.proper + len(trend), len(self.points)))
+        rows = np.empty((count + self.rank, len(self.points)))
         rows[:count], rows[count + self.proper :] = paths, trend
         if self.features:
             self.features.fill(rows[count : count + self.proper], self.points)
@@ -213,7 +214,7 @@ class LowRank:
     def _regression(self) -> _Regression:
         if not hasattr(self, "_whitened"):
             self._split(self.base.whiten(self.values.copy()), 0)
-        base, identity, emphasis = self._whitened, np.eye(len(self.values)), 0.0
+        base, identity, emphasis = self._whitened, np.eye(self.rank), 0.0
         if self.trend and len(base.determined):
             # Flat weights may be known from the determined points alone. Their misfits end up 0,
             # so a penalty on them changes nothing, and gives the problem its full rank.

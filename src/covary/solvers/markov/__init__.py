@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from covary.compiled.normals import Stream, add_normals
-from covary.compiled.simulation import add_block
+from covary.compiled.simulation import add_block, add_driven, block_normals
 from covary.devices import CPU, device_of
 from covary.inputs import Array
 from covary.solvers.markov.gradient import go_back
@@ -27,18 +27,31 @@ class Markov:
         timeline, (paths, count), device = self._timeline(), out.shape, device_of(out)
         states = [device.xp.zeros((paths, size)) for size, _ in timeline.blocks]
 
-        def advance(run: Run, rows: slice) -> None:
+        is_alone = device is CPU and paths == 1  # then other threads can make its normals
+
+        def normals(block: int, path: int) -> tuple[int, int, int]:
+            return key, Stream.STATES + block, first + path
+
+        def prepare(span: slice) -> tuple[Run, list[Array]]:
+            steps, blocks = span.stop - span.start, enumerate(timeline.blocks if is_alone else ())
+            return timeline.factored_run(span), [
+                block_normals(out.shape, size, steps, normals(block, 0), span.start)
+                for block, (size, _) in blocks
+            ]
+
+        def advance(run: Run, made: list[Array], rows: slice) -> None:
             for block, state in enumerate(states):
-                entries, seen = (slice(*row[block : block + 2]) for row in timeline.layout[1:])
-                model = run.A[entries], run.Q[entries], run.weights[seen]
-                normals = key, Stream.STATES + block, first + rows.start
-                add_block(out[rows], state[rows], model, normals, run.span.start, block == 0)
+                model, place = timeline.block_of(run, block), (run.span.start, block == 0)
+                if made:
+                    add_driven(out, state, model, made[block], *place)
+                else:
+                    add_block(out[rows], state[rows], model, normals(block, rows.start), *place)
 
         groups = slices(paths, paths)
         if device is CPU:
             groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
-        for run in prefetch(timeline.factored_run, timeline.spans):
-            for_each(partial(advance, run), groups)
+        for run, made in prefetch(prepare, timeline.spans):
+            for_each(partial(advance, run, made), groups)
         if self.diagonal.any():
             add_normals(out, self.diagonal, key, Stream.WHITE, first)
 

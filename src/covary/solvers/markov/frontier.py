@@ -25,7 +25,7 @@ class Frontier:
     def of(cls, solver: Solver, path: Array) -> "Frontier | None":
         """After one path, of shape (1, n). None if the solver is not a Markov one."""
         base = base_of(solver)
-        rank = len(solver.values) if isinstance(solver, LowRank) else 0
+        rank = solver.rank if isinstance(solver, LowRank) else 0
         if not isinstance(base, Markov) or base.structure.state_size + rank > MAX_STATE_SIZE:
             return None
         timeline = Timeline(base.structure, base.points, base.diagonal)

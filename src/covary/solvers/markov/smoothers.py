@@ -31,14 +31,10 @@ def smoother_for(data: Timeline, points: Array) -> Predictor:
 class _Smoother(ABC):
     def __init__(self, data: Timeline, points: Array) -> None:
         self.data, self.points = data, points
-        before = np.searchsorted(data.times, points[:, data.structure.time_column], side="right")
-        self.is_new = np.zeros(len(data.points) + len(points), dtype=bool)
-        self.new = before + np.arange(len(points))
-        self.is_new[self.new] = True
-        self.old = np.flatnonzero(~self.is_new)
-        merged = np.empty((len(self.is_new), points.shape[1]))
-        for column, new, old in zip(merged.T, points.T, data.points.T, strict=True):
-            column[self.new], column[self.old] = new, old
+        count, both = len(data.points), np.concatenate([data.points, points])
+        order = both[:, data.structure.time_column].argsort(kind="stable")  # which merges two runs
+        self.is_new, merged = order >= count, both.take(order, axis=0)
+        self.new, self.old = self.is_new.nonzero()[0], (~self.is_new).nonzero()[0]
         noise = np.full(len(merged), np.inf)
         noise[self.old] = data.noise
         self.timeline = Timeline(data.structure, merged, noise)

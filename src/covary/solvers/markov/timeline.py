@@ -86,6 +86,11 @@ class Timeline:
             yield weights[: chain.weights.rank].reshape(chain.copies, chain.seen, -1).swapaxes(0, 1)
             weights = weights[chain.weights.rank :]
 
+    def block_of(self, run: Run, block: int) -> tuple[Array, Array, Array]:
+        """Its part of A, Q and the weights."""
+        entries, seen = (slice(*ends) for ends in self.layout[1:, block : block + 2].tolist())
+        return run.A[entries], run.Q[entries], run.weights[seen]
+
     def slopes(self, run: Run) -> list[list[tuple[float, Array, Array]]]:
         s, t = self.intervals(run.span)
         return [

@@ -13,6 +13,7 @@ from covary.structures import Covariance
 from covary.threads import TILE, for_each, slices
 
 _DEPTH = 62
+_FAR = 1e100  # whose square is still finite
 _GROWTH = 1.25  # of the part of the order that one search tree holds
 _THINNINGS, _THINNER_BY, _FINEST_SHARE = 3, 5, 0.3
 
@@ -33,7 +34,7 @@ class Metric:
 
     def __call__(self, points: Array) -> Array:
         # Rounded, so that the ties of a regular grid break the same way at any length scale.
-        steps = (self._placed(points) - self._low) * (2.0**36 / self._size)
+        steps = np.clip((self._placed(points) - self._low) * (2.0**36 / self._size), -_FAR, _FAR)
         return np.rint(steps, order="C") * 2.0**-36
 
     def _placed(self, points: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from covary.errors import InputError
 from covary.inputs import as_count
 from covary.solvers.vecchia.graph import Graph
 from covary.solvers.vecchia.regressions import Regressions, Sums
@@ -34,6 +35,8 @@ class Vecchia:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "neighbors", as_count(self.neighbors, "neighbors", least=1))
+        if not isinstance(self.graph, Graph | None):
+            raise InputError("Vecchia takes neighbors= and prediction_neighbors=.")
         wanted = self.prediction_neighbors
         count = max(_PREDICTING, self.neighbors + 1) if wanted is None else wanted
         object.__setattr__(

@@ -25,7 +25,6 @@ from covary.structures.matrices import covariance_matrix, new_matrix, variances,
 from covary.threads import for_each, row_groups, slices
 
 _MOST_KEPT = 2**26  # weights of a prediction that are kept for its next use
-_TRIED = 300
 
 
 class Neighbourly:
@@ -133,14 +132,17 @@ class Neighbourly:
     def predictor(self, points: Array) -> Predictor:
         return _Kriging(self, points, self.settings.prediction_neighbors or 1)
 
-    def excess(self, points: Array | None, factor: int) -> tuple[Array, int]:
-        """At some of the data, or of these new points: the log ratio of the variance that the
-        neighbours leave, to what `factor` times as many do. Also how many that is."""
+    def excess(
+        self, points: Array | None, noise: Array, factor: int, tried: int
+    ) -> tuple[Array, int]:
+        """At some of the data, or of these new points with their `noise`: the log ratio of the
+        variance that the neighbours leave, to what `factor` times as many do. Also how many."""
         graph, size = self.graph, len(self.points if points is None else points)
-        rows = np.random.default_rng(0).choice(size, min(size, _TRIED), replace=False)
+        rows = np.random.default_rng(0).choice(size, min(size, tried), replace=False)
         if points is not None:
             few = self.settings.prediction_neighbors or 1
-            own, best = (_Kriging(self, points[rows], k).variance() for k in (few, factor * few))
+            kriged = (_Kriging(self, points[rows], k).variance() for k in (few, factor * few))
+            own, best = (np.add(variance, at_rows(noise, rows)) for variance in kriged)
             count = min(factor * few, len(self.points))
         else:
             count, slots = min(factor * graph.count, max(1, size - 1)), np.zeros(size, np.intp)

@@ -55,6 +55,9 @@ def as_noise(
     for name, given, power in (("noise", noise, 1), ("yerr", yerr, 2)):
         if given is None:
             continue
+        if type(given) is float and 0 <= given < 1e150:  # the common case
+            total = total + given**power
+            continue
         if callable(given) or hasattr(given, "across"):
             raise InputError(
                 f"{name} must be a number, or one per point; got {given!r}. "

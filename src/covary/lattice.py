@@ -82,8 +82,10 @@ def lattice_in(points: Array | Lattice) -> Lattice | None:
     for column in points.T:
         if block == len(points) and points.shape[1] == 1:
             return Lattice((column,))
-        run = int(np.searchsorted(column[:block], column[0], side="right"))
+        run = int(column[:block].searchsorted(column[0], side="right"))
         if not run or block % run:
+            return None
+        if block < len(points) and column[block] != column[0]:  # which spares most the whole test
             return None
         table = column.reshape(-1, block // run, run)
         if (table != table[:1, :, :1]).any() or (np.diff(table[0, :, 0]) <= 0).any():

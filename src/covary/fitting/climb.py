@@ -129,7 +129,7 @@ class _Descent:
         self._tolerance, self._history = tolerance, [self.value]
 
     def place(self, move: Array) -> Array:
-        return np.clip(self._origin + self._axes @ move, *self._climber.ranges.limits)
+        return (self._origin + self._axes @ move).clip(*self._climber.ranges.limits)
 
     def __call__(self, move: Array) -> tuple[float, Array]:
         z = self.place(move)

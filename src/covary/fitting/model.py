@@ -136,15 +136,19 @@ class Model:
 
     def leaves_at(self, values: Sequence[float]) -> list[Leaf]:
         changes: list[dict[str, Any]] = [{} for _ in self.leaves]
+        lists: dict[tuple[int, str], list[float]] = {}
         for slot, value in zip(self.slots, values, strict=True):
             for number, field, index in slot.places:
                 if number is None:
                     continue
                 if index is not None:
-                    old = changes[number].get(field) or self._listed(number, field)
-                    changes[number][field] = (*old[:index], value, *old[index + 1 :])
+                    if (number, field) not in lists:
+                        lists[number, field] = list(self._listed(number, field))
+                    lists[number, field][index] = value
                 else:
                     changes[number][field] = value
+        for (number, field), listed in lists.items():
+            changes[number][field] = tuple(listed)
         return [with_values(leaf, new) for (leaf, _), new in zip(self.leaves, changes, strict=True)]
 
     def levels_at(self, values: Sequence[float]) -> list[float]:

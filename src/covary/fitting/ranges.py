@@ -74,7 +74,7 @@ class Ranges:
         return self._inverse @ u
 
     def within(self, u: Array) -> Array:
-        return self.basis @ np.clip(self.to_z(u), *self.limits)
+        return self.basis @ self.to_z(u).clip(*self.limits)
 
     def sides(self, u: Array) -> Array:
         """-1 for each slot at its lower limit, 1 at its upper, and else 0."""

@@ -1,6 +1,7 @@
 """Amplitudes to start from, fitted to the squared differences of a few pairs of observations."""
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -89,7 +90,9 @@ class Roughness:
 
     def sizes(self, coordinates: Array) -> Array:
         """What each row of the model's `powers` adds to each squared difference."""
-        between, left, right = np.split(self._terms(coordinates), 3, axis=1)
+        between, left, right = (
+            self._terms(coordinates).reshape(-1, 3, len(self._groups)).swapaxes(0, 1)
+        )
         differences = np.maximum(0.5 * (left + right) - between, 1e-12 * left)
         sizes = np.where(self._is_pair, differences, left) / self.variances[self._groups]
         return (sizes[:, None] * self._by_output).reshape(-1, len(self._groups))
@@ -112,7 +115,7 @@ class Roughness:
             for leaf, seen in factors
         ]
         for row, term in zip(out, model.terms, strict=True):
-            row[:] = np.prod([values[number] for number in term], axis=0)
+            row[:] = reduce(np.multiply, [values[number] for number in term])
         return out
 
     def with_amplitudes(self, coordinates: Array, free: Index) -> Array:

@@ -113,7 +113,7 @@ class Starts:
             freedom = len(objective.y) - (trend.rank if trend else 0)
             change = math.log(squares / max(freedom, 1))
             scaled = coordinates + change * self._scaling
-            if np.allclose(self.ranges.within(scaled), scaled, rtol=0, atol=1e-9):
+            if abs(self.ranges.within(scaled) - scaled).max() <= 1e-9:
                 logpdf, coordinates = logpdf + 0.5 * (squares - freedom * (1 + change)), scaled
         return Point(logpdf + objective.model.log_prior(coordinates), coordinates)
 

@@ -46,7 +46,11 @@ class Kernel(ABC):
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel comes to __rmul__
 
+    __slots__ = ("_structure",)  # apart from the fields, so that no copy has it
     _leaf_count, _depth = 1, 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def _require_modest(self, parts: Sequence["Kernel"]) -> None:
         count, depth = (
@@ -74,6 +78,13 @@ class Kernel(ABC):
     @abstractmethod
     def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> "Kernel":
         """The same combination of changed leaves, which are taken in the order of `leaves`."""
+
+    def kept_structure(self, columns: int) -> Structure:
+        """`structure`, which is found once for the data and all the new points."""
+        kept = getattr(self, "_structure", None)
+        if not kept or kept[0] != columns:
+            object.__setattr__(self, "_structure", kept := (columns, self.structure(columns)))
+        return kept[1]
 
     def measured_from(self, origin: Array) -> "Kernel":
         """The same covariance, for points from which `origin` has been subtracted."""

@@ -66,7 +66,7 @@ def _on_gpu() -> Any:
 
 
 def _inverse(scale: PerColumn, s: Array) -> Array:
-    return np.ones(s.shape[-1]) / scale
+    return 1 / np.full(s.shape[-1], scale, float)
 
 
 def _by_column(s: Array, t: Array) -> tuple[Array, Array] | None:

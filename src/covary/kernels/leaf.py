@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import field, fields, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import ClassVar
 
@@ -85,15 +85,15 @@ class Leaf(Kernel):
         return self
 
     def structure(self, columns: int) -> Structure:
-        structure = self.unstructured(f"{type(self).__name__} has no state-space form")
-        return (
-            replace(structure, rest=self.by_column(columns))
-            if self.separable and self.is_even and columns > 1
-            else structure
-        )
+        obstacle = f"{type(self).__name__} has no state-space form"
+        if self.separable and self.is_even and columns > 1:
+            return self.unstructured(obstacle, self.by_column(columns))
+        return self.unstructured(obstacle)
 
-    def unstructured(self, obstacle: str) -> Structure:
-        return Structure(rest=self.covariance, obstacle=obstacle, proven=bool(self.why_valid))
+    def unstructured(self, obstacle: str, rest: Covariance | None = None) -> Structure:
+        return Structure(
+            rest=rest or self.covariance, obstacle=obstacle, proven=bool(self.why_valid)
+        )
 
     def by_column(self, columns: int) -> Covariance:
         """The covariance of a kernel that is the product of its own kind on each column."""
@@ -221,11 +221,10 @@ class Leaf(Kernel):
                 f"{kind} is a covariance function on at most {most}, but the points have {count}. "
                 f"Choose columns with .on(), as in {kind}().on(0)."
             )
-        for declared in fields(self):
-            value = getattr(self, declared.name)
+        for name, value in vars(self).items():
             if isinstance(value, tuple) and len(value) != count:
                 raise KernelError(
-                    f"{kind} has {len(value)} values of {declared.name}, but sees {count} input "
+                    f"{kind} has {len(value)} values of {name}, but sees {count} input "
                     "columns. Give one number, or one per column."
                 )
 

@@ -81,7 +81,7 @@ def as_mean(mean: Any) -> Mean:
         raise InputError("Write Trend with its degree, as in mean=Trend(1).")
     if callable(mean) or isinstance(mean, Trend):
         return mean
-    if np.ndim(getattr(mean, "value", mean)) > 0:
+    if not isinstance(mean, float) and np.ndim(getattr(mean, "value", mean)) > 0:
         raise InputError("mean must be a number or a function of the points, not an array.")
     return read_marked(real, mean, "mean", 0.0)
 

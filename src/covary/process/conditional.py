@@ -225,7 +225,7 @@ class Conditional(Law):
             if index is not None:
                 count = len(prior.sites)
                 _, old, new = np.intersect1d(index[:count], index[count:], True, True)
-        white, noise = variance[new], np.broadcast_to(prior.sites.noise, len(prior.sites))[old]
+        white, noise = variance[new], prior.sites.noise.take(old, mode="clip")
         share = np.divide(white, white + noise, out=np.ones(len(new)), where=noise > 0)
         variance[new] = share * noise
         return _Overlap(new, old, share, variance)

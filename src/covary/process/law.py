@@ -127,8 +127,9 @@ class Law(ABC):
         if sites.repeats:
             squares, log_det, exact_rows, deviations = sites.scatter(residuals, merged)
             rank = self.count - len(exact_rows) + int((sites.noise == 0).sum())
-            wrong = abs(deviations) > self._rounding(paths)
-            squares[wrong.any(axis=1)], clashes = np.inf, exact_rows[wrong[0]]
+            if len(exact_rows):
+                wrong = abs(deviations) > self._rounding(paths)
+                squares[wrong.any(axis=1)], clashes = np.inf, exact_rows[wrong[0]]
 
         white = whiten(merged)
         squares += np.einsum("ij,ij->i", white.residuals, white.residuals)

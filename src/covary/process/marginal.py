@@ -170,7 +170,7 @@ class Marginal(Drawable):
         -inf if not.
         """
         values = inputs.as_values(self._flat(y), len(self))
-        paths = np.atleast_2d(values)
+        paths = values.reshape(-1, len(self))
         missing = inputs.unobserved(paths)
         logpdf: Array = np.zeros(len(paths))
         if missing is not None:

@@ -54,7 +54,8 @@ class Prior(Law):
     ) -> None:
         self.kernel, self.layout, self.noise, self.method = kernel, layout, noise, method
         self._mean, self.trend, self.count, self._core = mean, trend, len(layout), core
-        self.structure, self.device = kernel.structure(columns_in(layout)), device
+        find = kernel.kept_structure if isinstance(kernel, Kernel) else kernel.structure
+        self.structure, self.device = find(columns_in(layout)), device
         self._unknowns = trend.rank if trend else 0
         self._factored: tuple[Dense, Index] | None = None
         if method is not None:

@@ -1,6 +1,5 @@
 """From rows in any order, with repeats, to the distinct sorted points that solvers work on."""
 
-import copy
 import math
 from functools import cached_property
 from typing import Any
@@ -90,8 +89,8 @@ class Sites:
 
     def with_noise(self, noise: Array) -> "Sites":
         """The same sites, for a noise that ranks the rows as before."""
-        sites = copy.copy(self)
-        sites._row_noise = noise
+        sites = object.__new__(Sites)
+        vars(sites).update(vars(self), _row_noise=noise)
         for name in ("noise", "_each_noise", "_weights"):
             vars(sites).pop(name, None)
         return sites
@@ -135,11 +134,13 @@ class Sites:
 
         Also the rows with no noise, which can have no scatter, and what they do have.
         """
-        deviations, noisy = values - self.spread(merged), self._each_noise > 0
-        variances, merged_variances = self._each_noise[noisy], self.noise[self.noise > 0]
-        log_det = np.log(math.tau * variances).sum() - np.log(math.tau * merged_variances).sum()
-        squares = (deviations[:, noisy] ** 2 / variances).sum(axis=1)
-        return squares, log_det, np.flatnonzero(~noisy), deviations[:, ~noisy]
+        deviations, exact = values - self.spread(merged), (self._each_noise == 0).nonzero()[0]
+        variances, merged_variances = (
+            np.where(noise > 0, math.tau * noise, 1.0) for noise in (self._each_noise, self.noise)
+        )
+        log_det = np.log(variances).sum() - np.log(merged_variances).sum()
+        misfit, deviations[:, exact] = deviations[:, exact], 0
+        return math.tau * (deviations**2 / variances).sum(axis=1), log_det, exact, misfit
 
     def unmerge(self, values: Array, solved: Array, precision: Array) -> tuple[Array, Array]:
         """A `Sensitivity` at rows with repeats, from that of their merged values."""

@@ -28,12 +28,12 @@ class Cholesky:
         device: Device = CPU,
     ) -> None:
         variances = reference + diagonal
-        self.certain: Index = np.flatnonzero(variances <= 0)
-        order: Index = np.flatnonzero(variances > 0)
+        self.certain: Index = (variances <= 0).nonzero()[0]
+        order: Index = (variances > 0).nonzero()[0]
         size, self.device = len(order), device
         self.tolerance, self.rank = (size + 32) * EPSILON, size
         scale = np.sqrt(variances[order]) * tie_breaks(size)
-        added = np.broadcast_to(diagonal, len(variances))[order] / scale**2
+        added = diagonal.take(order, mode="clip") / scale**2
 
         def correlations(device: Device) -> Array:
             rows, unscale = device.put(order), device.put(1 / scale)
@@ -76,7 +76,9 @@ class Cholesky:
             residuals=solved[:, :rank],
             log_det=2 * float(np.log(self._pivots()[:rank] * self.scale[:rank]).sum()),
             determined=np.concatenate([self.order[rank:], self.certain]),
-            misfit=np.hstack([solved[:, rank:] * self.scale[rank:], paths[:, self.certain]]),
+            misfit=np.concatenate(
+                [solved[:, rank:] * self.scale[rank:], paths[:, self.certain]], 1
+            ),
             slack=np.append(np.sqrt(self.tolerance) * self.scale[rank:], 0.0 * self.certain),
         )
 

@@ -24,7 +24,7 @@ class Diagonal:
         scale = 1 / np.sqrt(np.where(free, self.diagonal, 1.0))
         groups = row_groups(*paths.shape)
         for_each(lambda rows: np.multiply(paths[rows], scale, out=paths[rows]), groups)
-        return from_innovations(paths, np.broadcast_to(scale * free, paths.shape[1]).copy())
+        return from_innovations(paths, np.full(paths.shape[1], scale * free))
 
     def linearise(self, paths: Array) -> tuple[Whitened, Back]:
         def back(mix: Array | None, gradient: Gradient) -> Sensitivity:

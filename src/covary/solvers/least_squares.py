@@ -34,18 +34,18 @@ class Span:
 
 def orthogonalise(blocks: list[Array]) -> tuple[Span, Array, float]:
     """For a design D, in blocks side by side: Q = M @ D, M, and the log determinant of D @ D'."""
-    from scipy.linalg import solve_triangular
+    from scipy.linalg import lapack, solve_triangular
 
     is_few = len(blocks[0]) <= 8  # then BLAS's threads would take longer to wake
     gram = reduce(np.add, [np.einsum("in,jn->ij", b, b) if is_few else b @ b.T for b in blocks])
-    lengths = np.sqrt(gram.diagonal())
+    lengths, identity = np.sqrt(gram.diagonal()), np.eye(len(gram))
     if np.isfinite(lengths).all() and lengths.all():
-        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-        if values[0] > _WELL_APART:
-            mix = np.ascontiguousarray((vectors / np.sqrt(values)).T / lengths)
-            return Span(blocks, mix), mix, float(np.log(values).sum() + 2 * np.log(lengths).sum())
+        cosines = gram / lengths / lengths[:, None]
+        if not lapack.dpotrf(cosines - _WELL_APART * identity)[1]:  # no eigenvalue is below that
+            root = lapack.dpotrf(cosines, lower=1)[0]
+            mix = np.divide(lapack.dtrtri(root, lower=1)[0], lengths, order="C")
+            return Span(blocks, mix), mix, 2 * float(np.log(root.diagonal() * lengths).sum())
     orthogonal, root, order = _stiff_qr(np.hstack(blocks))
-    identity = np.eye(len(gram))
     mix = solve_triangular(root, identity[order], trans="T")
     return Span([orthogonal], identity), mix, 2 * float(np.log(abs(root.diagonal())).sum())
 

@@ -89,10 +89,10 @@ class Solver(Protocol):
 
 def from_innovations(innovations: Array, scale: Array, slack: Array | None = None) -> Whitened:
     """From prediction errors times `scale`, or the plain errors where that is 0. Uses both up."""
-    determined = np.empty(0, np.intp) if scale.min() > 0 else np.flatnonzero(scale == 0)
-    misfit = innovations[:, determined]
-    innovations[:, determined] = 0
-    scale[determined] = 1
+    determined = (scale == 0).nonzero()[0]
+    misfit = innovations.take(determined, axis=1)
+    if len(determined):
+        innovations[:, determined], scale[determined] = 0, 1
     log_det = -2 * float(np.log(scale, out=scale).sum())
     slack = np.zeros(len(determined)) if slack is None else slack[determined]
     return Whitened(innovations, log_det, determined, misfit, slack)

@@ -44,7 +44,7 @@ class Chain:
         if isinstance(self.dynamics, Accumulating):
             own = self.dynamics.magnitudes(t)
         else:
-            own = np.einsum("iin->in", self.dynamics.covariance(t))[: self.seen]
+            own = self.dynamics.covariance(t).diagonal().T[: self.seen]
         return np.einsum("icn,icn,in->n", weights, weights, own)
 
 
@@ -174,4 +174,4 @@ def _settle(result: Structure, sources: Sequence[Structure]) -> Structure:
         obstacles.append(f"its state would have more than {MAX_STATE_SIZE} entries")
     if result.rest and obstacles:
         result = replace(result, chains=(), obstacle=obstacles[0])
-    return replace(result, proven=all(source.proven for source in sources))
+    return result if all(source.proven for source in sources) else replace(result, proven=False)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -147,7 +148,7 @@ class Oscillation:
     derivatives = 1
 
     def covariance(self, t: Array) -> Array:
-        return np.eye(2)[:, :, None]
+        return np.array([[[1.0], [0.0]], [[0.0], [1.0]]])
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         transitions.oscillator(self._phase(s, t), 1 / float(self.quality), A, Q)
@@ -207,7 +208,7 @@ class Integrator:
         taylor: list[Array | float] = [1.0]
         for order in range(1, self.size):
             taylor.append(taylor[-1] * gap / order)
-        for i, j in np.ndindex(self.size, self.size):
+        for i, j in product(range(self.size), repeat=2):
             a, b = self.size - 1 - i, self.size - 1 - j
             A[i, j] = taylor[j - i] if j >= i else 0.0
             np.multiply(taylor[a] * taylor[b] / (a + b + 1), gap, out=Q[i, j])

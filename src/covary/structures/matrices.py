@@ -1,6 +1,7 @@
 """Covariance matrices from formulas, in cache-sized tiles on all threads."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -85,10 +86,15 @@ def upper_triangle(block: Block, size: int, device: Device) -> Array:
     def work(rows: slice) -> None:
         for columns in slices(size, device.widest, rows.start):
             out[rows, columns] = block(rows, columns)
-        out[rows, rows] = np.triu(out[rows, rows])
+        out[rows, rows] *= _upper_ones(rows.stop - rows.start, device)
 
     for_each(work, _bands(size, device), device)
     return out
+
+
+@lru_cache(maxsize=4)
+def _upper_ones(size: int, device: Device) -> Array:
+    return np.triu(device.xp.ones((size, size), bool))
 
 
 def _bands(size: int, device: Device) -> list[slice]:
@@ -103,7 +109,7 @@ def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient:
     device = device_of(points)
     bands = _bands(len(points), device)
     parts = [Gradient() for _ in bands]  # summed in order, so that threads change no bit
-    halved = np.triu(device.xp.ones((bands[0].stop,) * 2)) - 0.5 * device.xp.eye(bands[0].stop)
+    halved = _upper_ones(bands[0].stop, device) - 0.5 * device.xp.eye(bands[0].stop)
 
     def work(band: int) -> None:
         rows = bands[band]

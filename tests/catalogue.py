@@ -13,6 +13,8 @@ class Model(NamedTuple):
     kernel: cv.Kernel
     method: str
     columns: int = 1
+    is_quicker_dense: bool = False
+    """On a few points, although its method applies."""
 
     @property
     def methods(self):
@@ -56,7 +58,7 @@ MODELS = [
     Model(M32, "markov"),
     Model(M52, "markov"),
     Model(cv.Matern(nu=4.5, lengthscale=0.3), "markov"),
-    Model(cv.Matern(nu=10.5, lengthscale=0.2), "markov"),
+    Model(cv.Matern(nu=10.5, lengthscale=0.2), "markov", is_quicker_dense=True),
     Model(RINGING, "markov"),
     Model(cv.Oscillator(period=2, quality=0.5), "markov"),
     Model(cv.Oscillator(period=0.4, quality=0.05), "markov"),

@@ -69,8 +69,9 @@ def marginal(model, method, case, device="cpu"):
 def test_plan(model, task):
     case = problem(model, "even")
     prior = marginal(model, None, case)
+    expected = "dense" if model.is_quicker_dense else model.method
     for law in (prior, prior.condition(case.y)(case.x_new)):
-        assert (law.plan(task).method, law.plan(task).exact) == (model.method, True)
+        assert (law.plan(task).method, law.plan(task).exact) == (expected, True)
     for method in METHODS:
         if method in model.methods:
             assert marginal(model, method, case).plan(task).method == method

@@ -17,6 +17,8 @@ _ROWS = {
 }
 _USUAL_ROWS = (20_000, 10_000)
 """Past the first number of rows, trials are made on about the second."""
+_STAGES = {"dense": (4, 2), "vecchia": (12, 12)}
+"""Each stage has so many times the rows of the last, and at least so many times the trials'."""
 
 
 def on_fewer_rows(objective: Objective) -> Objective:
@@ -25,10 +27,11 @@ def on_fewer_rows(objective: Objective) -> Objective:
 
 
 def stages(trial: Objective, objective: Objective) -> list[Objective]:
-    """Ever more of the rows, and at last all. A quarter of them cost a dense solver very little."""
-    found, size = [objective], len(objective.y) // 4
-    while objective.plan.method == "dense" and size >= 2 * len(trial.y):
-        found, size = [_sample(objective, size, objective.template.device), *found], size // 4
+    """Ever more of the rows, and at last all."""
+    growth, least = _STAGES.get(objective.plan.method, (1, math.inf))
+    found, size = [objective], len(objective.y) // growth
+    while size >= least * len(trial.y):
+        found, size = [_sample(objective, size, objective.template.device), *found], size // growth
     return list(dict.fromkeys(found))
 
 

@@ -1,5 +1,6 @@
 """The exact methods: when each applies, and what it costs."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ ON_LATTICES = ("kronecker", "circulant", "toeplitz")
 
 _SMALL = 48  # below this many points, one matrix is as quick as anything
 _WORST_CONDITION = 1e9
+_LARGE_BLOCK = 8  # of a state, or several smaller blocks that take as long
 _LARGE_STATE = 13  # from here, the filter's loops are not unrolled
 _AFFORDABLE = 5000  # points, for one matrix
 _LONG_AXIS = 2048
@@ -46,20 +48,29 @@ def _markov_obstacle(problem: Problem, task: str) -> str:
 def _state_obstacle(problem: Problem, task: str) -> str:
     """A large state is slow at each step. Only Markov's filter is accurate with little noise."""
     structure, size = problem.structure, problem.structure.state_size
-    if size < _LARGE_STATE or problem.size < _SMALL or problem.forced or problem.core is not None:
+    if size < _LARGE_BLOCK or problem.forced or problem.core is not None:
+        return ""
+    # Costs are for each point, in products of the filter's.
+    step = size * sum(block**2 for chain in structure.chains for block, _ in chain.blocks)
+    if size < _LARGE_STATE and step < _LARGE_BLOCK**3:
         return ""
     if any(chain.seen > 1 for chain in structure.chains):  # their formulas are slower still
         return ""
     slow = f"with a state of size {size}, another method is quicker"
+    count = problem.size + len(problem.new)
+    is_short = (count * count / 100 + 10 * count) * len(structure.chains) < step
     if task == "sample":
-        return "" if _circulant_obstacle(problem, task) else slow
+        return slow if is_short or not _circulant_obstacle(problem, task) else ""
     some = rows_of(problem.points)[:: 1 + problem.size // 8]
     if not structure.rest or problem.diagonal.min() < 1e-4 * structure.rest(some, some).max():
         return ""
-    step = size * sum(block**2 for chain in structure.chains for block, _ in chain.blocks)
-    count = problem.size + problem.new
-    is_short = (count * count / 100 + 10 * count) * len(structure.chains) < step
-    return slow if is_short or not _toeplitz_obstacle(problem, task) else ""
+    if is_short:
+        return slow
+    # New points that are not yet known may be any number, anywhere.
+    if (task == "condition" and not len(problem.new)) or _toeplitz_obstacle(problem, task):
+        return ""
+    by_toeplitz = 2 * math.log2(problem.size) ** 2 + 30 * problem.apart
+    return slow if by_toeplitz < step * count / problem.size else ""
 
 
 def _features_obstacle(problem: Problem) -> str:
@@ -132,7 +143,7 @@ def _toeplitz_obstacle(problem: Problem, task: str) -> str:
         return "the points have several columns"
     if obstacle := _noise_obstacle(problem):
         return obstacle
-    size, new, lattice = problem.size, problem.new, problem.series.lattice
+    size, new, lattice = problem.size, problem.apart, problem.series.lattice
     is_coarse = rounding(lattice.axes[0], np.inf) > 1e-9 * np.ptp(lattice.axes[0]) / size
     if is_coarse and size <= _AFFORDABLE and not problem.forced:
         return "the times are evenly spaced only to their coarse rounding"

@@ -1,7 +1,9 @@
 """What the planner is asked, and the account that it gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from covary.devices import CPU, GPU, Device
 from covary.display import as_html
@@ -10,13 +12,14 @@ from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in
 from covary.memory import format_bytes
 from covary.solvers.circulant import parts_of
 from covary.solvers.circulant.parts import Part
-from covary.solvers.toeplitz import Series
+from covary.solvers.toeplitz import Series, among_times
 from covary.solvers.vecchia import Vecchia
 from covary.structures import Covariance, Structure
 
 Method = str | Vecchia | None
 
 _LARGEST_TORUS = 2**29
+_NO_POINTS = np.empty((0, 1))
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Problem:
     trend
         How many unknown coefficients the mean has.
     new
-        How many points are to be predicted.
+        The points to be predicted, if they are known.
     core
         Those of the points that may be a lattice, if the others are data that lie off it.
     """
@@ -85,7 +88,7 @@ class Problem:
     diagonal: Array
     forced: Method = None
     trend: int = 0
-    new: int = 0
+    new: Array = field(default_factory=lambda: _NO_POINTS)
     core: Array | Lattice | None = None
     device: Device = CPU
 
@@ -121,10 +124,15 @@ class Problem:
         return Series(self.structure.rest, self.lattice, float(self.diagonal[0]))
 
     @cached_property
+    def apart(self) -> int:
+        """How many of the new points are not among the times of the `series`."""
+        return len(among_times(self.series.lattice.axes[0], self.new[:, 0])[2])
+
+    @cached_property
     def parts(self) -> list[Part] | None:
         assert self.structure.rest
         assert self.cover
-        most = _LARGEST_TORUS if self.forced else min(_LARGEST_TORUS, max(self.size**2 / 8, 4096))
+        most = _LARGEST_TORUS if self.forced else min(_LARGEST_TORUS, max(self.size**2 / 8, 512))
         if self.structure.chains and not self.forced:  # no larger than the states that it spares
             most = min(most, self.size * self.structure.state_size)
         return parts_of(self.structure.rest, self.cover, self.points, most)

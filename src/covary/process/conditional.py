@@ -59,7 +59,7 @@ class Conditional(Law):
                 "the prior is conditioned anew, on all the data",
             )
         elif self._needs_matrix(task):
-            plan = make_plan(replace(prior.problem, new=count), "condition")
+            plan = make_plan(replace(prior.problem, new=self.sites.points), "condition")
             route = f"the posterior's matrix at the m = {count:,} new points is factored"
             cost = f"{plan.cost}, and O(m (n + m)²)"
             plan = replace(
@@ -204,7 +204,7 @@ class Conditional(Law):
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return self.data.prior.solver_to_predict(len(self.sites)).predictor(self.sites.points)
+        return self.data.prior.solver_to_predict(self.sites.points).predictor(self.sites.points)
 
     @cached_property
     def _joint(self) -> Prior:

@@ -230,8 +230,8 @@ class Prior(Law):
     def new_solver(self) -> Solver:
         return make_solver(self.problem, "logpdf", self.basis)
 
-    def solver_to_predict(self, count: int) -> Solver:
-        problem = replace(self.problem, new=count)
+    def solver_to_predict(self, points: Array) -> Solver:
+        problem = replace(self.problem, new=points)
         if make_plan(problem, "condition").method == self.plan("logpdf").method:
             return self.solver
         return make_solver(problem, "condition", self.basis)

@@ -99,7 +99,7 @@ class _Kriging:
         solver, order = self.solver, self.solver.order
         groups = paths[:, None] if solver.device is CPU else [paths]
         weights = np.vstack([solver.solve(group[:, order]) for group in groups])
-        is_kept = solver.device is CPU and len(self._chunks()) == 1 == len(paths)
+        is_kept = solver.device is CPU and len(self._chunks()) == 1 and len(paths) <= 4
         kept = np.empty((len(order), len(self.points))) if is_kept else None
         data = solver.points[order]
         mean = weighted_sums(solver.formula, data, weights, self.points, solver.device, kept)

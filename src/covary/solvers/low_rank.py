@@ -32,6 +32,7 @@ from covary.structures import Basis, Features
 from covary.threads import for_each, slices
 
 _ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
+_TAKEN_ALONG = 3  # features that are predicted with a mean, to spare its variance a pass
 _MARGIN = 30  # a constraint counts as exact only if it stands this far above the base's slack
 
 
@@ -254,13 +255,15 @@ def base_of(solver: Solver) -> Solver:
     return solver.base if isinstance(solver, LowRank) else solver
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Kriging:
     """Universal kriging: the features' fit, plus the base's prediction of what that leaves."""
 
     solver: LowRank
     base: Predictor
     features: Array
+    _explained: Array | None = None
+    """The base's prediction of the features."""
 
     def mean(self, paths: Array) -> Array:
         self.solver.constraints  # noqa: B018 (found apart from any paths)
@@ -268,7 +271,11 @@ class _Kriging:
         weights = np.vstack([self.solver.regress(group.copy())[0] for group in groups])
         residuals = paths.copy()
         add_product(residuals, 0, -weights, self.solver.values)
-        mean = np.ascontiguousarray(self.base.mean(residuals))
+        if self._explained is None and len(paths) == 1 and self.solver.rank <= _TAKEN_ALONG:
+            both = self.base.mean(np.vstack([residuals, self.solver.values]))
+            mean, self._explained = both[:1].copy(), both[1:]
+        else:
+            mean = np.ascontiguousarray(self.base.mean(residuals))
         add_product(mean, 0, weights, self.features)
         return mean
 
@@ -292,5 +299,6 @@ class _Kriging:
 
     @cached_property
     def _root(self) -> Array:
-        unexplained = self.features - self.base.mean(self.solver.values)
+        own, self._explained = self._explained, None
+        unexplained = self.features - (self.base.mean(self.solver.values) if own is None else own)
         return self.solver.constraints.free_spread @ unexplained

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from covary.inputs import EPSILON, Array
-from covary.lattice import Lattice
+from covary.inputs import EPSILON, Array, Index
+from covary.lattice import Lattice, rounding
 from covary.parameters import Gradient
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix
@@ -55,6 +55,13 @@ class Series:
             (term.pinned.increments(step), lags[:-1]) if term.pinned else (term, step * lags)
             for term in self.covariance.terms
         ]
+
+
+def among_times(times: Array, new: Array) -> tuple[Index, Index, Index]:
+    """The new times that are among some evenly spaced ones, which those are, and the other new."""
+    at = np.searchsorted((times[1:] + times[:-1]) / 2, new)
+    is_own = abs(times[at] - new) <= rounding(times, float(times[1] - times[0]))  # as for draws
+    return np.flatnonzero(is_own), at[is_own], np.flatnonzero(~is_own)
 
 
 def condition_bound(series: Series) -> float:

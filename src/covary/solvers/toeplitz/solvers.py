@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from covary.inputs import EPSILON, Array, Index
-from covary.lattice import rounding
 from covary.parameters import Gradient
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Solver, Whitened, mixed
 from covary.solvers.toeplitz.matrix import ToeplitzMatrix
-from covary.solvers.toeplitz.series import Series
+from covary.solvers.toeplitz.series import Series, among_times
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
 from covary.threads import TILE, slices
 
@@ -173,8 +172,4 @@ class _Kriging:
 
     @cached_property
     def _split(self) -> tuple[Index, Index, Index]:
-        """The new points that are data, which data those are, and the other new points."""
-        times, new = self.solver.points[:, 0], self.points[:, 0]
-        at = np.searchsorted((times[1:] + times[:-1]) / 2, new)
-        is_own = abs(times[at] - new) <= rounding(times, float(times[1] - times[0]))  # as for draws
-        return np.flatnonzero(is_own), at[is_own], np.flatnonzero(~is_own)
+        return among_times(self.solver.points[:, 0], self.points[:, 0])

@@ -69,8 +69,8 @@ def marginal(model, method, case, device="cpu"):
 def test_plan(model, task):
     case = problem(model, "even")
     prior = marginal(model, None, case)
-    expected = "dense" if model.is_quicker_dense else model.method
-    for law in (prior, prior.condition(case.y)(case.x_new)):
+    expected, noise = ("dense", case.noise) if model.is_quicker_dense else (model.method, None)
+    for law in (prior, prior.condition(case.y)(case.x_new, noise=noise)):
         assert (law.plan(task).method, law.plan(task).exact) == (expected, True)
     for method in METHODS:
         if method in model.methods:

@@ -23,7 +23,7 @@ from covary.fitting import Labels
 from covary.inputs import Array
 from covary.memory import format_bytes
 from covary.threads import slices
-from covary.wiener.motions import Paths
+from covary.wiener.paths import Paths
 
 _TEXT_BATCH = 2**18  # text takes more room, and far more time
 _PLAIN = Labels(())

@@ -1,0 +1,6 @@
+"""Input points, as users give them and as covary holds them."""
+
+from covary.points.coercion import Inputs, as_points
+from covary.points.records import Columns, Points, Readings, as_dates, stacked
+
+__all__ = ["Columns", "Inputs", "Points", "Readings", "as_dates", "as_points", "stacked"]

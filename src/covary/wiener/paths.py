@@ -1,0 +1,160 @@
+"""A motion at some times: its draws, and what they did between those times."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from covary.compiled.normals import new_key
+from covary.errors import InputError
+from covary.inputs import Array, Seed, as_count, as_values
+from covary.parameters import instant, real
+from covary.planner import Plan
+from covary.points import as_dates, as_points
+from covary.process import Marginal
+from covary.process.ensemble import Drawable
+from covary.process.law import Law
+from covary.threads import for_each, row_groups
+from covary.wiener import extremes
+from covary.wiener.walk import elapsed
+
+if TYPE_CHECKING:
+    from covary.wiener.motions import BrownianMotion, Motion
+
+
+class Paths(Drawable):
+    """A motion at some times. It has a marginal's `sample` and `batches`."""
+
+    def __init__(self, motion: "Motion", t: ArrayLike, device: str | None) -> None:
+        self.motion, self.points, self._start = motion, as_points(t, "t"), motion.start
+        if self._start is None:
+            self._start = self.points.column(0).min() if self.points.columns.dated[0] else 0.0
+        self._elapsed = elapsed(t, self._start)
+        self._standard: Marginal = motion._standard()(self._elapsed, device=device)
+        self._copies = len(motion._mix)
+
+    def __len__(self) -> int:
+        return len(self._elapsed)
+
+    def __repr__(self) -> str:
+        return f"<Paths of {self.motion!r} at {len(self):,} times>"
+
+    @property
+    def x(self) -> NDArray[Any]:
+        """The times, as floats or dates."""
+        return self.points.labels
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), *self.motion.components
+
+    def plan(self, task: str = "sample") -> Plan:
+        return self._standard.plan(task)
+
+    @property
+    def _proper(self) -> Law:
+        return self._standard._proper
+
+    def _finish(self, paths: Array) -> None:
+        motion, device = self.motion, self._device
+        centre, mix, initial = map(
+            device.put, (motion._centre(self._elapsed), motion._mix, motion.initial)
+        )
+        at_start = np.flatnonzero(self._elapsed == 0)
+
+        def work(rows: slice) -> None:
+            values = paths[rows].reshape(-1, len(self), self._copies)
+            if self._copies > 1:
+                values[:] = (
+                    paths[rows].reshape(-1, self._copies, len(self)).transpose(0, 2, 1) @ mix
+                )
+            else:
+                values *= mix
+            values += centre
+            motion._show(values)
+            values[:, at_start] = initial  # which exp(log(.)) may miss
+
+        for_each(work, row_groups(len(paths), paths.shape[1], device), device)
+
+
+class BrownianPaths(Paths):
+    """It also tells what its paths did between the times, with no bias from their spacing.
+
+    Each method takes paths as `sample` gave them, and covers from the start to the last time.
+    `first` is the number of the first path. With one `rng`, a path's maximum passes an upper
+    barrier exactly if it has a first passage.
+    """
+
+    motion: "BrownianMotion"
+
+    def maximum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
+        """Draw each path's highest value."""
+        return self._extreme(paths, 1.0, new_key(rng), as_count(first, "first"))
+
+    def minimum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
+        """Draw each path's lowest value. Its joint law with `maximum` is not exact."""
+        return self._extreme(paths, -1.0, new_key(rng), as_count(first, "first"))
+
+    def crossing_probability(self, paths: ArrayLike, barrier: float) -> Any:
+        """For each path, the probability that it reached the barrier. Nothing is drawn."""
+        return self._each(
+            paths, *self._side(barrier), lambda h, v, _: extremes.crossing_probability(h, v)
+        )
+
+    def first_passage(
+        self, paths: ArrayLike, barrier: float, *, rng: Seed = None, first: int = 0
+    ) -> Any:
+        """Draw when each path first reached the barrier: infinity, or NaT for dates, if never."""
+        key, first, times = new_key(rng), as_count(first, "first"), np.append(0, self._elapsed)
+        when = instant(self._start, "start") + self._each(
+            paths,
+            *self._side(barrier),
+            lambda h, v, row: extremes.first_passage(h, v, times, key, first + row),
+        )
+        if not self.points.columns.dated[0]:
+            return when
+        return np.where(
+            np.isinf(when), np.datetime64("NaT", "us"), as_dates(np.nan_to_num(when, posinf=0))
+        )[()]
+
+    def _extreme(self, paths: ArrayLike, sign: float, key: int, first: int) -> Any:
+        def find(heights: Array, variances: Array, row: int) -> Array:
+            found = sign * extremes.step_maxima(heights, variances, key, first + row).max(axis=1)
+            self.motion._show(found)
+            return found
+
+        return self._each(paths, sign, 0.0, find)
+
+    def _side(self, barrier: float) -> tuple[float, float]:
+        """The sign that puts the barrier above the start, and its height."""
+        height = float(self.motion._heights(np.array(real(barrier, "barrier")), "barrier"))
+        return 1.0 if np.all(barrier >= np.asarray(self.motion.initial)) else -1.0, height
+
+    def _each(
+        self,
+        paths: ArrayLike,
+        sign: float,
+        level: float,
+        find: Callable[[Array, Array, int], Array],
+    ) -> Any:
+        motion = self.motion
+        if motion.components:
+            raise InputError("Extremes are for one component. Make a motion of that one alone.")
+        gaps = np.diff(self._elapsed, prepend=0)
+        if gaps.min() < 0:
+            raise InputError(f"t goes back in row {np.argmax(gaps < 0)}. Sort the times.")
+        given = as_values(paths, len(self), "paths")
+        table, variances = np.atleast_2d(given), gaps * np.square(motion.volatility)
+        out = np.empty(len(table))
+
+        def work(rows: slice) -> None:
+            if not np.isfinite(table[rows]).all():
+                raise InputError("paths must be finite.")
+            values = np.insert(table[rows], 0, motion.initial, axis=1)
+            out[rows] = find(
+                sign * (motion._heights(values, "paths") - level), variances, rows.start
+            )
+
+        for_each(work, row_groups(len(table), 2 * len(self)))
+        return out[0] if given.ndim == 1 else out

@@ -1,5 +1,6 @@
 """How loops are compiled and cached. Every Numba option lives here."""
 
+import gc
 import hashlib
 import importlib
 import inspect
@@ -88,10 +89,15 @@ def _build(loop: Any, constants: dict[str, Any]) -> Any:
     identity = repr((_source_digest(), numba.__version__, _processor(), constants))
     variant = FunctionType(loop.__code__, loop.__globals__ | constants)
     variant.__qualname__ += "_" + hashlib.sha256(identity.encode()).hexdigest()[:16]
+    was_collecting = gc.isenabled()
+    gc.disable()  # Numba makes so many objects that collecting them takes a sixth of its time
     try:
         return numba.njit(signature, cache=True, **_OPTIONS)(variant)
     except (RuntimeError, OSError):  # no writable folder, or a full disk
         return numba.njit(signature, **_OPTIONS)(variant)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 @cache

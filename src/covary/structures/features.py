@@ -46,11 +46,11 @@ class Features:
         return self.differentiate(axes) if axes else self
 
     def at(self, points: Array) -> Array:
-        out = np.empty((self.rank, len(points)))
-        self.fill(out, points)
-        return out
+        return np.ascontiguousarray(np.broadcast_to(self.values(points), (self.rank, len(points))))
 
     def fill(self, out: Array, points: Array) -> None:
+        """The same in pieces, on all threads."""
+
         def work(span: slice) -> None:
             out[:, span] = self.values(points[span])
 

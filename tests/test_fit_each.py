@@ -165,3 +165,12 @@ def test_series_may_share_their_times():
 def test_an_option_that_no_series_could_take_is_refused(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         cv.fit_each(cv.Matern(), [[1, 2, 3]], [[1, 3, 2]], **option)
+
+
+def test_series_may_be_readings_or_come_from_any_collection():
+    t = np.linspace(0, 10, 40)
+    spans, values = cv.Averages(t, t + 0.2), {"a": np.sin(t), "b": np.cos(t)}
+    listed = cv.fit_each(cv.Wiener(), [spans, spans], values.values(), noise=cv.Fixed(0.1))
+    shared = cv.fit_each(cv.Wiener(), spans, values, noise=cv.Fixed(0.1))
+    assert not listed.failures
+    assert_array_equal(listed.columns["logpdf"], shared.columns["logpdf"])

@@ -162,3 +162,19 @@ def test_a_large_state_gives_way_to_quicker_methods():
         assert_allclose([a.mean, a.var], [b.mean, b.var], atol=1e-10)
     assert gp(even).plan("sample").method == "circulant"
     assert gp(np.arange(9000) ** 1.1, noise=0.1).plan().method == "markov"
+
+
+def test_a_large_state_keeps_the_differences_of_close_points():
+    gp = cv.GP(cv.Matern(nu=2.5) * cv.Matern(nu=2.5, lengthscale=2))
+    bends = np.diff(gp(np.arange(8) * 1e-5).sample(4000, rng=0), 2) / 1e-10
+    assert bends.var() == pytest.approx(
+        25 + 25 / 16 + 6 * 25 / 36, rel=0.1
+    )  # the fourth derivative
+
+
+def test_many_new_points_do_not_each_take_a_toeplitz_solve():
+    t = np.arange(20_000.0)
+    data = cv.GP(cv.Matern(nu=10.5, lengthscale=3))(t, noise=0.1)
+    assert (data.plan().method, data.plan("condition").method) == ("toeplitz", "markov")
+    between, ends = (data.condition(np.sin(t))(new) for new in (t + 0.5, t[:3] + 0.5))
+    assert_allclose(between.var[:3], ends.var)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import covary as cv
 from covary.threads import for_each, prefetch
@@ -109,3 +110,17 @@ def test_a_device_that_is_not_there_is_named(python):
         "except cv.DeviceError as error: print(error)"
     )
     assert "device='cuda' needs" in python("-c", script, CUDA_VISIBLE_DEVICES="")
+
+
+def test_the_order_of_reading_changes_no_bit():
+    x, new = np.random.default_rng(0).random(60), np.linspace(0, 1, 20)
+    posterior = cv.GP(cv.RBF(lengthscale=0.2), cv.Trend(0))(x, noise=0.01).condition(np.sin(5 * x))
+    first, second = posterior(new), posterior(new)
+    mean, var = first.mean, first.var
+    assert_array_equal([var, mean], [second.var, second.mean])
+    assert_array_equal(first.sample(rng=1), posterior(new).sample(rng=1))
+
+
+def test_a_variance_that_overflows_is_refused():
+    with np.errstate(over="ignore"), pytest.raises(cv.KernelError, match="must be finite"):
+        cv.GP(cv.IntegratedWiener())([1e200, 2e200], noise=0.1).condition([1, 2])

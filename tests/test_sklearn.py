@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as k
 from sklearn.model_selection import GridSearchCV
@@ -116,8 +117,11 @@ def test_latent_predictions_are_in_the_units_of_y():
 
 
 def test_a_fitted_model_can_be_used_again_with_no_search():
-    m = GPRegressor(1.0 * k.RBF() + k.WhiteKernel()).fit(X, Y)
-    again = GPRegressor(m.kernel_, noise=m.noise_, mean=m.fit_.gp.mean, optimizer=None).fit(X, Y)
+    m = GPRegressor(1.0 * k.RBF() + k.WhiteKernel(), normalize_y=True).fit(X, Y)
+    again = clone(m).set_params(
+        kernel=m.kernel_, noise=m.noise_, mean=m.fit_.gp.mean, optimizer=None
+    )
+    again.fit(X, Y)
     assert_allclose(again.predict(NEW, True), m.predict(NEW, True), rtol=1e-10)
 
 
@@ -132,6 +136,9 @@ def test_a_frame_keeps_its_names_and_may_have_dates():
 def test_a_search_reaches_the_neighbours():
     model = GPRegressor(method=cv.Vecchia(5, 40)).set_params(method__neighbors=7)
     assert model.method == cv.Vecchia(7, 40)
+    assert GPRegressor(method=cv.Vecchia()).set_params(method__neighbors=200).method == cv.Vecchia(
+        200
+    )
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ class Lattice:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(len(axis) for axis in self.axes)
+        return tuple(map(len, self.axes))
 
     @cached_property
     def rows(self) -> Array:
@@ -35,7 +35,7 @@ class Lattice:
             8 * len(self) * len(self.axes), f"Listing {len(self):,} points", "Take fewer."
         )
         rows = np.empty((*self.shape, len(self.axes)))
-        for column, axis in enumerate(np.meshgrid(*self.axes, indexing="ij", sparse=True)):
+        for column, axis in enumerate(np.ix_(*self.axes)):
             rows[..., column] = axis
         return rows.reshape(len(self), -1)
 
@@ -212,9 +212,8 @@ class Grid:
     @property
     def outline(self) -> Points:
         """A few points that have every value of each axis."""
-        return self._combined(
-            lambda columns: np.column_stack([np.resize(c, max(self.shape)) for c in columns])
-        )
+        rows = np.arange(max(self.shape))
+        return self._combined(lambda columns: np.column_stack([c[rows % len(c)] for c in columns]))
 
     @property
     def lattice(self) -> Lattice:

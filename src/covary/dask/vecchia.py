@@ -30,7 +30,7 @@ class Vecchia(cv.Vecchia):
 
     partition: int = 50_000
     _used: list[str] = field(default_factory=list, kw_only=True, repr=False, compare=False)
-    """Its last client. Once that has closed, what it fitted works here."""
+    """Its last client. Once that has closed, the sums are done here."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

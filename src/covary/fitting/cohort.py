@@ -24,8 +24,8 @@ _SIZES = range(30, 20_001)
 _LENGTHS, _NOISE_SHARES = 7, (0.8, 0.15)  # of the candidates, the last of the neighbours' scatter
 _TOLERANCE = 1e-7
 _OUTLIER, _PATTERN = 7.0, 2.0  # as `Abreast.misfit` gives them
-_VAGUEST = 4.0  # standard error of a logarithm
-_CLEARLY = 6.0  # better, in log density
+_VAGUEST = 1.2  # standard error of a logarithm
+_CLEARLY = 10.0  # better, in log density
 
 
 class Optimum(NamedTuple):

@@ -11,10 +11,10 @@ from covary.fitting.ranges import Ranges
 from covary.fitting.slots import Slot
 from covary.inputs import Array
 from covary.kernels import White
-from covary.process.accuracy import accuracy_of
+from covary.process.accuracy import accuracy_of, posterior_accuracy
 from covary.process.prior import Prior
 
-_TRIED, _POOR = 32, math.log(1.2)
+_TRIED, _POOR = 16, math.log(1.2)
 _OBSTACLES = {
     "steep": "The search has not converged: it stopped on a slope. Try other starts, or bounds.",
     "singular": (
@@ -63,14 +63,14 @@ def remarks(ranges: Ranges, summit: Summit, log_likelihood: float) -> list[str]:
 def of_approximation(prior: Prior) -> list[str]:
     """A few points are enough to show a poor one."""
     tests = (
-        (None, "the density", "neighbors"),
-        (prior.sites.points, "the posterior", "prediction_neighbors"),
+        (accuracy_of(prior, tried=_TRIED), "the density", "neighbors"),
+        (posterior_accuracy(prior, _TRIED), "the posterior", "prediction_neighbors"),
     )
     return [
         f"The approximation is poor for {what}: {found}. The standard errors may be far too "
         f"small. Take an exact method if you can, or more {option}."
-        for points, what, option in tests
-        if (found := accuracy_of(prior.solver, points, tried=_TRIED)).divergence > _POOR
+        for found, what, option in tests
+        if found.divergence > _POOR
     ]
 
 

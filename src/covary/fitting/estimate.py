@@ -1,10 +1,12 @@
 """What a fit finds."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from covary.errors import InputError
 from covary.fitting import diagnosis
 from covary.fitting.conditioning import conditioned
 from covary.fitting.model import ANY_NOISE, Model
@@ -16,6 +18,7 @@ from covary.fitting.search import Search
 from covary.fitting.varying import let_noise_vary
 from covary.inputs import Array
 from covary.process import GP, Posterior
+from covary.solvers.vecchia import Vecchia
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,32 +40,34 @@ class Estimate:
 def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> Estimate:
     varies = isinstance(request.noise, VaryingNoise)
     model = (replace(request, noise=ANY_NOISE) if varies else request).model()
-    if not model.slots:
-        return _scored_anew(request, estimate_at(request, model, np.empty(0), 0.0), diagnose)
-    search = Search(objective := Objective(model, model.data))
-    ranges, summit = search.ranges, search.run(request.starts, progress)
-    if varies:
-        objective = Objective(model := request.model(), model.data)
-        ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
-    found = estimate_at(request, model, summit.coordinates, float(summit.value))
-    if diagnose:
-        said = diagnosis.remarks(ranges, summit, found.log_likelihood)
-        found = replace(found, warnings=tuple(said))
-    # An approximation's density is that of the neighbours that the fitted process has.
-    return found if objective.plan.exact else _scored_anew(request, found, diagnose)
+    said = []
+    if model.slots:
+        search = Search(objective := Objective(model, model.data))
+        ranges, summit = search.ranges, search.run(request.starts, progress)
+        if varies:
+            objective = Objective(model := request.model(), model.data)
+            ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
+        if objective.plan.exact:
+            found = estimate_at(request, model, summit.coordinates, float(summit.value))
+        else:  # with the neighbours that the fitted process has
+            found = _with_posterior(request, model, summit.coordinates)
+        said = diagnosis.remarks(ranges, summit, found.log_likelihood) if diagnose else []
+    else:
+        found = _with_posterior(request, model, np.empty(0))
+    if diagnose and found.posterior and isinstance(request.method, Vecchia):
+        said += diagnosis.of_approximation(found.posterior.data.prior)
+    return replace(found, warnings=tuple(said))
 
 
-def _scored_anew(request: Request, found: Estimate, diagnose: bool) -> Estimate:
+def _with_posterior(request: Request, model: Model, coordinates: Array) -> Estimate:
+    """The density is the posterior's own, so the data are factored once."""
+    found = estimate_at(request, model, coordinates, math.nan)
     posterior = conditioned(request, found.gp, found.noise)
-    likelihood, log_prior = posterior.data.score.logpdf.item(), found.logpdf - found.log_likelihood
-    said = diagnosis.of_approximation(posterior.data.prior) if diagnose else []
-    return replace(
-        found,
-        logpdf=likelihood + log_prior,
-        log_likelihood=likelihood,
-        warnings=(*found.warnings, *said),
-        posterior=posterior,
-    )
+    likelihood = posterior.data.score.logpdf.item()
+    if not math.isfinite(likelihood):
+        raise InputError("The data have no density under this model. Give more noise.")
+    logpdf = likelihood + model.log_prior(coordinates)
+    return replace(found, logpdf=logpdf, log_likelihood=likelihood, posterior=posterior)
 
 
 def estimate_at(request: Request, model: Model, coordinates: Array, logpdf: float) -> Estimate:

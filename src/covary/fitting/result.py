@@ -147,7 +147,7 @@ class Fit:
 
     def accuracy(self) -> Accuracy:
         """How far an approximate method is from exact, on these data."""
-        return accuracy_of(self.posterior.data.prior.solver)
+        return accuracy_of(self.posterior.data.prior)
 
     def predict(
         self, x: Inputs | Grid, *, yerr: ArrayLike | None = None, output: int | str | None = None

@@ -1,7 +1,8 @@
 """Many series, from one long table or from a list of each."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import date, timedelta
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from covary.errors import InputError
 from covary.inputs import as_array
+from covary.lattice import Grid
+from covary.points import Points
 
 
 def split(x: Any, y: Any, yerr: Any, by: Any) -> tuple[list[Hashable], list[tuple[Any, Any, Any]]]:
@@ -23,18 +26,30 @@ def split(x: Any, y: Any, yerr: Any, by: Any) -> tuple[list[Hashable], list[tupl
 
 
 def _listed(given: dict[str, Any]) -> tuple[list[Hashable], list[list[Any]]]:
-    tables = {
-        argument: dict(each.items() if hasattr(each, "keys") else enumerate(each))
-        for argument, each in copy.deepcopy(given).items()  # as they are read again on request
-    }
-    if tables["x"] and not np.iterable(next(iter(tables["x"].values()))):  # the same for all
-        tables["x"] = dict.fromkeys(tables["y"], copy.deepcopy(given["x"]))
+    x, is_shared = given["x"], _is_one_set(given["x"])
+    tables = {name: _table(each) for name, each in given.items() if name != "x" or not is_shared}
+    if is_shared:
+        tables = {"x": dict.fromkeys(tables["y"], x), **tables}
+    tables = copy.deepcopy(tables)  # as they are read again on request
     for argument, table in tables.items():
         if any(np.isscalar(values) for values in table.values()):
             raise InputError(f"{argument} must hold an array for each series, unless by= is given.")
         if odd := table.keys() ^ tables["y"].keys():
             raise InputError(f"Only one of {argument} and y has the series {next(iter(odd))!r}.")
     return list(tables["y"]), [[table[name] for name in tables["y"]] for table in tables.values()]
+
+
+def _table(each: Any) -> dict[Hashable, Any]:
+    is_named = isinstance(each, Mapping) or hasattr(each, "columns")
+    return dict(each.items() if is_named else enumerate(each))
+
+
+def _is_one_set(x: Any) -> bool:
+    """Whether these are the points of all the series."""
+    if isinstance(x, Points | Grid):
+        return True
+    first = next(iter(x), None) if isinstance(x, Sequence) or getattr(x, "ndim", 0) == 1 else None
+    return isinstance(first, Real | date | timedelta | np.datetime64 | np.timedelta64)
 
 
 def _grouped(given: dict[str, Any], by: Any) -> tuple[list[Hashable], list[list[Any]]]:

@@ -12,7 +12,7 @@ from covary.kernels import Coregional
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import searches, with_values
-from covary.process.accuracy import accuracy_of
+from covary.process.accuracy import posterior_accuracy
 
 if TYPE_CHECKING:
     from covary.fitting.result import Fit
@@ -38,9 +38,8 @@ def of_fit(fit: "Fit") -> Iterator[Block]:
     how += ", on the GPU" * (plan.device != "cpu")
     yield f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, {how}"
     if not plan.exact:
-        prior = fit.posterior.data.prior
         yield f"approximation: {fit.accuracy()}"
-        yield f"in the posterior: {accuracy_of(prior.solver, prior.sites.points, tried=100)}"
+        yield f"in the posterior: {posterior_accuracy(fit.posterior.data.prior, tried=64)}"
         yield "standard errors are the approximation's own, and may be too small"
     if any(fit.points.columns.dated):
         yield "dates count in days"

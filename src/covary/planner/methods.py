@@ -46,7 +46,7 @@ def _markov_obstacle(problem: Problem, task: str) -> str:
 
 
 def _state_obstacle(problem: Problem, task: str) -> str:
-    """A large state is slow at each step. Only Markov's filter is accurate with little noise."""
+    """A large state is slow at each step. Only Markov's is accurate with little noise."""
     structure, size = problem.structure, problem.structure.state_size
     if size < _LARGE_BLOCK or problem.forced or problem.core is not None:
         return ""
@@ -60,7 +60,8 @@ def _state_obstacle(problem: Problem, task: str) -> str:
     count = problem.size + len(problem.new)
     is_short = (count * count / 100 + 10 * count) * len(structure.chains) < step
     if task == "sample":
-        return slow if is_short or not _circulant_obstacle(problem, task) else ""
+        is_quicker = _are_apart(problem) and (is_short or not _circulant_obstacle(problem, task))
+        return slow if is_quicker else ""
     some = rows_of(problem.points)[:: 1 + problem.size // 8]
     if not structure.rest or problem.diagonal.min() < 1e-4 * structure.rest(some, some).max():
         return ""
@@ -71,6 +72,16 @@ def _state_obstacle(problem: Problem, task: str) -> str:
         return ""
     by_toeplitz = 2 * math.log2(problem.size) ** 2 + 30 * problem.apart
     return slow if by_toeplitz < step * count / problem.size else ""
+
+
+def _are_apart(problem: Problem) -> bool:
+    """Whether the covariances of neighbours still have the digits of their differences."""
+    points, rest = rows_of(problem.points), problem.structure.rest
+    if len(points) < 2 or not rest:
+        return False
+    rows = np.array([np.diff(points[:, problem.structure.time_column]).argmin(), len(points) - 2])
+    s, t = points[rows], points[rows + 1]
+    return bool((2 * rest(s, t) < (1 - 1e-4) * (rest(s, s) + rest(t, t))).all())
 
 
 def _features_obstacle(problem: Problem) -> str:
@@ -143,7 +154,8 @@ def _toeplitz_obstacle(problem: Problem, task: str) -> str:
         return "the points have several columns"
     if obstacle := _noise_obstacle(problem):
         return obstacle
-    size, new, lattice = problem.size, problem.apart, problem.series.lattice
+    size, lattice = problem.size, problem.series.lattice
+    new = len(problem.new) and problem.apart
     is_coarse = rounding(lattice.axes[0], np.inf) > 1e-9 * np.ptp(lattice.axes[0]) / size
     if is_coarse and size <= _AFFORDABLE and not problem.forced:
         return "the times are evenly spaced only to their coarse rounding"

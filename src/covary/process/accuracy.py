@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.inputs import Array
+from covary.process.prior import Prior
 from covary.solvers.low_rank import base_of
-from covary.solvers.protocol import Solver
 from covary.solvers.vecchia import Neighbourly
 
 _TIMES_AS_MANY = {"data": 10, "new points": 5}
@@ -44,14 +43,21 @@ class Accuracy:
         )
 
 
-def accuracy_of(
-    solver: Solver, points: Array | None = None, noise: Array = _NO_NOISE, tried: int = 300
-) -> Accuracy:
-    """Of a solver's density, or of its predictions at the points."""
-    base = base_of(solver)
+def accuracy_of(data: Prior, query: Prior | None = None, tried: int = 300) -> Accuracy:
+    """Of the data's density, or of predictions from them at the rows of a `query`."""
+    base = base_of(data.solver)
     if not isinstance(base, Neighbourly):
         return Accuracy()
-    factor = _TIMES_AS_MANY["data" if points is None else "new points"]
-    logs, reference = base.excess(points, noise, factor, tried)
+    points, noise = (query.sites.points, query.problem.diagonal) if query else (None, _NO_NOISE)
+    logs, reference = base.excess(
+        points, noise, _TIMES_AS_MANY["new points" if query else "data"], tried
+    )
     logs = np.maximum(0.5 * logs, 0)
     return Accuracy(float(logs.mean()), math.expm1(logs.max()), reference)
+
+
+def posterior_accuracy(data: Prior, tried: int) -> Accuracy:
+    """Of the latent function at the data's own points."""
+    return accuracy_of(
+        data, Prior(data.kernel, data.sites.layout, _NO_NOISE, _NO_NOISE, data.method), tried
+    )

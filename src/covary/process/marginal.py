@@ -154,10 +154,8 @@ class Marginal(Drawable):
     def accuracy(self) -> Accuracy:
         """How far an approximate method is from exact: for the density, or a posterior's points."""
         if isinstance(self._law, Conditional):
-            sites = self._law.sites
-            noise = sites.noise + self._law.query.white
-            return accuracy_of(self._law.data.prior.solver, sites.points, noise)
-        return accuracy_of(self._prior.solver)
+            return accuracy_of(self._law.data.prior, self._law.query)
+        return accuracy_of(self._prior)
 
     def karhunen_loeve(self, terms: int | None = None) -> Expansion:
         """The first `terms` of the expansion in eigenfunctions, or all that are above rounding."""

@@ -158,7 +158,11 @@ class Prior(Law):
     @property
     def allows_any_values(self) -> bool:
         """Whether that is sure without scoring them. A matrix can lose noise in its rounding."""
-        return bool(self.noise.all()) and isinstance(base_of(self.solver), Diagonal | Markov)
+        if not (self.noise.all() and self.problem.diagonal.all()):
+            return False
+        if (rest := self.structure.rest) and not rest.stationary:
+            variances(rest, self.sites.points[[0, -1]])  # which refuses any that overflow
+        return isinstance(base_of(self.solver), Diagonal | Markov)
 
     def latent_variance(self) -> Array:
         return variances(self.structure.total, self.rows)

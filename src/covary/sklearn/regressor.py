@@ -167,6 +167,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             if own := {
                 key.removeprefix("method__"): params.pop(key) for key in keys if key in params
             }:
+                is_left_out = method == replace(method, prediction_neighbors=None)
+                own = {"prediction_neighbors": None, **own} if is_left_out else own
                 params["method"] = replace(method, **own)
         super().set_params(**params)
         return self

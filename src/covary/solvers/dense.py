@@ -1,5 +1,7 @@
 """Any covariance, through its whole matrix: O(n³) time and one n-by-n array."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from covary.compiled.products import add_product
@@ -26,6 +28,9 @@ from covary.threads import slices
 
 
 class Dense(Cholesky):
+    last_crossed: tuple[Array, Array] | None = None
+    """The points of the last mean, and their covariances with the data, for their variance."""
+
     def __init__(
         self,
         formula: Covariance,
@@ -88,22 +93,22 @@ def verified_matrix(formula: Formula, points: Array) -> Array:
     return matrix
 
 
+@dataclass(frozen=True)
 class _Kriging:
-    """If the covariances with the data are few, those that the mean takes serve the variance."""
-
-    def __init__(self, solver: Dense, points: Array) -> None:
-        self.solver, self.points, self._kept = solver, points, list[Array]()
+    solver: Dense
+    points: Array
 
     def mean(self, paths: Array) -> Array:
         # One by one, as BLAS's rounding depends on how many there are.
         solver, order = self.solver, self.solver.order
         groups = paths[:, None] if solver.device is CPU else [paths]
         weights = np.vstack([solver.solve(group[:, order]) for group in groups])
-        is_kept = solver.device is CPU and len(self._chunks()) == 1 and len(paths) <= 4
+        is_few = len(self._chunks()) == 1 and len(self.points) <= len(order)
+        is_kept = solver.device is CPU and is_few and len(paths) <= 4
         kept = np.empty((len(order), len(self.points))) if is_kept else None
         data = solver.points[order]
         mean = weighted_sums(solver.formula, data, weights, self.points, solver.device, kept)
-        self._kept = [] if kept is None else [kept.T]
+        solver.last_crossed = None if kept is None else (self.points, kept)
         return mean
 
     def variance(self) -> Array:
@@ -137,12 +142,13 @@ class _Kriging:
         )
 
     def _with_data(self, chunk: slice) -> Array:
-        solver, kept, self._kept = self.solver, self._kept, []
-        if kept:
-            return kept[0]
-        return covariance_matrix(
-            solver.formula, self.points[chunk], solver.points[solver.order], solver.device
-        )
+        solver, data = self.solver, self.solver.points[self.solver.order]
+        if solver.device is not CPU:
+            return covariance_matrix(solver.formula, self.points[chunk], data, solver.device)
+        last, solver.last_crossed = solver.last_crossed, None
+        if last and last[0] is self.points:
+            return last[1].T
+        return covariance_matrix(solver.formula, data, self.points[chunk]).T
 
     def _explained_root(self, chunk: slice) -> Array:
         return self.solver.forward(self._with_data(chunk))[:, : self.solver.rank]

@@ -14,21 +14,21 @@ _WELL_APART = 1e-2  # the Gram matrix loses as many digits as its condition numb
 
 @dataclass(frozen=True)
 class Span:
-    """The orthonormal rows Q = `mix` @ [the `blocks` side by side], which are never written out."""
+    """Orthonormal rows Q = `weights` @ [the `blocks` side by side], never written out."""
 
     blocks: list[Array]
-    mix: Array
+    weights: Array
 
     def remove_from(self, rows: Array) -> Array:
         """In place. Gives rows @ Q', as they were."""
         starts = [0, *accumulate(block.shape[1] for block in self.blocks)]
-        products = np.zeros((len(rows), len(self.mix)))
+        products = np.zeros((len(rows), len(self.weights)))
         for block, low, high in zip(self.blocks, starts, starts[1:], strict=False):
             products += np.einsum("pn,jn->pj", rows[:, low:high], block)
-        projection = rowwise_product(products, self.mix.T)
-        weights = -rowwise_product(projection, self.mix)
+        projection = rowwise_product(products, self.weights.T)
+        shares = -rowwise_product(projection, self.weights)
         for block, low in zip(self.blocks, starts, strict=False):
-            add_product(rows, low, weights, block)
+            add_product(rows, low, shares, block)
         return projection
 
 

@@ -7,7 +7,7 @@ until its spectrum is negative only by rounding. Nothing more is ever clipped.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from covary.lattice import Lattice
 from covary.solvers.circulant.transform import long_irfft
 from covary.structures import Formula
 from covary.structures.matrices import covariance_matrix
-from covary.threads import thread_count
+from covary.threads import TILE, thread_count
 
 _GROWTH = 1.7
 _TAPER_WIDTHS = 11.0  # of the error function's scale across a taper, which then ends below rounding
@@ -112,11 +112,16 @@ def _tori(
         margins, tried = _GROWTH * margins or 1.0, rings
 
 
+@lru_cache(maxsize=16)
+def _trial_lags(count: int) -> Array:
+    return np.append(0, np.unique(np.ceil(np.geomspace(1, 1e3 * count, 400))))
+
+
 def _decay(
     formula: Formula, steps: Sequence[float], column: int, count: int
 ) -> tuple[float, float]:
     """In steps along an axis: where the kernel falls to a third, and where to rounding for good."""
-    lags = np.append(0, np.unique(np.ceil(np.geomspace(1, 1e3 * count, 400))))
+    lags = _trial_lags(count)
     along = [lags * step if j == column else np.zeros(1) for j, step in enumerate(steps)]
     sizes = abs(lag_table(formula, along).ravel())
     fallen = np.flatnonzero(sizes < sizes[0] / 3)
@@ -138,7 +143,7 @@ def _spectrum(formula: Formula, rings: Sequence[Ring], steps: Sequence[float]) -
         spectrum = long_irfft(table, len(table))
     else:
         wide = [axis for axis, ring in enumerate(rings) if ring.size > 1]
-        spectrum = dctn(table, 1, axes=wide, workers=thread_count())
+        spectrum = dctn(table, 1, axes=wide, workers=thread_count() if table.size > TILE else 1)
     if (least := spectrum.min()) >= 0:
         return spectrum
     if least < -64 * EPSILON * spectrum.max() or np.minimum(spectrum, 0).mean() < -allowance:

@@ -83,8 +83,9 @@ class _Smoother(ABC):
 class _BrysonFrazier(_Smoother):
     def forward(self, paths: Array) -> list[Array]:
         crosses = []
-        for self._last_run, cross, _ in self.timeline.filter(paths, self.scale):  # noqa: B020
+        for run, cross, _ in self.timeline.filter(paths, self.scale):
             crosses.append(cross)
+            self._last_run = run
         return crosses
 
     def backward_means(self, paths: Array, states: Array) -> None:

@@ -24,6 +24,7 @@ from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
 from covary.threads import for_each, row_groups, slices
 
+_AFFORDABLE = 500  # neighbours, beyond which accuracy is tried at fewer points
 _MOST_KEPT = 2**26  # weights of a prediction that are kept for its next use
 
 
@@ -138,14 +139,15 @@ class Neighbourly:
         """At some of the data, or of these new points with their `noise`: the log ratio of the
         variance that the neighbours leave, to what `factor` times as many do. Also how many."""
         graph, size = self.graph, len(self.points if points is None else points)
-        rows = np.random.default_rng(0).choice(size, min(size, tried), replace=False)
+        few = graph.count if points is None else self.settings.prediction_neighbors or 1
+        count = min(factor * few, max(1, len(self.points) - (points is None)))
+        tried = min(size, math.ceil(tried * np.clip((_AFFORDABLE / count) ** 3, 1 / 16, 1)))
+        rows = np.random.default_rng(0).choice(size, tried, replace=False)
         if points is not None:
-            few = self.settings.prediction_neighbors or 1
             kriged = (_Kriging(self, points[rows], k).variance() for k in (few, factor * few))
             own, best = (np.add(variance, at_rows(noise, rows)) for variance in kriged)
-            count = min(factor * few, len(self.points))
         else:
-            count, slots = min(factor * graph.count, max(1, size - 1)), np.zeros(size, np.intp)
+            slots = np.zeros(size, np.intp)
             slots[rows] = np.arange(len(rows))
             many = graph.earlier(rows, count, slots)
             own, best = (

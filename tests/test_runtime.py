@@ -122,5 +122,5 @@ def test_the_order_of_reading_changes_no_bit():
 
 
 def test_a_variance_that_overflows_is_refused():
-    with np.errstate(over="ignore"), pytest.raises(cv.KernelError, match="must be finite"):
+    with np.errstate(all="ignore"), pytest.raises(cv.KernelError, match="must be finite"):
         cv.GP(cv.IntegratedWiener())([1e200, 2e200], noise=0.1).condition([1, 2])

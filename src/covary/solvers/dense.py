@@ -103,8 +103,7 @@ class _Kriging:
         solver, order = self.solver, self.solver.order
         groups = paths[:, None] if solver.device is CPU else [paths]
         weights = np.vstack([solver.solve(group[:, order]) for group in groups])
-        is_few = len(self._chunks()) == 1 and len(self.points) <= len(order)
-        is_kept = solver.device is CPU and is_few and len(paths) <= 4
+        is_kept = self._is_few and len(paths) <= 4
         kept = np.empty((len(order), len(self.points))) if is_kept else None
         data = solver.points[order]
         mean = weighted_sums(solver.formula, data, weights, self.points, solver.device, kept)
@@ -136,6 +135,12 @@ class _Kriging:
     def magnitude(self) -> Array:
         return variances(self.solver.formula, self.points)
 
+    @property
+    def _is_few(self) -> bool:
+        """Whether the covariances with the data are few enough to keep."""
+        is_smaller = len(self.points) <= len(self.solver.order)
+        return self.solver.device is CPU and is_smaller and len(self._chunks()) == 1
+
     def _chunks(self) -> list[slice]:
         return slices(
             len(self.points), max(256, 2 * self.solver.device.batch // len(self.solver.points))
@@ -143,12 +148,12 @@ class _Kriging:
 
     def _with_data(self, chunk: slice) -> Array:
         solver, data = self.solver, self.solver.points[self.solver.order]
-        if solver.device is not CPU:
+        if not self._is_few:
             return covariance_matrix(solver.formula, self.points[chunk], data, solver.device)
         last, solver.last_crossed = solver.last_crossed, None
         if last and last[0] is self.points:
             return last[1].T
-        return covariance_matrix(solver.formula, data, self.points[chunk]).T
+        return covariance_matrix(solver.formula, data, self.points).T  # for the same bits
 
     def _explained_root(self, chunk: slice) -> Array:
         return self.solver.forward(self._with_data(chunk))[:, : self.solver.rank]

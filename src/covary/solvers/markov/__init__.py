@@ -71,7 +71,7 @@ class Markov:
         slack = None if self.diagonal.all() else np.empty(len(scale))
         for run, _, start in timeline.filter(paths, scale):
             if slack is not None:
-                slack[run.span] = np.sqrt(timeline.floor(run.span))
+                slack[run.span] = np.sqrt(timeline.floor(run))
             if starts is not None:
                 starts.append(start)
         return from_innovations(paths, scale, slack)

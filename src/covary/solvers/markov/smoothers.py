@@ -24,7 +24,9 @@ _DELICATE = 1e-4
 
 
 def smoother_for(data: Timeline, points: Array) -> Predictor:
-    delicate = any(data.has_little_noise(span, _DELICATE) for span in data.spans)
+    delicate = any(
+        data.has_little_noise(span, data.weights_at(span), _DELICATE) for span in data.spans
+    )
     return (_RootSmoother if delicate else _BrysonFrazier)(data, points)
 
 
@@ -62,7 +64,7 @@ class _Smoother(ABC):
         if self.data.noise.all():  # only noise-free values are given any
             return np.zeros(1)
         own = self.timeline
-        parts = [own.rounding(own.factored_run(span), own.floor(span)) for span in own.spans]
+        parts = [own.rounding(run, own.floor(run)) for run in map(own.factored_run, own.spans)]
         return np.concatenate(parts)[self.old]
 
     def magnitude(self) -> Array:

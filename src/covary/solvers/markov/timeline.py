@@ -31,6 +31,8 @@ class Run(NamedTuple):
     A: Array
     Q: Array
     weights: Array
+    chain_weights: list[Array]
+    """The same, as each chain gives them."""
 
 
 class Start(NamedTuple):
@@ -103,39 +105,41 @@ class Timeline:
         ]
 
     def run(self, span: slice) -> Run:
-        points, (s, t) = self.points[span], self.intervals(span)
+        given, (s, t) = self.weights_at(span), self.intervals(span)
         A, Q = np.empty((2, self.layout[1, -1], len(t)))
         weights = np.empty((self.layout[2, -1], len(t)))
-        parts = self.by_chain(A), self.by_chain(Q), self.weights_by_chain(weights)
-        for chain, a, q, own in zip(self.structure.chains, *parts, strict=True):
+        parts = self.by_chain(A), self.by_chain(Q), self.weights_by_chain(weights), given
+        for chain, a, q, own, values in zip(self.structure.chains, *parts, strict=True):
             chain.dynamics.step(s, t, a[0], q[0])
             # The state starts at zero, and its first step is to the prior.
             if span.start == 0 and not self.past:
                 q[0, :, :, :1] = chain.dynamics.covariance(t[:1])
             if len(a) > 1:
                 a[1:], q[1:] = a[0], q[0]
-            own[:] = chain.weights_at(points)
-        return Run(span, A, Q, weights)
+            own[:] = values
+        return Run(span, A, Q, weights, given)
 
-    def prior_variance(self, span: slice) -> Array:
+    def weights_at(self, span: slice) -> list[Array]:
+        return [chain.weights_at(self.points[span]) for chain in self.structure.chains]
+
+    def prior_variance(self, span: slice, weights: list[Array]) -> Array:
         """Its rough size. The shape is (1,) if that never changes."""
-        points, t = self.points[span], self.times[span]
-        return reduce(np.add, [c.magnitude(c.weights_at(points), t) for c in self.structure.chains])
+        each = zip(self.structure.chains, weights, strict=True)
+        return reduce(np.add, [chain.magnitude(own, self.times[span]) for chain, own in each])
 
-    def has_little_noise(self, span: slice, ratio: float) -> bool:
+    def has_little_noise(self, span: slice, weights: list[Array], ratio: float) -> bool:
         noise = self.noise[span] if len(self.noise) > 1 else self.noise
-        return bool((noise < ratio * self.prior_variance(span)).any())
+        return bool((noise < ratio * self.prior_variance(span, weights)).any())
 
     def noise_at(self, span: slice) -> Array:
         return (
             self.noise[span] if len(self.noise) > 1 else self.noise.repeat(span.stop - span.start)
         )
 
-    def floor(self, span: slice) -> Array:
+    def floor(self, run: Run) -> Array:
         """The variance at which an observation is determined. One with noise never is."""
-        return np.where(
-            self.noise_at(span) > 0, 0.0, self.resolution**2 * self.prior_variance(span)
-        )
+        variance = self.prior_variance(run.span, run.chain_weights)
+        return np.where(self.noise_at(run.span) > 0, 0.0, self.resolution**2 * variance)
 
     def rounding(self, run: Run, floor: Array) -> Array:
         """The variance of a noise-free value's rounding, where it matters, in a factored run.
@@ -197,7 +201,7 @@ class Timeline:
         model = (self.layout, run.A, run.Q, run.weights)
         outputs: tuple[Any, ...] = (state, cross, scale, offset, means, paths, record)
         if rooted:
-            floor = self.floor(run.span)
+            floor = self.floor(run)
             noise = noise + self.rounding(self._factor(run), floor)
             loop = tuned(root_filter, self.blocks, len(scale))
             loop(*model, noise, floor, *outputs, back)  # type: ignore[call-arg]
@@ -222,7 +226,8 @@ class Timeline:
         )
 
     def _run_and_caution(self, span: slice) -> tuple[Run, bool]:
-        return self.run(span), self.size > 1 and self.has_little_noise(span, DELICATE)
+        run = self.run(span)
+        return run, self.size > 1 and self.has_little_noise(span, run.chain_weights, DELICATE)
 
     def _factor(self, run: Run) -> Run:
         for (size, _), entry in zip(self.blocks, self.layout[1], strict=False):

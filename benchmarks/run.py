@@ -75,10 +75,8 @@ def main(wanted=""):
     print(", ".join(f"{name} {version(name)}" for name in packages), "\n")
     print("| Work | covary, ms | Fastest peer | Peer, ms | Ratio | covary's arrays, MB |")
     print("|---|--:|---|--:|--:|--:|")
-    rows = [(section, *row) for section, own in SECTIONS.items() for row in own.items()]
-    for section, name, prepare in rows:
-        if wanted != section and wanted not in name:
-            continue
+    named = {name: row for own in SECTIONS.values() for name, row in own.items() if wanted in name}
+    for name, prepare in SECTIONS.get(wanted, named).items():
         contest = prepare()
         if contest is None:  # it needs data that are not here
             continue

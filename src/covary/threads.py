@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
 from covary.devices import CPU, Device
 from covary.errors import InputError
 
@@ -21,6 +23,11 @@ ALONE = ContextVar("alone", default=False)
 
 _LOOK_AHEAD = 4
 _BAND = 2**18  # values: a light pass over fewer is not worth waking a thread for
+
+
+# glibc hands freed memory back, to be faulted in again by the next tile, until it has seen one
+# large array come and go. This one is never touched, so it costs nothing.
+np.empty(2**22 - 2**12)
 
 
 def thread_count() -> int:

@@ -113,6 +113,9 @@ def _processor() -> str:
 @intrinsic
 def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # For Intel's processors, LLVM would fill only half of each register. llvmlite's own `add`
+        # knows no attribute with a value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
         double = args[0].type
         prototype = llvmlite.ir.FunctionType(double, [double] * 3)
         return builder.call(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.compiled.jit import In1, Out2, Table, compiled, fma, scratch
+from covary.compiled.jit import In1, Out1, Out2, Table, compiled, fma, scratch
 from covary.compiled.normals import logarithm
 from covary.inputs import Array
 
@@ -24,7 +24,8 @@ _HALF = 17  # of the polynomial's terms
 def quantiles_of_cells(cells: Table, flips: Table) -> Array:
     """For each row of `cells`, with the digits flipped that the same row of `flips` has set."""
     out = np.empty(cells.shape)
-    _quantiles(cells, flips, _coefficients(), out)
+    _middles(cells, flips, out)
+    _to_quantiles(_coefficients(), out.ravel())  # a row may be too short to fill a register
     return out
 
 
@@ -42,16 +43,22 @@ def _coefficients() -> Array:
 
 
 @compiled
-def _quantiles(cells: Table, flips: Table, coefficients: In1, out: Out2) -> None:
-    terms = scratch(1, 2 * _HALF)[0]
-    for j in range(2 * _HALF):
-        terms[j] = coefficients[j]
+def _middles(cells: Table, flips: Table, out: Out2) -> None:
     for row in range(len(cells)):
         digits, source, target = flips[row, 0], cells[row], out[row]
         for k in range(len(source)):
-            p = ((source[k] ^ digits) + 0.5) * _CELL
-            u = fma(logarithm(4 * p * (1 - p)), -2 / _LARGEST, -1.0)
-            even = odd = 0.0
-            for j in range(_HALF - 1, -1, -1):
-                even, odd = fma(even, u * u, terms[2 * j]), fma(odd, u * u, terms[2 * j + 1])
-            target[k] = fma(odd, u, even) * (2 * p - 1)
+            target[k] = ((source[k] ^ digits) + 0.5) * _CELL
+
+
+@compiled
+def _to_quantiles(coefficients: In1, values: Out1) -> None:
+    terms = scratch(1, 2 * _HALF)[0]
+    for j in range(2 * _HALF):
+        terms[j] = coefficients[j]
+    for k in range(len(values)):
+        p = values[k]
+        u = fma(logarithm(4 * p * (1 - p)), -2 / _LARGEST, -1.0)
+        even = odd = 0.0
+        for j in range(_HALF - 1, -1, -1):
+            even, odd = fma(even, u * u, terms[2 * j]), fma(odd, u * u, terms[2 * j + 1])
+        values[k] = fma(odd, u, even) * (2 * p - 1)

@@ -13,6 +13,7 @@ from covary.sklearn.regressor import held
 
 LINE, PLANE = np.linspace(0, 3, 7), cv.Grid([0, 0.4, 1], [2, 0.5, 1])
 SHEET = cv.Wiener(2).on(0) * cv.Wiener().on(1)
+LARGE_STATE = cv.Matern(nu=2.5) * cv.Oscillator(period=9) * cv.Matern(nu=5.5)
 
 CASES = [
     (cv.FractionalNoise(hurst=0.9), 2 * LINE, "toeplitz"),
@@ -147,20 +148,24 @@ def test_a_smooth_noise_free_grid_is_interpolated():
     )
 
 
-def test_a_large_state_gives_way_to_quicker_methods():
-    gp = cv.GP(cv.Matern(nu=2.5) * cv.Oscillator(period=9) * cv.Matern(nu=5.5), cv.Trend(0))
-    even = np.arange(300.0)
-    for t, noise, method in (
-        (even, 0.1, "toeplitz"),
-        (even**1.1, 0.1, "dense"),
-        (even, 0, "markov"),
-    ):
-        chosen, markov = (gp(t, noise=noise, method=name) for name in (None, "markov"))
-        assert chosen.plan().method == method
-        assert chosen.logpdf(np.sin(t)) == pytest.approx(markov.logpdf(np.sin(t)), rel=1e-10)
-        a, b = (law.condition(np.sin(t))([3.5, 900]) for law in (chosen, markov))
-        assert_allclose([a.mean, a.var], [b.mean, b.var], atol=1e-10)
-    assert gp(even).plan("sample").method == "circulant"
+@pytest.mark.parametrize(
+    ("power", "noise", "method"), [(1, 0.1, "toeplitz"), (1.1, 0.1, "dense"), (1, 0, "markov")]
+)
+def test_a_large_state_gives_way_to_quicker_methods(power, noise, method):
+    t, new = np.arange(64.0) ** power, np.array([3.5, 900])
+    chosen = cv.GP(LARGE_STATE, cv.Trend(0))(t, noise=noise)
+    logpdf, mean, cov = oracle.kriging(LARGE_STATE, lambda *point: [1], t, np.sin(t), noise, new)
+    posterior = chosen.condition(np.sin(t))(new)
+    assert chosen.plan().method == method
+    assert chosen.logpdf(np.sin(t)) == pytest.approx(logpdf, rel=1e-10)
+    assert_allclose([posterior.mean, posterior.var], [mean, cov.diagonal()], atol=1e-10)
+
+
+def test_a_large_state_is_drawn_by_circulant_on_even_steps_and_kept_on_long_uneven_ones():
+    gp, t = cv.GP(LARGE_STATE), np.arange(64.0)
+    assert gp(t).plan("sample").method == "circulant"
+    drawn = oracle.law_of(lambda: gp(t).sample(rng=0))[1]
+    assert_allclose(drawn, oracle.matrix(LARGE_STATE, t), atol=1e-12)
     assert gp(np.arange(9000) ** 1.1, noise=0.1).plan().method == "markov"
 
 

@@ -121,3 +121,14 @@ def test_jobs_that_cannot_fit_are_refused_before_they_start():
     for job in jobs:
         with pytest.raises(cv.TooLargeError, match=r"needs \d+ TB"):
             job()
+
+
+@pytest.mark.parametrize("row", [2**18 - 1, 2**18, 2**19 - 1])
+def test_checks_see_the_rows_where_two_bands_meet(row):
+    t, wiener = np.arange(2.0**19 + 5), cv.GP(cv.Wiener())
+    path = wiener(t).sample(rng=0)
+    t[[row, row + 1]] = t[[row + 1, row]]
+    assert_array_equal(wiener(t).sample(rng=0), path[t.astype(int)])
+    t[row] = np.nan
+    with pytest.raises(cv.InputError, match=f"NaN .* in row {row}"):
+        wiener(t)

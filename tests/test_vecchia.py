@@ -8,11 +8,15 @@ import pytest
 from catalogue import MODELS
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import outside
+from scipy.optimize import minimize
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from scipy.stats import Covariance, multivariate_normal
 from test_cli_fit import covary, table
 from test_gradients import assert_right, by_oracle
 
 import covary as cv
+from covary.fitting import trials
 from covary.sklearn import GPRegressor
 from covary.solvers.vecchia.graph import Graph
 
@@ -218,3 +222,35 @@ def test_a_fit_warns_where_noise_makes_the_posterior_poor():
 def test_a_point_far_beyond_the_data_has_the_prior():
     law = cv.GP(cv.Matern())(X, noise=1, method=cv.Vecchia()).condition(X[:, 0])([[1e200, 0]])
     assert_allclose([law.mean, law.var], [[0], [1]], atol=1e-12)
+
+
+@pytest.mark.parametrize("variance", [1e-10, 1e-3])
+def test_a_faint_term_with_wild_scales_does_not_choose_the_neighbours(variance):
+    kernel = cv.Matern(lengthscale=0.1) + cv.Matern(lengthscale=[1e-4, 1e3], variance=variance)
+    y = cv.GP(kernel)(X, noise=0.01).sample(4, rng=0)
+    exact = multivariate_normal(cov=kernel(X) + 0.01 * np.eye(len(X))).logpdf(y)
+    near = cv.GP(kernel)(X, noise=0.01, method=cv.Vecchia()).logpdf(y)
+    assert abs(exact - near).mean() < 0.005 * len(X)
+    ll = cv.Likelihood(cv.GP(kernel, 0), X, y[0], noise=cv.Param(0.01), method=cv.Vecchia())
+    assert abs(exact[0] - ll(ll.start)) < 0.005 * len(X)
+
+
+@pytest.mark.parametrize("method", ["dense", cv.Vecchia()], ids=["dense", "vecchia"])
+def test_a_fit_in_stages_ends_at_the_dense_optimum(monkeypatch, method):
+    monkeypatch.setattr(trials, "_ROWS", dict.fromkeys(["dense", "vecchia"], (100, 100)))
+    monkeypatch.setattr(trials, "_STAGES", dict.fromkeys(["dense", "vecchia"], (2, 2)))
+    x, gp = X[:600], cv.GP(cv.Matern(nu=0.5, lengthscale=0.2), 0)
+    y, sizes, sample = gp(x, noise=0.1).sample(rng=0), [], trials._sample
+    monkeypatch.setattr(trials, "_sample", lambda *given: sizes.append(given[1]) or sample(*given))
+    fit, distances = cv.fit(gp, x, y, method=method), cdist(x, x)
+    assert sizes == [100, 300]
+
+    def loss(logs):
+        variance, scale, noise = np.exp(logs)
+        cov = variance * np.exp(-distances / scale) + noise * np.eye(len(x))
+        return -multivariate_normal(
+            0 * y, Covariance.from_cholesky(np.linalg.cholesky(cov))
+        ).logpdf(y)
+
+    found = np.log(list(fit.params.values()))
+    assert loss(found) - minimize(loss, found, method="L-BFGS-B").fun < 0.01

@@ -15,6 +15,13 @@ Index = NDArray[np.integer[Any]]
 Seed = int | np.random.Generator | None
 
 EPSILON = float(np.finfo(np.float64).eps)
+ZERO = np.zeros(1)
+"""No noise, or no mean, at any number of rows."""
+
+
+def at_rows(values: Array, rows: NDArray[Any] | slice) -> Array:
+    """Of values that have shape (1,) if they are all alike."""
+    return values if len(values) == 1 else values[rows]
 
 
 def as_values(y: ArrayLike, count: int, name: str = "y") -> Array:

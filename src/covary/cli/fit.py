@@ -113,7 +113,6 @@ def fit(
             return
         if horizon:
             places.read_duration(horizon, "--horizon", dated=points[labels.x[0]].dtype.kind == "M")
-        if horizon:
             places.require_series(labels.x, inputs, "--horizon")
         if plot and inputs > 1 and len(labels.x) > 2:
             cause = f"takes one or two input columns, and there are {inputs}"

@@ -13,7 +13,7 @@ import numpy as np
 
 from covary.compiled.jit import In1, Out1, Word, compiled, fma, inlined, portable
 from covary.devices import CPU, Device, device_of
-from covary.inputs import Array, Seed, as_generator
+from covary.inputs import Array, Seed, as_generator, at_rows
 from covary.threads import for_each, row_groups, slices
 
 U = np.uint64
@@ -77,7 +77,7 @@ def add_normals(
 
     def work(tile: tuple[slice, slice]) -> None:
         rows, span = tile
-        target, scale = out[tile], np.sqrt(variance[span] if len(variance) > 1 else variance)
+        target, scale = out[tile], np.sqrt(at_rows(variance, span))
         start = (first + rows.start) * count + span.start
         normals = standard_normals(key, stream, start, target.size, device).reshape(target.shape)
         if overwrite:

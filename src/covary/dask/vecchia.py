@@ -10,9 +10,8 @@ import covary as cv
 from covary.dask.tasks import client_for, in_task, large_tasks
 from covary.devices import CPU
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_count
+from covary.inputs import Array, Index, as_count, at_rows
 from covary.parameters import Gradient
-from covary.solvers.vecchia.blocks import at_rows
 from covary.solvers.vecchia.graph import Graph
 from covary.solvers.vecchia.regressions import Derivatives, Patch, Regressions, Sums
 from covary.threads import ALONE, slices
@@ -29,8 +28,8 @@ class Vecchia(cv.Vecchia):
     """
 
     partition: int = 50_000
-    _used: list[str] = field(default_factory=list, kw_only=True, repr=False, compare=False)
-    """Its last client. Once that has closed, the sums are done here."""
+    _clients: set[str] = field(default_factory=set, kw_only=True, repr=False, compare=False)
+    """Those that it has used. A fit outlives its cluster, and then does its sums here."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,10 +43,10 @@ class Vecchia(cv.Vecchia):
         try:
             client = client_for("covary.dask.Vecchia")
         except InputError:
-            if self._used:
+            if self._clients:
                 return whole
             raise
-        self._used[:] = [client.id]
+        self._clients.add(client.id)
         if (key := (client.id, self.partition)) not in graph.kept:
             parts = slices(len(graph.order), self.partition)
             graph.kept[key] = [_Partition(client, whole.patch, part) for part in parts]

@@ -9,7 +9,7 @@ from covary.fitting.climb import Climber, Summit
 from covary.fitting.objective import Objective
 from covary.fitting.ranges import Ranges
 from covary.fitting.slots import Slot
-from covary.inputs import Array
+from covary.inputs import Array, at_rows
 from covary.kernels import White
 from covary.process.accuracy import accuracy_of, posterior_accuracy
 from covary.process.prior import Prior
@@ -100,7 +100,7 @@ def _of_the_mean_alone(ranges: Ranges) -> float:
     from scipy.optimize import minimize_scalar
 
     objective, variance = ranges.objective, ranges.pairs.variances
-    variance = variance[objective.groups] if len(variance) > 1 else variance
+    variance = at_rows(variance, objective.groups)
     old, y = objective.template, objective.y
     y = y if ranges.model.mean_slot is None else y - y.mean()
     empty = Prior(White(0.0), old.rows, np.zeros(1), old.noise, None, old.trend)

@@ -216,10 +216,10 @@ def fit_each(
     >>> fits.columns["wiener.variance"].round(3), list(fits.failures)
     (array([2.5, nan]), [1])
     """
-    if np.ndim(getattr(noise, "value", noise)):
+    if np.ndim(variance := getattr(noise, "value", noise)):
         raise InputError("noise is one variance for all series. Give error bars as yerr=.")
-    if isinstance(value := getattr(noise, "value", noise), Real):
-        as_noise(float(value), None, 1)
+    if isinstance(variance, Real):
+        as_noise(float(variance), None, 1)
     as_device(device)
     require_known(method)
     starts = None if starts is None else as_count(starts, "starts", least=1)

@@ -13,7 +13,7 @@ from covary.fitting import terms
 from covary.fitting.noise import FittedNoise, VaryingNoise, name_of, units_of
 from covary.fitting.observations import Observations
 from covary.fitting.slots import Place, Slot, kernel_slots, slot_for, tied
-from covary.inputs import Array
+from covary.inputs import ZERO, Array
 from covary.kernels import Constant, Coregional, Kernel, White
 from covary.kernels.leaf import Leaf
 from covary.kernels.read import accept
@@ -40,7 +40,6 @@ Noise = float | Array | VaryingNoise
 ANY_NOISE = read_marked(non_negative, Param(), "noise", 1.0)
 """It is fitted even beside a White term."""
 
-_NO_NOISE = np.zeros(1)
 _WEIGHTS = Search("weight", usual=(0.0, 0.0), limits=(-30.0, 30.0))
 
 
@@ -267,7 +266,7 @@ class Model:
             is_nugget = {White, Coregional} <= kinds and not points.scheme.has_boxes
             if is_nugget or (not structure.rest and terms.is_like_noise(structure, points.rows)):
                 if not scaled.isdisjoint(term):
-                    noise_like = not Sites(points.rows, _NO_NOISE).repeats
+                    noise_like = not Sites(points.rows, ZERO).repeats
             elif isinstance(self.mean, Trend) and shaped.isdisjoint(term) and not structure.rest:
                 basis = Regressors(self.mean, points, self.outputs).basis(points.rows).values
                 if terms.is_in_span(structure, points.rows, basis):

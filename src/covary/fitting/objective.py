@@ -14,7 +14,7 @@ from covary.fitting.model import Model
 from covary.fitting.noise import units_of
 from covary.fitting.observations import Observations
 from covary.fitting.terms import detrended
-from covary.inputs import Array
+from covary.inputs import Array, at_rows
 from covary.kernels.read import Intervals, Read
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import Gradient, NoGradient, Tracked
@@ -24,7 +24,8 @@ from covary.process.law import Score
 from covary.process.prior import Prior
 from covary.solvers.markov.prepared import Prepared
 from covary.solvers.vecchia import Vecchia
-from covary.solvers.vecchia.graph import Graph, Metric
+from covary.solvers.vecchia.graph import Graph
+from covary.solvers.vecchia.metric import metric_for
 from covary.structures.matrices import variances
 
 _WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
@@ -95,8 +96,7 @@ class Objective:
         return 0.5 * noise * (solved**2 - precision), 0.5 * (noise * precision) ** 2
 
     def _own_noise(self, values: list[float]) -> Array:
-        noise = np.array(self.model.levels_at(values))
-        noise = noise[self.groups] if len(noise) > 1 else noise
+        noise = at_rows(np.array(self.model.levels_at(values)), self.groups)
         if self.waves is None:
             return noise
         return noise * np.exp(np.array(values)[self.model.wave_slots] @ self.waves)
@@ -154,16 +154,13 @@ class Objective:
     def settle(self, coordinates: Array) -> bool:
         """Keep an approximation's neighbours as they are here. Tells whether they are new."""
         method, old = self.model.method, self.template.method
-        if not isinstance(method, Vecchia) or not (
-            rest := self.prior_at(coordinates).structure.rest
-        ):
+        if not isinstance(method, Vecchia):
             return False
-        points = self.template.sites.points
-        places, graph = (
-            Metric(rest, points)(points),
-            old.graph if isinstance(old, Vecchia) else None,
-        )
-        if graph and graph.is_like(places):
+        prior, points = self.prior_at(coordinates), self.template.sites.points
+        if not prior.structure.rest:
+            return False
+        places = metric_for(prior.structure.rest, points, prior.problem.diagonal)(points)
+        if isinstance(old, Vecchia) and old.graph and old.graph.is_like(places):
             return False
         self.template.method = replace(method, graph=Graph.of(places, method.neighbors))
         return True

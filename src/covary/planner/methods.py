@@ -155,7 +155,7 @@ def _toeplitz_obstacle(problem: Problem, task: str) -> str:
     if obstacle := _noise_obstacle(problem):
         return obstacle
     size, lattice = problem.size, problem.series.lattice
-    new = len(problem.new) and problem.apart
+    new = problem.apart
     is_coarse = rounding(lattice.axes[0], np.inf) > 1e-9 * np.ptp(lattice.axes[0]) / size
     if is_coarse and size <= _AFFORDABLE and not problem.forced:
         return "the times are evenly spaced only to their coarse rounding"

@@ -1,7 +1,7 @@
 """What the planner is asked, and the account that it gives."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from covary.structures import Covariance, Structure
 Method = str | Vecchia | None
 
 _LARGEST_TORUS = 2**29
-_NO_POINTS = np.empty((0, 1))
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Problem:
     diagonal: Array
     forced: Method = None
     trend: int = 0
-    new: Array = field(default_factory=lambda: _NO_POINTS)
+    new: Array = field(default_factory=partial(np.empty, (0, 1)))
     core: Array | Lattice | None = None
     device: Device = CPU
 
@@ -126,6 +125,8 @@ class Problem:
     @cached_property
     def apart(self) -> int:
         """How many of the new points are not among the times of the `series`."""
+        if not len(self.new):
+            return 0
         return len(among_times(self.series.lattice.axes[0], self.new[:, 0])[2])
 
     @cached_property

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covary.inputs import ZERO
 from covary.process.prior import Prior
 from covary.solvers.low_rank import base_of
 from covary.solvers.vecchia import Neighbourly
 
 _TIMES_AS_MANY = {"data": 10, "new points": 5}
-_NO_NOISE = np.zeros(1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +48,7 @@ def accuracy_of(data: Prior, query: Prior | None = None, tried: int = 300) -> Ac
     base = base_of(data.solver)
     if not isinstance(base, Neighbourly):
         return Accuracy()
-    points, noise = (query.sites.points, query.problem.diagonal) if query else (None, _NO_NOISE)
+    points, noise = (query.sites.points, query.problem.diagonal) if query else (None, ZERO)
     logs, reference = base.excess(
         points, noise, _TIMES_AS_MANY["new points" if query else "data"], tried
     )
@@ -58,6 +58,4 @@ def accuracy_of(data: Prior, query: Prior | None = None, tried: int = 300) -> Ac
 
 def posterior_accuracy(data: Prior, tried: int) -> Accuracy:
     """Of the latent function at the data's own points."""
-    return accuracy_of(
-        data, Prior(data.kernel, data.sites.layout, _NO_NOISE, _NO_NOISE, data.method), tried
-    )
+    return accuracy_of(data, Prior(data.kernel, data.sites.layout, ZERO, ZERO, data.method), tried)

@@ -9,7 +9,7 @@ import numpy as np
 from covary.compiled.normals import Stream, add_normals, other_key
 from covary.devices import CPU, Device, beside, device_of
 from covary.errors import KernelError
-from covary.inputs import Array, Index
+from covary.inputs import ZERO, Array, Index, at_rows
 from covary.planner import ON_LATTICES, Plan, keeps_structure, make_plan, matrix_is_cheap
 from covary.process.data import Data, Streamed
 from covary.process.law import Law, Mask, Score
@@ -20,8 +20,6 @@ from covary.solvers.protocol import Predictor
 from covary.solvers.vecchia import Vecchia
 from covary.structures.matrices import entries_of, new_matrix
 from covary.threads import slices
-
-_ZERO = np.zeros(1)
 
 
 class _Overlap(NamedTuple):
@@ -182,7 +180,7 @@ class Conditional(Law):
 
     @cached_property
     def _sampler(self) -> Cholesky:
-        return self._factor(_ZERO)
+        return self._factor(ZERO)
 
     def _needs_matrix(self, task: str) -> bool:
         """Otherwise it goes through the prior at the data and the new points together."""
@@ -214,7 +212,7 @@ class Conditional(Law):
         if method is None and self._keeps_structure:
             method = prior.plan("condition").method
         device = self.device if isinstance(method, Vecchia) else CPU
-        return Prior(prior.kernel, rows, _ZERO, _ZERO, method, None, device, core=self.sites.layout)
+        return Prior(prior.kernel, rows, ZERO, ZERO, method, None, device, core=self.sites.layout)
 
     @cached_property
     def _overlap(self) -> _Overlap:
@@ -225,7 +223,7 @@ class Conditional(Law):
             if index is not None:
                 count = len(prior.sites)
                 _, old, new = np.intersect1d(index[:count], index[count:], True, True)
-        white, noise = variance[new], prior.sites.noise.take(old, mode="clip")
+        white, noise = variance[new], at_rows(prior.sites.noise, old)
         share = np.divide(white, white + noise, out=np.ones(len(new)), where=noise > 0)
         variance[new] = share * noise
         return _Overlap(new, old, share, variance)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from covary.devices import CPU, Device
-from covary.inputs import Array, Index
+from covary.inputs import Array, Index, at_rows
 from covary.kernels import Kernel
 from covary.kernels.read import Intervals, Read
 from covary.lattice import Lattice, columns_in, rows_of
@@ -95,7 +95,7 @@ class Prior(Law):
         return make_plan(self._problem_to_draw if task == "sample" else self.problem, task)
 
     def subset(self, keep: Mask) -> "Prior":
-        mean, noise = (each[keep] if len(each) > 1 else each for each in (self.mean, self.noise))
+        mean, noise = at_rows(self.mean, keep), at_rows(self.noise, keep)
         return Prior(
             self.kernel, self.rows[keep], mean, noise, self.method, self.trend, self.device
         )

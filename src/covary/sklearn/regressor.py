@@ -14,7 +14,7 @@ import covary as cv
 from covary.devices import on_host
 from covary.inputs import Array
 from covary.kernels.leaf import Leaf
-from covary.kernels.terms import leaf_names
+from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import LeftOut, numbers_in, searches
 from covary.sklearn.kernels import translate
 
@@ -163,13 +163,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             for key in [key for key in params if key.startswith("kernel__")]:
                 kernel = params["kernel"] = _with_parameter(kernel, key, params.pop(key))
         if isinstance(method := params.get("method", self.method), cv.Vecchia):
-            keys = [f"method__{field.name}" for field in fields(method) if field.repr]
-            if own := {
-                key.removeprefix("method__"): params.pop(key) for key in keys if key in params
-            }:
-                is_left_out = method == replace(method, prediction_neighbors=None)
-                own = {"prediction_neighbors": None, **own} if is_left_out else own
-                params["method"] = replace(method, **own)
+            for name in [field.name for field in fields(method) if field.repr]:
+                if (key := f"method__{name}") in params:
+                    method = params["method"] = _with_setting(method, name, params.pop(key))
         super().set_params(**params)
         return self
 
@@ -228,9 +224,15 @@ def held(leaf: Leaf) -> Leaf:
     return replace(leaf, **{name: value for name, value in held.items() if name not in unset})
 
 
+def _with_setting(method: cv.Vecchia, name: str, value: Any) -> cv.Vecchia:
+    """If `prediction_neighbors` was left to follow `neighbors`, it still does."""
+    left_out: dict[str, Any] = {"prediction_neighbors": None}
+    follows = left_out if method == replace(method, **left_out) else {}
+    return replace(method, **follows | {name: value})
+
+
 def _with_parameter(kernel: cv.Kernel, key: str, value: Any) -> cv.Kernel:
-    leaves: list[Leaf] = []
-    kernel.rebuilt(lambda leaf: leaves.append(leaf) or leaf)  # type: ignore[func-returns-value]
+    leaves = leaves_of(kernel)
     known = {
         f"kernel__{name}__{field.name}": (number, field.name)
         for number, name in enumerate(leaf_names(leaves))

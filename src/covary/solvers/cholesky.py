@@ -7,7 +7,7 @@ import numpy as np
 from covary.compiled import triangular
 from covary.compiled.normals import Stream, normal_rows
 from covary.devices import CPU, Device, beside, on_host
-from covary.inputs import EPSILON, Array, Index
+from covary.inputs import EPSILON, Array, Index, at_rows
 from covary.solvers.protocol import Whitened, tie_breaks
 from covary.structures.matrices import add_to_diagonal, upper_triangle
 
@@ -33,7 +33,7 @@ class Cholesky:
         size, self.device = len(order), device
         self.tolerance, self.rank = (size + 32) * EPSILON, size
         scale = np.sqrt(variances[order]) * tie_breaks(size)
-        added = diagonal.take(order, mode="clip") / scale**2
+        added = at_rows(diagonal, order) / scale**2
 
         def correlations(device: Device) -> Array:
             rows, unscale = device.put(order), device.put(1 / scale)

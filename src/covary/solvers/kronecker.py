@@ -10,7 +10,7 @@ import numpy as np
 
 from covary.compiled.normals import Stream, add_normals, normal_rows
 from covary.devices import device_of
-from covary.inputs import Array, Index
+from covary.inputs import ZERO, Array, Index
 from covary.lattice import Cover, Lattice
 from covary.parameters import Gradient
 from covary.solvers.cholesky import Cholesky
@@ -19,8 +19,6 @@ from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, mixe
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, entries_of, pull_matrix, variances
 from covary.threads import TILE, slices
-
-_NO_NOISE = np.zeros(1)
 
 
 def along_axes(matrices: Sequence[Array], tables: Array) -> Array:
@@ -61,9 +59,7 @@ class KroneckerSampler:
             diagonal,
             list(map(cover.lattice.line, range(len(factors)))),
         )
-        axes = [
-            Dense(f, line, _NO_NOISE, proven=True) for f, line in zip(factors, lines, strict=True)
-        ]
+        axes = [Dense(f, line, ZERO, proven=True) for f, line in zip(factors, lines, strict=True)]
         self.roots, self.loadings = [axis.root() for axis in axes], []
         if len(strays):
             whole, explained = np.ones((2, len(strays), len(strays)))
@@ -73,7 +69,7 @@ class KroneckerSampler:
                 whole *= covariance_matrix(axis.formula, strays, strays)
                 explained *= self.loadings[-1].T @ self.loadings[-1]
             left = whole - explained
-            self.remainder = Cholesky(entries_of(left), _NO_NOISE, whole.diagonal())
+            self.remainder = Cholesky(entries_of(left), ZERO, whole.diagonal())
 
     def draw(self, out: Array, key: int, first: int) -> None:
         cells, rank = self.cover.cells, math.prod(root.shape[1] for root in self.roots)
@@ -113,7 +109,7 @@ def _rotated(factor: Covariance, line: Array) -> _Axis:
 
 def _triangular(factor: Covariance, line: Array) -> _Axis:
     """With no noise, each row stays with its point, so that determined points can be named."""
-    dense = Dense(factor, line, _NO_NOISE, proven=True)
+    dense = Dense(factor, line, ZERO, proven=True)
     whitened, kept = dense.whiten(np.eye(len(line))), dense.order[: dense.rank]
     mix, is_kept = np.empty((len(line), len(line))), np.zeros(len(line))
     mix[kept], mix[whitened.determined], is_kept[kept] = whitened.residuals.T, whitened.misfit.T, 1

@@ -1,6 +1,6 @@
 """r features on top of another solver: O(n r²) more. Their weights are standard normal, or flat.
 
-The weights are found by QR least squares. Nothing is added to a large prior variance and then
+The weights are found by least squares. Nothing is added to a large prior variance and then
 taken away again, so a vague offset or a slope on calendar years costs no digits.
 """
 
@@ -99,7 +99,7 @@ class LowRank:
 
     def linearise(self, paths: Array) -> tuple[Whitened, Back]:
         """For one path. The precision is NaN at the kept points."""
-        together, go_back = self.base.linearise(np.concatenate([paths, self.values]))
+        together, go_back = self.base.linearise(self._over_features(paths))
         weights, whitened = self._regress(self._split(together, len(paths)))
 
         def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
@@ -142,7 +142,9 @@ class LowRank:
         return self._regress(self._split(together, len(paths)))
 
     def _over_features(self, paths: Array) -> Array:
-        """A new array of the paths, and then the features. A density needs those only once."""
+        """A new array of the paths, and then the features, which are not kept for its sake."""
+        if "values" in vars(self):
+            return np.concatenate([paths, self.values])
         count, trend = len(paths), self.trend.values if self.trend else paths[:0]
         rows = np.empty((count + self.rank, len(self.points)))
         rows[:count], rows[count + self.proper :] = paths, trend

@@ -14,7 +14,7 @@ from covary.compiled.kalman import ABREAST, covariance_filter, innovate
 from covary.compiled.layouts import layout_of, tuned
 from covary.compiled.square_root import root_filter
 from covary.compiled.transitions import cholesky
-from covary.inputs import EPSILON, Array
+from covary.inputs import EPSILON, Array, at_rows
 from covary.structures import Structure
 from covary.structures.accumulation import Accumulating
 from covary.threads import TILE, for_each, prefetch, slices
@@ -128,8 +128,7 @@ class Timeline:
         return reduce(np.add, [chain.magnitude(own, self.times[span]) for chain, own in each])
 
     def has_little_noise(self, span: slice, weights: list[Array], ratio: float) -> bool:
-        noise = self.noise[span] if len(self.noise) > 1 else self.noise
-        return bool((noise < ratio * self.prior_variance(span, weights)).any())
+        return bool((at_rows(self.noise, span) < ratio * self.prior_variance(span, weights)).any())
 
     def noise_at(self, span: slice) -> Array:
         return (

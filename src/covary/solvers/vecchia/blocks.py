@@ -8,7 +8,7 @@ import numpy as np
 from covary.compiled.blocks import factor_blocks, packed
 from covary.compiled.jit import Rows
 from covary.devices import Device, device_of
-from covary.inputs import EPSILON, Array, Index
+from covary.inputs import EPSILON, Array, Index, at_rows
 from covary.structures import Covariance
 from covary.threads import slices
 
@@ -25,10 +25,6 @@ def tiles(neighbours: Rows, device: Device) -> list[slice]:
     count = neighbours.shape[1]
     lanes = min(4 * device.tile, device.batch) // (count + 1) ** 2
     return slices(len(neighbours), max(1, lanes // 16) * 16 if count < 400 else lanes)
-
-
-def at_rows(noise: Array, rows: Index | slice) -> Array:
-    return noise if len(noise) == 1 else noise[rows]
 
 
 def tolerance(neighbours: int) -> float:

@@ -9,38 +9,11 @@ import numpy as np
 from covary.compiled.cells import cell_codes, cell_levels
 from covary.compiled.jit import Rows
 from covary.inputs import Array, Index
-from covary.structures import Covariance
 from covary.threads import TILE, for_each, slices
 
 _DEPTH = 62
-_FAR = 1e100  # whose square is still finite
 _GROWTH = 1.25  # of the part of the order that one search tree holds
 _THINNINGS, _THINNER_BY, _FINEST_SHARE = 3, 5, 0.3
-
-
-class Metric:
-    """Takes points to where Euclidean distance is the kernel's, with the data in a unit box."""
-
-    def __init__(self, covariance: Covariance, points: Array) -> None:
-        self._covariance, self._first = covariance, points[0]
-        self._spans = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
-        self._turn: Array | None = None
-        placed = self._placed(points[:: 1 + len(points) // 2000])
-        if placed.shape[1] > max(3, points.shape[1]):  # the terms of a sum often say the same
-            _, sizes, axes = np.linalg.svd(placed - placed.mean(axis=0), full_matrices=False)
-            self._turn = axes[sizes >= 1e-9 * sizes[0]].T
-        placed = self._placed(points)
-        self._low, self._size = placed.min(axis=0), float(np.ptp(placed, axis=0).max()) or 1.0
-
-    def __call__(self, points: Array) -> Array:
-        # Rounded, so that the ties of a regular grid break the same way at any length scale.
-        steps = np.clip((self._placed(points) - self._low) * (2.0**36 / self._size), -_FAR, _FAR)
-        return np.rint(steps, order="C") * 2.0**-36
-
-    def _placed(self, points: Array) -> Array:
-        placed = self._covariance.placed(points, self._spans)
-        placed = placed if placed.shape[1] else (points - self._first) / self._spans
-        return placed if self._turn is None else placed @ self._turn
 
 
 def coarse_to_fine(places: Array) -> tuple[Index, Index]:
@@ -60,7 +33,7 @@ def coarse_to_fine(places: Array) -> tuple[Index, Index]:
     return nearby[shuffle[np.argsort(levels[0, shuffle].astype(np.int8), kind="stable")]], nearby
 
 
-def _tree(places: Array) -> Any:
+def search_tree(places: Array) -> Any:
     from scipy.spatial import KDTree
 
     return KDTree(places, leafsize=24, balanced_tree=False)
@@ -114,7 +87,7 @@ class Graph:
             wanted = rows[(ranks < ends[0]) & (ranks >= ends[1])]
             if not len(wanted):
                 return
-            tree = _tree(ordered[: ends[0]])
+            tree = search_tree(ordered[: ends[0]])
 
             def work(part: slice) -> None:
                 left, asked = wanted[part], int(1.25 * count) + 3
@@ -154,7 +127,8 @@ class Surroundings:
         coarse = [min(k, len(rows)) for k, rows in zip(coarse, bands[1:], strict=True)]
         shares = [self.count - sum(coarse), *coarse]
         self._bands = [
-            (rows, _tree(graph.places[rows]), k) for rows, k in zip(bands, shares, strict=True)
+            (rows, search_tree(graph.places[rows]), k)
+            for rows, k in zip(bands, shares, strict=True)
         ]
 
     def of(self, places: Array) -> Rows:

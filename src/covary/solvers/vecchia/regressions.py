@@ -11,9 +11,9 @@ import numpy as np
 from covary.compiled.blocks import block_derivatives, neighbour_sums, spread_to_neighbours
 from covary.compiled.jit import Rows
 from covary.devices import CPU, device_of, on_host
-from covary.inputs import Array, Index
+from covary.inputs import Array, Index, at_rows
 from covary.parameters import Gradient
-from covary.solvers.vecchia.blocks import Tile, at_rows, regress, tiles
+from covary.solvers.vecchia.blocks import Tile, regress, tiles
 from covary.structures import Covariance
 from covary.threads import for_each, slices
 

@@ -13,11 +13,12 @@ from covary.compiled.blocks import (
 from covary.compiled.jit import Rows
 from covary.compiled.normals import Stream, add_normals
 from covary.devices import Device, on_host
-from covary.inputs import Array, Index
+from covary.inputs import Array, Index, at_rows
 from covary.parameters import Gradient
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, from_innovations, mixed
-from covary.solvers.vecchia.blocks import at_rows, regress, tiles, tolerance
-from covary.solvers.vecchia.graph import Graph, Metric, Surroundings
+from covary.solvers.vecchia.blocks import regress, tiles, tolerance
+from covary.solvers.vecchia.graph import Graph, Surroundings
+from covary.solvers.vecchia.metric import Metric, metric_for
 from covary.solvers.vecchia.regressions import Patch, Regressions, Sums
 from covary.solvers.vecchia.settings import Vecchia
 from covary.structures import Covariance
@@ -37,7 +38,7 @@ class Neighbourly:
 
     @cached_property
     def metric(self) -> Metric:
-        return Metric(self.formula, self.points)
+        return metric_for(self.formula, self.points, self.diagonal)
 
     @cached_property
     def graph(self) -> Graph:
@@ -200,7 +201,7 @@ class _Kriging:
         used, places = np.unique(neighbours, return_inverse=True)
         mix = new_matrix(len(self.points), len(used))
         np.put_along_axis(mix, places.reshape(weights.shape), weights, axis=1)
-        data, noise = solver.points[used], solver.diagonal.take(used, mode="clip")
+        data, noise = solver.points[used], at_rows(solver.diagonal, used)
         with_errors = covariance_matrix(solver.formula, self.points, data)
         with_errors -= 0.5 * (weighted_sums(solver.formula, data, mix, data) + mix * noise)
         half = with_errors @ mix.T

@@ -78,15 +78,15 @@ def lattice_in(points: Array | Lattice) -> Lattice | None:
     """The lattice that sorted, distinct points are, if they are one."""
     if isinstance(points, Lattice):
         return points
+    if points.shape[1] == 1:
+        return Lattice((points[:, 0],))
     axes, block = [], len(points)
-    for column in points.T:
-        if block == len(points) and points.shape[1] == 1:
-            return Lattice((column,))
+    for number, column in enumerate(points.T):
         run = int(column[:block].searchsorted(column[0], side="right"))
         if not run or block % run:
             return None
-        if block < len(points) and column[block] != column[0]:  # which spares most the whole test
-            return None
+        if run < block and (points[run] != points[0])[number + 1 :].any():
+            return None  # which spares scattered points the whole test
         table = column.reshape(-1, block // run, run)
         if (table != table[:1, :, :1]).any() or (np.diff(table[0, :, 0]) <= 0).any():
             return None

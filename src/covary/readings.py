@@ -124,6 +124,7 @@ class Scheme:
 
 def groups(numbers: Index) -> Iterator[tuple[int, Index | slice]]:
     """Each small whole number that occurs, and where."""
-    present = np.flatnonzero(np.bincount(numbers)).tolist()
-    for number in present:
-        yield number, np.flatnonzero(numbers == number) if len(present) > 1 else slice(None)
+    for number in np.bincount(numbers).nonzero()[0].tolist():
+        where = (numbers == number).nonzero()[0]
+        is_run = where[-1] - where[0] < len(where)
+        yield number, slice(where[0], where[-1] + 1) if is_run else where

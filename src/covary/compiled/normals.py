@@ -57,7 +57,7 @@ def standard_normals(key: int, stream: int, start: int, count: int, device: Devi
     """The `count` normals of a stream from number `start` on."""
     skip = start % 2
     out = device.xp.empty((skip + count + 1) // 2 * 2)
-    _fill(out, key, stream, start // 2)
+    _fill(out, key, int(stream), start // 2)  # Numba is slow to recognise an enum
     return out[skip : skip + count]
 
 

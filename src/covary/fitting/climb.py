@@ -11,6 +11,7 @@ from covary.fitting.ranges import Ranges
 from covary.inputs import Array, Index
 
 _PROBE, _STEP = 1e-7, 1e-4
+_FOOTHILL, _NEAR = 2.0, 0.3
 
 
 class Summit(NamedTuple):
@@ -71,9 +72,17 @@ class Climber:
         return Curvature(inside, strengths, steps @ mixing, mixing)
 
     def climb(
-        self, start: Array, tolerance: float, iterations: int, guide: Curvature | None = None
+        self,
+        start: Array,
+        tolerance: float,
+        iterations: int,
+        guide: Curvature | None = None,
+        known: Summit | None = None,
     ) -> Summit:
-        """Until an iteration gains less than `tolerance`. A `guide` is the likely curvature."""
+        """Until an iteration gains less than `tolerance`, or ends just below a `known` summit.
+
+        A `guide` is the likely curvature.
+        """
         from scipy.optimize import minimize
 
         low, high = self.ranges.limits
@@ -87,6 +96,19 @@ class Climber:
             axes[:, guide.inside] = guide.axes / np.sqrt(np.maximum(abs(guide.strengths), 1.0))
             box[guide.inside] = -np.inf, np.inf
         descent = _Descent(self, origin, axes, first, tolerance)
+
+        def stop_if_done(move: Array) -> None:
+            is_below = known and 0 <= known.value - descent.value < _FOOTHILL
+            if descent.is_flat() or (
+                known
+                and is_below
+                and (
+                    abs(descent.place(descent.move) - self.ranges.to_z(known.coordinates))
+                    < _NEAR * steps
+                ).all()
+            ):
+                raise StopIteration
+
         options: Any = {"maxiter": iterations, "maxcor": 30, "maxls": 12, "ftol": 0}
         options["gtol"] = 0.1 * math.sqrt(tolerance) / descent.scale
         result = minimize(  # type: ignore[call-overload]
@@ -95,7 +117,7 @@ class Climber:
             jac=True,
             method="L-BFGS-B",
             bounds=box.tolist(),
-            callback=descent.stop_when_flat,
+            callback=stop_if_done,
             options=options,
         )
         z, uphill = descent.place(descent.move), descent.slope.copy()
@@ -144,7 +166,7 @@ class _Descent:
         slope = slope * (abs(self._origin + self._axes @ move - z) < 1e-9)  # flat past a limit
         return (self._first[0] - value) / self.scale, -(slope @ self._axes) / self.scale
 
-    def stop_when_flat(self, move: Array) -> None:
+    def is_flat(self) -> bool:
+        """To be asked once an iteration."""
         self._history.append(self.value)
-        if len(self._history) > 2 and self.value - self._history[-3] < 2 * self._tolerance:
-            raise StopIteration
+        return len(self._history) > 2 and self.value - self._history[-3] < 2 * self._tolerance

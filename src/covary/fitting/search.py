@@ -57,7 +57,7 @@ class Search:
         climber, best, best_worth = Climber(self.ranges, self.trial, progress.tick), None, -math.inf
         for done, (point, cost) in enumerate(points):
             progress.reach(0.5 * done / len(points))
-            summit = climber.climb(point.coordinates, _ROUGH, 100)
+            summit = climber.climb(point.coordinates, _ROUGH, 100, known=best)
             if best is None or summit.value - cost > best_worth + _NO_BETTER:
                 best, best_worth = summit, summit.value - cost
         assert best is not None
@@ -95,7 +95,7 @@ class Search:
             if not free[self.starts.shapes].any():
                 continue
             point = self.starts.renewed(best.coordinates, free)[0]
-            summit = climber.climb(point.coordinates, _ROUGH, 100)
+            summit = climber.climb(point.coordinates, _ROUGH, 100, known=best)
             if summit.value > best.value + margin:
                 best = summit
         return best

@@ -70,6 +70,10 @@ class Leaf(Kernel):
         """
         raise NotImplementedError
 
+    def lag_derivatives(self, s: Array, t: Array) -> Callable[[Axes], Array]:
+        """`along_lag` at these points, for a kernel whose derivatives can share their work."""
+        return lambda axes: self.along_lag(axes, s, t)
+
     def partial(self, a: Axes, b: Axes, s: Array, t: Array) -> Array:
         """The formula's derivative along the axes `a` of s and `b` of t."""
         value = self.along_lag(a + b, s, t)
@@ -147,16 +151,18 @@ class Leaf(Kernel):
     ) -> None:
         whole = inner(weights, self.partial(a, b, s, t))
 
-        def stretch(column: int) -> float:
+        def stretches() -> Iterator[float]:
             # A longer scale has the same shape at a longer lag, and gentler derivatives.
-            further = weights * self.partial((*a, column), b, s, t)
-            return -(a + b).count(column) * whole - inner(further, s[..., column] - t[..., column])
+            along, sign = self.lag_derivatives(s, t), (-1) ** len(b)
+            for j in range(s.shape[-1]):
+                further = inner(weights * along((j, *a, *b)), s[..., j] - t[..., j])
+                yield -(a + b).count(j) * whole - sign * further
 
         def parts(name: str) -> Iterable[float]:
             if name == "variance":
                 return [whole]
             if self.is_even and searches(type(self))[name][0].kind in ("length", "period"):
-                return map(stretch, range(s.shape[-1]))
+                return stretches()
             changes = self._differenced(name, lambda leaf: leaf.partial(a, b, s, t))
             return (inner(weights, change) for change in changes)
 

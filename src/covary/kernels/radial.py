@@ -1,8 +1,8 @@
 """Kernels of r, the Euclidean distance after each column is divided by its length scale."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -107,29 +107,11 @@ class Radial(Scaled):
         return None
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
-        # r² is the quadratic form of this metric.
+        return self.lag_derivatives(s, t)(axes)
+
+    def lag_derivatives(self, s: Array, t: Array) -> Callable[[Axes], Array]:
         root = turned(np.eye(s.shape[-1]), self.angle) if self._is_turned else np.eye(s.shape[-1])
-        metric = root / np.square(self.lengthscale) @ root.T
-        profile = cache(lambda order: self.profile(order, s, t))
-
-        @cache
-        def downhill(axis: int) -> Array:
-            columns = np.flatnonzero(metric[axis])
-            return reduce(np.add, ((t[..., j] - s[..., j]) * metric[axis, j] for j in columns))
-
-        def derivative(axes: Axes, order: int) -> Array:
-            if not axes:
-                return profile(order)
-            first, others = axes[0], axes[1:]
-            value = downhill(first) * derivative(others, order + 1)
-            for k, other in enumerate(others):
-                if metric[first, other]:
-                    value -= metric[first, other] * derivative(
-                        others[:k] + others[k + 1 :], order + 1
-                    )
-            return value
-
-        return derivative(axes, 0)
+        return _ChainRule(self, root / np.square(self.lengthscale) @ root.T, s, t)
 
     def weighted_slopes(
         self, name: str, s: Array, t: Array, value: Array, weights: Array
@@ -150,6 +132,34 @@ class Radial(Scaled):
             return s, t
         moved = chords(s, t)[..., None] if self.lonlat else turned(s - t, self.angle)
         return moved, np.zeros(moved.shape[-1], like=moved)
+
+
+class _ChainRule:
+    """The derivatives of a profile in the lag, where r² is the quadratic form of the `metric`."""
+
+    def __init__(self, kernel: Radial, metric: Array, s: Array, t: Array) -> None:
+        self._metric, self._kernel, self._s, self._t = metric.tolist(), kernel, s, t
+        self._found: dict[tuple[Axes, int], Array] = {}
+        self._downhill: dict[int, Array] = {}
+
+    def __call__(self, axes: Axes, order: int = 0) -> Array:
+        if (axes, order) not in self._found:
+            self._found[axes, order] = self._derivative(axes, order)
+        return self._found[axes, order]
+
+    def _derivative(self, axes: Axes, order: int) -> Array:
+        s, t = self._s, self._t
+        if not axes:
+            return self._kernel.profile(order, s, t)
+        first, others, rates = axes[0], axes[1:], self._metric[axes[0]]
+        if first not in self._downhill:
+            parts = ((t[..., j] - s[..., j]) * rate for j, rate in enumerate(rates) if rate)
+            self._downhill[first] = reduce(np.add, parts)
+        value = self._downhill[first] * self(others, order + 1)
+        for k, other in enumerate(others):
+            if rates[other]:
+                value -= rates[other] * self(others[:k] + others[k + 1 :], order + 1)
+        return value
 
 
 @parametrised

@@ -107,10 +107,12 @@ def _noise_obstacle(problem: Problem) -> str:
 def _kronecker_obstacle(problem: Problem, task: str) -> str:
     if obstacle := _lattice_obstacle(problem):
         return obstacle
+    if task != "sample" and not problem.lattice:
+        return "the points are not a whole grid"
     if not problem.factors:
         return "the covariance is not a product of one for each of several columns"
     if task != "sample":
-        return _noise_obstacle(problem) if problem.lattice else "the points are not a whole grid"
+        return _noise_obstacle(problem)
     if not problem.cover:
         return "the points are not on a grid"
     is_long = max(problem.cover.lattice.shape) > _LONG_AXIS and not problem.forced

@@ -183,3 +183,23 @@ def test_noise_does_not_hide_an_invalid_custom_kernel():
         f([9]).condition([0])([0, 0.6, 1.2]).sample()
     with pytest.raises(cv.KernelError, match="asymmetric"):
         cv.GP(cv.Custom(lambda s, t: np.exp(-abs(s - t)) + 0.01 * (s > t)))([0, 1]).sample()
+
+
+@pytest.mark.parametrize("scale", [1, 300, 1e4])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda s, t: np.exp(s * t) - 1,
+        lambda s, t: 0.7 * (np.cos(s - t) - np.cos(s + t)),
+        lambda s, t: np.exp(-((s - t) ** 2) / 2) - np.exp(-(s * s + t * t) / 2),
+    ],
+    ids=["power series", "sines", "pinned"],
+)
+def test_a_formulas_own_rounding_near_its_zero_is_no_witness(function, scale):
+    assert cv.check(lambda s, t: function(s / scale, t / scale), dims=1).valid
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 300])
+def test_a_function_that_vanishes_at_zero_is_still_refuted(scale):
+    assert not cv.check(lambda s, t: s * t * (abs(s - t) < scale), dims=1).valid
+    assert not cv.check(lambda s, t: 1 - np.exp(-abs(s * t) / scale**2), dims=1).valid

@@ -71,6 +71,8 @@ def test_error_bars_a_covariate_and_a_logarithm():
         ("ME", "--horizon 90", "2024-01-31 2024-02-29 2024-03-31"),
         ("MS", "--horizon 2y --step 1y", "2024-12-01 2025-12-01"),
         ("B", "--horizon 6", "2020-03-09 2020-03-10 2020-03-11 2020-03-12"),
+        ("B", "--horizon 1d", "2020-03-09"),
+        ("D", "--horizon 1mo --step 29d", "2020-03-17"),
         ("MS", "--grid 2021-01:2021-03:3", "2021-01-01 2021-02-01 2021-03-01"),
         ("7D", "--horizon 2w", "2020-12-02 2020-12-09"),
         ("h", "--horizon 2h", "2020-01-03T00:00:00 2020-01-03T01:00:00"),
@@ -100,6 +102,70 @@ def test_times_with_a_zone_come_out_in_utc():
         assert table(covary(f"predict m.json {where}"))["time"].tolist() == ["2024-04-02T22:00:00Z"]
     Path("naive.csv").write_text("time\n2024-04-03 00:00\n")
     assert "have none" in covary("predict m.json --at naive.csv", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("last", "step", "zone", "horizon", "count", "end"),
+    [
+        ("2023-12-31", "D", None, "1mo", 31, "2024-01-31"),
+        ("2023-12-31", "D", None, "1y", 366, "2024-12-31"),
+        ("2024-03-08", "B", "Asia/Tokyo", "1w", 5, "2024-03-14T15:00:00Z"),
+        ("2024-03-20", "D", "America/New_York", "9", 9, "2024-03-29T04:00:00Z"),
+    ],
+)
+def test_a_horizon_follows_the_calendar(last, step, zone, horizon, count, end):
+    days = pd.date_range(end=last, periods=48, freq=step, tz=zone, name="day")
+    cv.fit(cv.Matern(), days, Y).save("m.json")
+    found = table(covary(f"predict m.json --horizon {horizon}"))["day"]
+    assert (len(found), found.iloc[-1]) == (count, end)
+
+
+@pytest.mark.parametrize(
+    "form", [pd.Series, pd.DataFrame, lambda t: {"x": t}, lambda t: list(t.to_pydatetime())]
+)
+def test_a_model_saved_from_python_remembers_that_its_times_had_a_zone(form):
+    times = pd.date_range("2024-04-01", periods=48, freq="h", tz="America/New_York")
+    cv.fit(cv.Matern(), form(times), Y).save("m.json")
+    assert table(covary("predict m.json --horizon 1h")).iloc[0, 0] == "2024-04-03T04:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("labels", "periods", "width"),
+    [("MS", "MS", "1mo"), ("ME", "MS", "1mo"), ("QS", "QS", "3mo"), ("D", "D", "1d")],
+)
+def test_dates_that_name_periods_stand_for_the_whole_of_them(labels, periods, width):
+    days, edges = (pd.date_range("2020-01-01", periods=49, freq=freq) for freq in (labels, periods))
+    pd.DataFrame({"day": days[:48], "y": Y}).to_csv("days.csv", index=False)
+    covary(f"fit days.csv --kernel 'Matern()' --width {width} -o m.json")
+    fit = cv.fit(cv.Matern(), cv.Averages(edges[:-1], edges[1:]), Y)
+    assert_allclose(cv.load("m.json").predict(edges).mean, fit.predict(edges).mean, rtol=1e-9)
+    found = table(covary(f"predict m.json --horizon {width} --width {width}"))
+    assert found["day"].tolist() == [str(edges[-1].date())]
+    following = cv.Averages(edges[-1:], edges[-1:].shift(1))
+    assert_allclose(found["mean"], fit.predict(following).mean, rtol=1e-9)
+
+
+def test_a_year_around_each_month_is_centred_on_it():
+    covary("fit data.csv --x month --y y --kernel 'Matern()' -o m.json")
+    found = table(covary("predict m.json --grid 2021-01:2021-02:2 --width 1y"))
+    days, half = pd.to_datetime(found["month"]), pd.Timedelta(days=365.2425 / 2)
+    assert_allclose(
+        found["mean"], cv.load("m.json").predict(cv.Averages(days - half, days + half)).mean
+    )
+
+
+def test_a_mean_of_logarithms_does_not_pass_for_a_mean():
+    line = "fit data.csv --x t --y y --kernel 'Matern()' --log"
+    covary(f"{line} -o m.json")
+    for refused in (line, "predict m.json --horizon 1"):
+        assert "mean of logarithms" in covary(f"{refused} --width 2", 2).stderr
+
+
+def test_blocked_folds_are_stretches_of_time_whatever_the_covariates():
+    printed = covary(
+        "fit data.csv --x t --y y --covariate u --kernel 'RBF()' --folds 4 --blocked -o m.json"
+    )
+    assert str(cv.load("m.json").cross_validate(T // 12)) in printed.stdout
 
 
 def test_a_table_with_spaces_and_no_header_and_what_is_predicted_from_it():

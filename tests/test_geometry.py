@@ -74,6 +74,33 @@ def test_a_variogram_of_all_pairs():
     assert len(cv.plot.variogram(fit).lines) == 2
 
 
+def test_a_variograms_model_loses_to_the_trend_what_the_data_do():
+    x, y = RNG.random((60, 2)), RNG.normal(size=60)
+    kernel = cv.Matern(lengthscale=cv.Fixed(0.6), variance=cv.Fixed(2))
+    fit = cv.fit(cv.GP(kernel, cv.Trend(1)), x, y, noise=cv.Fixed(0.3))
+    terms, found = np.c_[np.ones(60), x], cv.variogram(fit, bins=4, reach=0.8)
+    residual = np.eye(60) - terms @ np.linalg.pinv(terms)
+    root = residual @ np.linalg.cholesky(kernel(x) + 0.3 * np.eye(60))
+    for own, rows in ((found.model, root), (found.semivariance, residual @ y[:, None])):
+        halves = 0.5 * pdist(rows, "sqeuclidean")
+        assert_allclose(own, [halves[pdist(x) // 0.2 == k].mean() for k in range(4)])
+
+
+@pytest.mark.parametrize("west", [-110, 170])
+def test_a_trend_on_the_globe_takes_longitudes_in_any_convention(west):
+    x, new = RNG.uniform([west, 30], [west + 20, 50], (20, 2)), np.array([[west + 25, 40]])
+    kernel, y = cv.Matern(lonlat=True, lengthscale=500), x[:, 0] / 5 + RNG.normal(size=20)
+    terms = np.c_[np.ones(20), x]
+    system = np.block([[kernel(x) + np.eye(20), terms], [terms.T, np.zeros((3, 3))]])
+    weights = np.linalg.solve(system, np.r_[y, 0, 0, 0])
+    expected = np.r_[kernel(new, x)[0], 1, new[0]] @ weights
+    for seam in (-180, 0):
+        data = np.c_[(x[:, 0] - seam) % 360 + seam, x[:, 1]]
+        posterior = cv.GP(kernel, cv.Trend(1))(data, noise=1).condition(y)
+        assert_allclose(posterior(new + np.array([[0, 0], [360, 0], [-360, 0]])).mean, expected)
+        assert posterior.coefficients()["x0"][0] == pytest.approx(weights[-2])
+
+
 def test_a_variogram_of_many_points_samples_them():
     t = np.arange(200_000.0)
     found = cv.variogram(t, cv.GP(cv.Wiener(2))(t).sample(rng=0), reach=300)
@@ -89,6 +116,15 @@ def test_a_variogram_of_many_points_samples_them():
         (lambda: cv.RBF(lonlat=True, lengthscale=[1, 2]), "one length scale in km"),
         (lambda: cv.RBF(angle=30)([1, 2]), "two columns or more"),
         (lambda: cv.variogram([1, 2]), "a fit, or x and y"),
+        (lambda: cv.RBF(lonlat=True)({"Lat": [50], "lon": [8]}), "Lat of x comes first"),
+        (
+            lambda: cv.variogram(
+                cv.fit(
+                    cv.GP(cv.Wiener(cv.Fixed(1)), 0), cv.Integrals([0, 1], [1, 2]), [1, 2], noise=0
+                )
+            ),
+            "needs values or averages",
+        ),
         (lambda: cv.Vecchia(neighbors=0), "at least 1"),
     ],
 )

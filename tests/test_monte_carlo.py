@@ -209,3 +209,12 @@ def test_a_whole_expansion_gives_the_covariance(name):
 def test_mistakes(use, message):
     with pytest.raises(cv.CovaryError, match=message):
         use()
+
+
+def test_labelled_parameters_must_agree_on_the_order_of_the_components():
+    correlation = pd.DataFrame(np.eye(2), index=["a", "b"], columns=["a", "b"])
+    volatility = pd.Series({"b": 1.0, "a": 2.0})
+    with pytest.raises(cv.InputError, match="different orders"):
+        cv.BrownianMotion(volatility=volatility, correlation=correlation)
+    motion = cv.BrownianMotion(volatility=volatility.sort_index(), correlation=correlation)
+    assert motion.volatility == [2, 1]

@@ -239,6 +239,32 @@ def test_dates(column, cells, expected):
     assert_array_equal(column(cells), dates(*expected))
 
 
+@pytest.mark.parametrize(
+    ("written", "unit", "options"),
+    [
+        ("{:%Y%m%d}.0", "D", {}),
+        ("{:%Y%m%d%H}", "h", {}),
+        ("{:%Y%m%d%H%M}", "m", {}),
+        ("{:%m.%Y}", "M", {}),
+        ("{0.month}.{0.year}", "M", {"date_format": "%m.%Y"}),
+    ],
+)
+def test_dates_that_look_like_numbers(column, written, unit, options):
+    times = (np.datetime64("2015-01", unit) + np.arange(14).astype(f"m8[{unit}]")).astype("M8[us]")
+    assert_array_equal(column(list(map(written.format, times.tolist())), **options), times)
+
+
+@pytest.mark.parametrize("options", [{}, {"date_format": "%Y%m%d"}])
+def test_one_wrong_date_does_not_turn_the_rest_into_numbers(column, options):
+    with pytest.raises(InputError, match="data row 31: '20200431' is not a date like the others"):
+        column(range(20200401, 20200432), **options)
+
+
+def test_stamps_in_seconds_stay_numbers(column):
+    stamps = 1_901_011_200.0 + 3600 * np.arange(20)
+    assert_array_equal(column(stamps.astype(int)), stamps)
+
+
 def test_a_date_format_leaves_numbers_and_iso_dates_alone(read):
     table = read("a,b,y\n01/02/20,2020-03-04,5\n", date_format="%d/%m/%y")
     assert [table.column(name)[0] for name in "aby"] == [*dates("2020-02-01", "2020-03-04"), 5]

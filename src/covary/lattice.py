@@ -185,8 +185,9 @@ class Grid:
         origins = [axis.columns.origin for axis in self._axes]
         origin = np.concatenate([[0.0] if each is None else each for each in origins])
         dated = tuple(axis.columns.dated[0] for axis in self._axes)
+        zoned = any(axis.columns.zoned for axis in self._axes)
         self.columns = Columns(
-            dated, None, None if all(each is None for each in origins) else origin
+            dated, None, None if all(each is None for each in origins) else origin, zoned
         )
 
     def __len__(self) -> int:

@@ -28,6 +28,19 @@ def examine(formula: Formula, points: Array, allowance: float) -> Report:
     return refutation(points[keep], vector, float(vector @ matrix[np.ix_(keep, keep)] @ vector))
 
 
+def is_rounding(report: Report, formula: Formula, largest: float, low: float, high: float) -> bool:
+    """Whether a witness may be only the error of a formula such as exp(s t) - 1, near its zero.
+
+    That is tiny beside the `largest` variance anywhere, and changes when the points move apart.
+    """
+    vector, variance = report.vector, report.variance
+    if report.points is None or vector is None or variance is None or -variance > 1e-9 * largest:
+        return False
+    points, anchor = report.points.reshape(len(vector), -1), np.clip(0, low, high)
+    spread = (np.clip(anchor + (points - anchor) * k, low, high) for k in (1.1, 1.2, 1.3, 1.5, 1.7))
+    return any(vector @ covariance_matrix(formula, x, x) @ vector > variance / 2 for x in spread)
+
+
 def refutation(points: Array, vector: Array, variance: float) -> Report:
     count, columns = points.shape
     subject = "the value at this point" if count == 1 else f"a weighted sum of {count:,} values"

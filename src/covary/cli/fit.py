@@ -66,7 +66,7 @@ def fit(
     decimal: common.Decimal = None,
 ) -> None:
     """Fit a model to the columns of a table, and print its summary."""
-    from covary.cli import choices, each, output, pictures, places
+    from covary.cli import calendar, choices, each, output, pictures, places
     from covary.cli.expressions import parse_method, parse_setting
     from covary.cli.roles import choose_columns, read_rows
     from covary.devices import as_device
@@ -112,7 +112,9 @@ def fit(
             each.write(cv.fit_each(gp, points, values, by=names, **options), by, out)
             return
         if horizon:
-            places.read_duration(horizon, "--horizon", dated=points[labels.x[0]].dtype.kind == "M")
+            calendar.read_duration(
+                horizon, "--horizon", dated=points[labels.x[0]].dtype.kind == "M"
+            )
             places.require_series(labels.x, inputs, "--horizon")
         if plot and inputs > 1 and len(labels.x) > 2:
             cause = f"takes one or two input columns, and there are {inputs}"
@@ -124,7 +126,7 @@ def fit(
         kernels = choices.kernels_for(texts, inputs, len(labels.x), count)
         if components and inputs > 1:
             raise cv.InputError(f"--components takes one input column, and there are {inputs}.")
-        rows = places.averages(points, width, inputs) if width else points
+        rows = places.averages(points, width, inputs, log=log) if width else points
         ranking = cv.compare(kernels, rows, values, mean=trend, **options)
         model = ranking.best
         model.labels = labels

@@ -10,15 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 import covary as cv
+from covary.cli.calendar import (
+    DAY,
+    MONTH,
+    are_periods,
+    durations,
+    months_after,
+    periods,
+    read_duration,
+    usual_step,
+    working_days,
+)
+from covary.cli.common import say
 from covary.cli.tables import Table
 from covary.memory import require_memory
 
 Columns = Mapping[str, NDArray[Any]]
-
-_DAYS_IN = {"s": 1 / 86400, "min": 1 / 1440, "h": 1 / 24, "d": 1.0, "w": 7.0}
-_MONTHS_IN = {"mo": 1, "y": 12}
-_MONTH = 365.2425 / 12
-_A_MONTH = np.timedelta64(1, "M")
 
 
 class Listed(Mapping[str, NDArray[Any]]):
@@ -82,14 +89,8 @@ def _evenly(first: Any, last: Any, count: int) -> NDArray[Any]:
     months = np.array([first, last], "M8[M]")
     stride, left = divmod(int(np.diff(months.astype(int))[0]), max(1, count - 1))
     if stride and not left and (months == np.array([first, last])).all():
-        return (months[0] + stride * np.arange(count) * _A_MONTH).astype("M8[us]")
-    return first + _durations(np.linspace(0, (last - first) / np.timedelta64(1, "D"), count))
-
-
-def _durations(days: NDArray[Any]) -> NDArray[Any]:
-    """To the second, unless that is too coarse for them."""
-    unit = 10**6 if len(days) < 2 or abs(days[-1] - days[-2]) > 1e-3 else 1
-    return (np.rint(days * 86400e6 / unit) * unit).astype("timedelta64[us]")
+        return (months[0] + stride * np.arange(count) * MONTH).astype("M8[us]")
+    return first + durations(np.linspace(0, (last - first) / DAY, count))
 
 
 def across(model: cv.Fit) -> Columns:
@@ -102,8 +103,11 @@ def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     """From the last observation on, at the data's own spacing unless a `step` is given."""
     name, times = _times_of(model, "--horizon")
     times, dated = np.unique(times[~np.isnan(model.y)]), times.dtype.kind == "M"
-    reach, _ = read_duration(horizon, "--horizon", dated=dated)
-    spacing, months = read_duration(step, "--step", dated=dated) if step else _spacing(times)
+    reach, months_ahead = read_duration(horizon, "--horizon", dated=dated)
+    spacing, months = read_duration(step, "--step", dated=dated) if step else usual_step(times)
+    if months_ahead and not months:
+        _require_points(reach / spacing)
+        reach = (months_after(times[-1:], np.array(months_ahead)) - times[-1]) / DAY
     # A step that is rounded in the file, or a month that is long, must not cost the last point.
     count = int(reach / spacing + 0.1)
     if not count:
@@ -115,56 +119,10 @@ def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     steps, last = np.arange(1, count + 1), times[-1]
     if not dated:
         return {name: last + steps * (int(spacing) if times.dtype.kind == "i" else spacing)}
-    if not months and spacing == 1 and not step and _skips_weekends(times):
-        days = (last + _durations(steps * spacing)).astype(last.dtype)
-        return {name: days[np.is_busday(days.astype("M8[D]"))] if count > 2 else days}
-    if not months:
-        return {name: last + _durations(steps * spacing)}
-    month = last.astype("datetime64[M]")
-    starts, day = month + months * steps * _A_MONTH, np.timedelta64(1, "D")
-    is_last_day = (last + day).astype("datetime64[M]") > month and _all_month_ends(times)
-    into_month = last - month + (31 * day if is_last_day else 0 * day)
-    latest = (
-        (starts + _A_MONTH).astype("datetime64[D]") - day + (last - last.astype("datetime64[D]"))
-    )
-    return {name: np.minimum(starts + into_month, latest)}
-
-
-def _skips_weekends(times: NDArray[Any]) -> bool:
-    return len(times) > 10 and bool(np.is_busday(times.astype("M8[D]")).all())
-
-
-def _all_month_ends(times: NDArray[Any]) -> bool:
-    return bool(((times + np.timedelta64(1, "D")).astype("M8[M]") > times.astype("M8[M]")).all())
-
-
-def _spacing(times: NDArray[Any]) -> tuple[float, int]:
-    """The usual step, and how many calendar months that is, if it is some."""
-    if len(times) < 2:
-        raise cv.InputError("The data are all at one time, so --horizon needs --step.")
-    gaps = np.diff(times)
-    gaps = gaps / np.timedelta64(1, "D") if times.dtype.kind == "M" else gaps
-    usual = np.quantile(gaps, 0.5, method="lower")
-    months = round(usual / _MONTH) if times.dtype.kind == "M" else 0
-    if months and abs(usual - months * _MONTH) < 2 and (gaps % 7).any():
-        return months * _MONTH, months
-    return float(gaps[abs(gaps - usual) < 0.1 * usual].mean()), 0
-
-
-def read_duration(text: str, option: str, *, dated: bool) -> tuple[float, int]:
-    """Its length in the column's units, and in calendar months if it is a whole number of them."""
-    number, unit = re.fullmatch(r"(.*?)\s*(min|mo|[shdwy]|)", text.strip(), re.DOTALL).groups()  # type: ignore[union-attr]
-    try:
-        length = float(number)
-    except ValueError:
-        length = np.nan
-    if not 0 < length < np.inf or (unit and not dated):
-        units = "of days, or one with s, min, h, d, w, mo or y" if dated else "in the units of x"
-        raise cv.InputError(f"{option} must be a positive number {units}; got {text!r}.")
-    if unit not in _MONTHS_IN:
-        return length * _DAYS_IN.get(unit, 1.0), 0
-    months = length * _MONTHS_IN[unit]
-    return months * _MONTH, int(months) if months.is_integer() else 0
+    if months:
+        return {name: months_after(times, months * steps)}
+    days = working_days(times, count) if spacing == 1 and not step else steps * spacing
+    return {name: last + durations(days)}
 
 
 def in_table(table: Table, model: cv.Fit, chosen: Sequence[str]) -> list[str]:
@@ -201,7 +159,8 @@ def require_series(names: Sequence[str], inputs: int, what: str) -> None:
 
 def _times_of(model: cv.Fit, what: str) -> tuple[str, NDArray[Any]]:
     require_series(model.labels.x, len(model.input_columns), what)
-    return model.labels.x[0], model.points.column(0)
+    starts, ends = (corner.column(0) for corner in model.points.corners)
+    return model.labels.x[0], starts if are_periods(starts, ends) else model.points.column(0)
 
 
 def _require_points(count: float) -> None:
@@ -214,12 +173,22 @@ def column_names(count: int) -> list[str]:
     return ["t"] if count == 1 else ["x", "y", "z"][:count]
 
 
-def averages(points: Columns, width: str, inputs: int) -> Any:
+def averages(points: Columns, width: str, inputs: int, *, log: bool) -> Any:
     """Over squares or cubes, if there are several inputs. Covariates have no width."""
+    if log:
+        raise cv.InputError(
+            "--width cannot go with a --log model: a mean of logarithms is not the logarithm of "
+            "the mean. Leave one of them out, or average the --draws on a fine grid."
+        )
     lower, upper = dict(points), dict(points)
     for name in list(points)[:inputs]:
-        is_dated = points[name].dtype.kind == "M"
-        half: Any = read_duration(width, "--width", dated=is_dated)[0] / 2
-        half = np.timedelta64(round(half * 86400e6), "us") if is_dated else half
+        length, months = read_duration(width, "--width", dated=points[name].dtype.kind == "M")
+        half: Any = length / 2
+        if points[name].dtype.kind == "M":
+            if ends := periods(points[name], length, months):
+                say(f"Each {name} stands for its whole calendar period of {width}.")
+                lower[name], upper[name] = ends
+                continue
+            half = np.timedelta64(round(half * 86400e6), "us")
         lower[name], upper[name] = points[name] - half, points[name] + half
     return cv.Averages(lower, upper)

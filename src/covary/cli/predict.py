@@ -73,7 +73,8 @@ def predict(
                     "--yerr goes with --at, and not with --latent, --log or several outputs."
                 )
             errors = table.column(table.resolve(yerr, "--yerr"))[query.whole]
-        rows = places.averages(points, width, len(model.input_columns)) if width else points
+        inputs = len(model.input_columns)
+        rows = places.averages(points, width, inputs, log=labels.log) if width else points
         marginal = process(rows) if latent else model.predict(rows, yerr=errors)
         columns = dict(query.columns)
         for name, values in statistics(marginal, level, model.outputs, log=labels.log).items():

@@ -1,6 +1,7 @@
 """The empirical variogram of some data, beside that of a model."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,16 +9,18 @@ from numpy.typing import ArrayLike
 from covary.errors import InputError
 from covary.fitting.observations import Observations, as_observations
 from covary.fitting.result import Fit
-from covary.fitting.terms import detrended
 from covary.inputs import Array, Index, as_count
 from covary.kernels.geometry import on_globe
 from covary.kernels.read import accept
+from covary.kernels.terms import globe_of
 from covary.lattice import Grid
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import positive
 from covary.points import Inputs
+from covary.structures import Formula
+from covary.structures.matrices import weighted_sums
 
-_MOST_PAIRS = 2_000_000
+_MOST_PAIRS, _MOST_REGRESSED = 2_000_000, 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +69,19 @@ def variogram(
     chosen = fit.rows_of(output) if fit else data.seen
     if not fit and not data.points.scheme.is_plain:
         raise InputError("A variogram needs plain points, or a fit.")
+    if fit and not chosen.any():
+        raise InputError("A variogram needs values or averages, and not only slopes or integrals.")
     data = data.take(chosen)
     points, values, columns = data.points, data.y, list(range(len(data.points.columns)))
+    trend = None
     if fit:
-        values, columns = values - mean_at(fit.gp.mean, points), fit.input_columns
+        globe = globe_of(fit.gp.kernel)
+        values, columns = values - mean_at(fit.gp.mean, points), globe or fit.input_columns
+        lonlat = lonlat or bool(globe)
         if isinstance(fit.gp.mean, Trend):
-            values = detrended(values, Regressors(fit.gp.mean, points).basis(points.rows).values)
-        for leaf, seen in fit.gp.kernel.leaves(range(len(points.columns))):
-            if getattr(leaf, "lonlat", None):
-                lonlat, columns = True, list(seen)
+            terms = Regressors(fit.gp.mean, points, globe=globe).basis(points.rows).values
+            trend = _Detrending(terms[1:]) if len(terms) > 1 else None  # a level changes nothing
+            values = trend.of(values) if trend else values
     if len(values) < 2 or (lonlat and len(columns) != 2):
         raise InputError(
             "A variogram needs two observations or more, and lonlat needs two columns."
@@ -101,10 +108,34 @@ def variogram(
     if fit and len(left):
         kernel, rows = accept(fit.gp.kernel, points)
         formula = kernel.structure(rows.shape[1]).total
-        own = formula(rows, rows) + data.errors + fit.noise_of_rows[chosen]
-        expected = binned(0.5 * (own[left] + own[right]) - formula(rows[left], rows[right]))
+        noise = data.errors + fit.noise_of_rows[chosen]
+        own = formula(rows, rows) + noise
+        halves = 0.5 * (own[left] + own[right]) - formula(rows[left], rows[right])
+        expected = binned(halves - (trend.loss(formula, rows, noise, left, right) if trend else 0))
     found = binned(0.5 * (values[left] - values[right]) ** 2)
     return Variogram(binned(distances), found, counts[counts > 0], expected, lonlat)
+
+
+class _Detrending:
+    """By least squares on some terms and a level, at all the rows or at a fixed sample of many."""
+
+    def __init__(self, terms: Array) -> None:
+        self._rows = np.random.default_rng(0).permutation(terms.shape[1])[:_MOST_REGRESSED]
+        self._terms, own = terms, terms[:, self._rows]
+        self._weights = np.linalg.pinv((own - own.mean(axis=1, keepdims=True)).T)
+
+    def of(self, values: Array) -> Array:
+        return values - self._weights @ values[self._rows] @ self._terms
+
+    def loss(self, formula: Formula, rows: Array, noise: Array, left: Index, right: Index) -> Array:
+        """How much that takes from each pair's semivariance, in the mean."""
+        own, used = self._rows, np.union1d(self._rows, np.append(left, right))
+        shared = np.zeros(self._terms.shape)  # each coefficient's covariance with each value
+        shared[:, used] = weighted_sums(formula, rows[own], self._weights, rows[used])
+        shared[:, own] += self._weights * noise[own]
+        shared -= 0.5 * shared[:, own] @ self._weights.T @ self._terms
+        parts = zip(self._terms, shared, strict=True)
+        return reduce(np.add, ((a[left] - a[right]) * (b[left] - b[right]) for a, b in parts))
 
 
 def _pairs(places: Array, reach: float) -> tuple[Index, Index]:

@@ -17,7 +17,7 @@ from covary.inputs import ZERO, Array
 from covary.kernels import Constant, Coregional, Kernel, White
 from covary.kernels.leaf import Leaf
 from covary.kernels.read import accept
-from covary.kernels.terms import Term, terms_of
+from covary.kernels.terms import Term, globe_of, terms_of
 from covary.means import Mean, Regressors, Trend
 from covary.parameters import (
     VARIANCE,
@@ -268,7 +268,8 @@ class Model:
                 if not scaled.isdisjoint(term):
                     noise_like = not Sites(points.rows, ZERO).repeats
             elif isinstance(self.mean, Trend) and shaped.isdisjoint(term) and not structure.rest:
-                basis = Regressors(self.mean, points, self.outputs).basis(points.rows).values
+                trend = Regressors(self.mean, points, self.outputs, globe_of(self.kernel))
+                basis = trend.basis(points.rows).values
                 if terms.is_in_span(structure, points.rows, basis):
                     continue
             kept.append(term)

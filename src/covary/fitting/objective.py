@@ -16,6 +16,7 @@ from covary.fitting.observations import Observations
 from covary.fitting.terms import detrended
 from covary.inputs import Array, at_rows
 from covary.kernels.read import Intervals, Read
+from covary.kernels.terms import globe_of
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import Gradient, NoGradient, Tracked
 from covary.planner import Plan, keeps_structure, make_shortcut, require_room
@@ -48,14 +49,16 @@ class Objective:
         self.groups = units_of(points, model.units)[1]
         """Each row's place among the model's units."""
         self.waves = model.waves.at(data.points) if model.waves else None
-        trend = (
-            Regressors(model.mean, points, model.outputs) if isinstance(model.mean, Trend) else None
+        kernel, trend = (
+            self._kernel([1.0 if slot.logarithmic else 0.5 for slot in model.slots], True),
+            None,
         )
+        if isinstance(model.mean, Trend):
+            trend = Regressors(model.mean, points, model.outputs, globe_of(model.kernel))
         known = mean_at(0.0 if model.mean_slot is not None else model.mean, points)
         self._of_the_mean = mean_at(1.0, points)
         self.y: Array = data.y - known
         """Less the known mean, and less a first guess at the trend, which changes nothing."""
-        kernel = self._kernel([1.0 if slot.logarithmic else 0.5 for slot in model.slots], True)
         self.template = Prior(
             kernel,
             points.rows,

@@ -70,9 +70,8 @@ def as_observations(
     count = len(points.columns)
     names = points.columns.names or ([_name(x, "x")] if count == 1 else range(count))
     columns = tuple(name if isinstance(name, str) else f"x{name}" for name in names)
-    return Observations(
-        points, values.copy(), errors, Labels(columns, ", ".join(outputs) or _name(y, "y"))
-    )
+    labels = Labels(columns, ", ".join(outputs) or _name(y, "y"), utc=points.columns.zoned)
+    return Observations(points, values.copy(), errors, labels)
 
 
 def _name(series: Any, default: str) -> str:

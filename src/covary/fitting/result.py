@@ -221,7 +221,8 @@ class Fit:
             Whether the parameters are fitted anew, so that they too have not seen the fold.
         """
         request, y = self._request, self._request.data.y
-        labels = folds_of(folds, request.data, blocked=blocked, seed=rng)
+        columns = self.input_columns or list(range(len(self.labels.x)))
+        labels = folds_of(folds, request.data, columns if blocked else [], rng)
         mean, var = np.full((2, len(y)), np.nan)
         with Progress("Cross-validating", progress, parts=labels.max() + 1) as bar:
             for fold in range(labels.max() + 1):

@@ -102,8 +102,11 @@ def leave_one_out(prior: Prior, y: Array) -> tuple[Array, Array]:
     return error, variance
 
 
-def folds_of(folds: Any, data: Observations, *, blocked: bool, seed: int) -> Index:
-    """A fold for each row, counted from 0. Unobserved rows get -1."""
+def folds_of(folds: Any, data: Observations, cut: list[int], seed: int) -> Index:
+    """A fold for each row, counted from 0, or -1 if it is unobserved.
+
+    They are boxes in the columns to `cut`, or random if there are none.
+    """
     seen, labels = data.seen, np.full(len(data), -1)
     if np.ndim(folds) > 0:
         shape = data.points.shape
@@ -120,8 +123,8 @@ def folds_of(folds: Any, data: Observations, *, blocked: bool, seed: int) -> Ind
     count, rows = as_count(folds, "folds", least=2), np.flatnonzero(seen)
     if count > len(rows):
         raise InputError(f"There are {count} folds, but only {len(rows)} observations.")
-    if blocked:
-        parts = _blocks(data.points.from_origin, rows, count)
+    if cut:
+        parts = _blocks(data.points.from_origin[:, cut], rows, count)
     else:
         parts = np.array_split(as_generator(seed).permutation(rows), count)
     for number, part in enumerate(parts):

@@ -70,6 +70,12 @@ class Radial(Scaled):
             )
 
     def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
+        names = points.columns.names
+        if self.lonlat and names and str(names[columns[0]]).lower().startswith("lat"):
+            raise DomainError(
+                f"The column {names[columns[0]]} of {name} comes first, where the longitude "
+                "belongs. Give longitude first, and then latitude."
+            )
         if self.lonlat and abs(latitudes := points.values[:, columns[1]]).max() > 90:
             row = int(np.argmax(abs(latitudes) > 90))
             raise DomainError(

@@ -48,6 +48,12 @@ def leaves_of(kernel: Kernel) -> list[Leaf]:
     return [leaf for leaf, _ in kernel.leaves(ANY_COLUMNS)]
 
 
+def globe_of(kernel: Kernel) -> list[int]:
+    """The columns that it takes for longitude and latitude, if any."""
+    pairs = (seen for leaf, seen in kernel.leaves(ANY_COLUMNS) if getattr(leaf, "lonlat", None))
+    return list(next(pairs, ())[:2])
+
+
 def leaf_names(leaves: list[Leaf]) -> list[str]:
     """Each leaf's own name or its class's, numbered if there are several."""
     names = [

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations_with_replacement, compress, permutations, product
 
@@ -27,14 +27,24 @@ def _centre_and_reach(variables: Array) -> tuple[Array, Array]:
     return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
 
 
+def _seam(longitudes: Array) -> float:
+    """Midway from the last to the first, unless the data lie on both sides of that."""
+    around = longitudes.min() + np.append(np.sort((longitudes - longitudes.min()) % 360), 360)
+    gaps = np.diff(around)
+    widest = gaps.argmax() if gaps.max() > 180 else len(gaps) - 1
+    return float(around[widest] + gaps[widest] / 2 - 360)
+
+
 class Regressors:
     """A trend's terms, on points that are measured from the same origin as some given ones.
 
-    Each of several `outputs` has terms of its own.
+    Each of several `outputs` has terms of its own. The `globe`'s first column is a longitude.
     """
 
-    def __init__(self, trend: Trend, points: Points, outputs: Sequence[str] = ()) -> None:
-        self._scheme, self._outputs = points.scheme, outputs
+    def __init__(
+        self, trend: Trend, points: Points, outputs: Sequence[str] = (), globe: Sequence[int] = ()
+    ) -> None:
+        self._scheme, self._outputs, self._longitude = points.scheme, outputs, list(globe[:1])
         self.trend, self._origin, self._flat = trend, points.columns.origin, points.flat
         count, covariates = len(points.columns), trend.covariates
         self._linear = [] if callable(covariates) else list(covariates)
@@ -74,11 +84,11 @@ class Regressors:
         """The terms, centred on the data. That changes no density, and keeps their digits."""
         require_memory(32 * self.rank * len(data), f"{self.trend!r}", "Take fewer terms.")
         scheme = self._scheme
-        variables = self._variables(scheme.upper(data))
-        centre, reach = _centre_and_reach(variables)
+        variables = self._variables_near(scheme.upper(data))
+        centre, reach = _centre_and_reach(variables(scheme.upper(data)))
 
         def terms(axes: Axes, x: Array) -> Array:
-            scaled = (self._variables(x) - centre) / reach
+            scaled = (variables(x) - centre) / reach
             if not axes:
                 return np.array([scaled[factors].prod(axis=0) for factors in self._products])
             return self._derivatives(axes, x, scaled, reach[:, 0])
@@ -141,9 +151,8 @@ class Regressors:
 
     def plain_terms(self, data: Array, names: Sequence[str]) -> tuple[list[str], Array]:
         """The terms in the users' units, and the matrix that takes `basis` weights to theirs."""
-        centre, reach = (
-            each[:, 0] for each in _centre_and_reach(self._variables(self._scheme.upper(data)))
-        )
+        data = self._scheme.upper(data)
+        centre, reach = (each[:, 0] for each in _centre_and_reach(self._variables_near(data)(data)))
         columns = self._polynomial + self._linear
         if self._origin is not None:
             centre[: len(columns)] += self._origin[columns]
@@ -162,6 +171,20 @@ class Regressors:
             return terms, convert
         terms = [f"{term} of {output}" for output in self._outputs for term in terms]
         return terms, np.kron(np.eye(len(self._outputs)), convert)
+
+    def _variables_near(self, data: Array) -> Callable[[Array], Array]:
+        """`_variables`, with any longitude taken in one convention that keeps the data together."""
+        own = [j for j, c in enumerate(self._polynomial + self._linear) if c in self._longitude]
+        if not own:
+            return self._variables
+        seam = _seam(data[:, self._longitude[0]])
+
+        def variables(rows: Array) -> Array:
+            values = self._variables(rows)
+            values[own] -= 360 * np.floor((values[own] - seam) / 360)
+            return values
+
+        return variables
 
     def _variable(self, which: list[int], rows: Array) -> Array:
         return self._variables(rows, strict=False)[which]

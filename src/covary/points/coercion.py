@@ -32,6 +32,8 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
     if is_plain and (copied := _finite_copy(x.reshape(len(x), -1))) is not None:  # type: ignore[union-attr,arg-type]
         return Points(copied, None, Columns((False,) * copied.shape[1], None, None), x.ndim == 1)  # type: ignore[union-attr]
     arrays, names, flat = _as_columns(x, name)
+    given = [column for _, column in x.items()] if names else [x]  # type: ignore[union-attr]
+    zoned = any(map(_is_zoned, given + arrays))
     arrays = [_gather_times(array) if array.dtype == object else array for array in arrays]
     values = np.empty((len(arrays[0]), len(arrays)))
     lost = [_convert(array, out, name) for array, out in zip(arrays, values.T, strict=True)]
@@ -48,7 +50,7 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
         remainder = np.column_stack([np.zeros(len(values)) if r is None else r for r in lost])
         origin = np.where(long, values[0], 0.0)
     dated = tuple(array.dtype.kind == "M" for array in arrays)
-    return Points(values, remainder, Columns(dated, names, origin), flat)
+    return Points(values, remainder, Columns(dated, names, origin, zoned), flat)
 
 
 def _finite_copy(table: Array) -> Array | None:
@@ -83,6 +85,13 @@ def _as_columns(x: Any, name: str) -> tuple[list[NDArray[Any]], tuple[Any, ...] 
     if is_frame:
         return [as_array(column, name) for _, column in x.items()], tuple(x.columns), False
     return list(table.reshape(len(table), -1).T), None, table.ndim == 1
+
+
+def _is_zoned(column: Any) -> bool:
+    """Of pandas' dates, or of an array of Python's."""
+    if isinstance(column, np.ndarray):
+        return column.dtype == object and bool(getattr(column.flat[0], "tzinfo", None))
+    return getattr(getattr(column, "dtype", None), "tz", None) is not None
 
 
 def _convert(column: NDArray[Any], out: Array, name: str) -> Array | None:

@@ -26,11 +26,14 @@ class Columns:
     origin
         A point near the data in the columns that have more digits than a float, and 0 in the
         others. None if there is no such column.
+    zoned
+        Whether any dates came with a time zone. They are held in UTC.
     """
 
     dated: tuple[bool, ...]
     names: tuple[Any, ...] | None
     origin: Array | None
+    zoned: bool = False
 
     def __len__(self) -> int:
         return len(self.dated)

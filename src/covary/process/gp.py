@@ -14,7 +14,7 @@ from covary.errors import InputError
 from covary.inputs import Array, Seed
 from covary.kernels import Kernel
 from covary.kernels.read import Read, accept, require_smooth
-from covary.kernels.terms import outputs_of, summand_names, terms_named
+from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
 from covary.lattice import Grid, Lattice
 from covary.means import Mean, Regressors, Trend, as_mean, mean_at
 from covary.observables import output_number
@@ -191,9 +191,9 @@ class GP:
         else:  # its points are listed only if the mean needs them
             kernel, layout = self._kernel.accept(places.outline)[0], places.lattice
             points = places.outline if isinstance(self._mean, float) else places.points
-        trend = (
-            Regressors(self._mean, points, self._outputs) if isinstance(self._mean, Trend) else None
-        )
+        trend = None
+        if isinstance(self._mean, Trend):
+            trend = Regressors(self._mean, points, self._outputs, globe_of(self._kernel))
         return Prior(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
 
     def _data(self, method: Method, device: Device) -> Data | None:

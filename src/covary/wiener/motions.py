@@ -41,6 +41,10 @@ class Motion:
     def __post_init__(self) -> None:
         if self.start is not None:
             instant(self.start, "start")
+        given = [getattr(self, name) for name in (*self._each, "correlation")]
+        orders = {tuple(axis) for each in given for axis in getattr(each, "axes", ())}
+        if len(set(map(frozenset, orders))) < len(orders):
+            raise InputError("The parameters' labels are in different orders. Give all in one.")
         for name in self._each:
             values = as_floats(getattr(self, name), name)
             if values.ndim > 1 or not values.size or not np.isfinite(values).all():

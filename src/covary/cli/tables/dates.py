@@ -18,6 +18,15 @@ _ISO = (
 )
 _TIME_OF_DAY = r"\d\d?(:\d\d.*|\.(00|1[3-9]|[2-5]\d)\.\d\d)|00?\.\d\d\.\d\d"
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H.%M.%S")
+# Dates that look like numbers, and how many rows it takes to tell.
+_IN_DIGITS = (
+    (r"(1[6-9]|2[01])\d{6}", "%Y%m%d", 1),
+    (r"(1[6-9]|2[01])\d{4}", "%Y%m", 12),
+    (r"(19|20)\d{8}", "%Y%m%d%H", 12),
+    (r"(19|20)\d{10}", "%Y%m%d%H%M", 12),
+    (r"(19|20)\d{12}", "%Y%m%d%H%M%S", 12),
+    (r"[01]\d\.(19|20)\d\d", "%m.%Y", 12),
+)
 # What the one- or two-digit numbers (n) of a date may be, by the order of its parts.
 _SHORT_NUMBERS = {
     **{"Ynn": ["md"], "nnY": ["dm", "md"], "Yn": ["m"], "nY": ["m"]},
@@ -39,14 +48,23 @@ def read_dates(column: Column, first: str) -> Dates:
 
 
 def dates_in_digits(column: Column, first: str) -> Dates | None:
-    """Numbers such as 20150529 or 201505 are dates only if each is a date written in full."""
-    compact = "%Y%m%d" if re.fullmatch(r"(1[6-9]|2[01])\d{6}", first) else None
-    if re.fullmatch(r"(1[6-9]|2[01])\d{4}", first) and column.cells.length >= 12:
-        compact = "%Y%m"
-    for layout in filter(None, (column.cells.spelling.date_format, compact)):
-        written = f"strftime({_strptime([layout])}, {literal(layout)})"
-        if not column.first(f"{written} IS DISTINCT FROM cell"):
-            return _parse(column, [layout])
+    """Numbers such as 20150529 are dates if nearly all are, in full. The rest are mistakes."""
+    usual = [
+        (layout, 0.9)
+        for pattern, layout, least in _IN_DIGITS
+        if re.fullmatch(rf"{pattern}(\.0)?", first) and column.cells.length >= least
+    ]
+    given = column.cells.spelling.date_format
+    for layout, share in [(given, 0.5), *usual] if given else usual:
+        # A program that took them for numbers has added ".0", or dropped a leading 0.
+        cell = r"regexp_replace(cell, '\.0$', '')"
+        stamp = _strptime([layout], cell)
+        written = f"strftime({stamp}, {literal(layout)})"
+        is_short = f"{written} = '0' || {cell} AND year({stamp}) BETWEEN 1600 AND 2199"
+        dates = _microseconds(column, f"if({written} = {cell} OR ({is_short}), {stamp}, NULL)")
+        if (~np.isnat(dates))[column.marks == 0].mean() > share:
+            column.require(~np.isnat(dates), f"is not a date like the others, which are {layout!r}")
+            return dates
     return None
 
 
@@ -100,8 +118,8 @@ def _fits(column: Column, cell: str, formats: Sequence[str]) -> bool:
     return column.cells.database.execute(query).fetchall()[0][0]
 
 
-def _strptime(formats: Sequence[str]) -> str:
-    return f"try_strptime(cell, [{', '.join(map(literal, formats))}])"
+def _strptime(formats: Sequence[str], cell: str = "cell") -> str:
+    return f"try_strptime({cell}, [{', '.join(map(literal, formats))}])"
 
 
 def _parse(column: Column, formats: Sequence[str]) -> Dates:

@@ -203,3 +203,20 @@ def test_a_formulas_own_rounding_near_its_zero_is_no_witness(function, scale):
 def test_a_function_that_vanishes_at_zero_is_still_refuted(scale):
     assert not cv.check(lambda s, t: s * t * (abs(s - t) < scale), dims=1).valid
     assert not cv.check(lambda s, t: 1 - np.exp(-abs(s * t) / scale**2), dims=1).valid
+
+
+@pytest.mark.parametrize(
+    "of_distance",
+    [lambda r: np.exp(-2 * np.sin(np.pi * r) ** 2), lambda r: max(0, 1 - r), lambda r: r < 1],
+    ids=["periodic", "triangle", "box"],
+)
+def test_a_growing_term_hides_no_violation(of_distance):
+    for combine in (np.add, np.multiply):
+        report = cv.check(
+            lambda s, t, f=combine: f(np.sum(s * t), of_distance(np.linalg.norm(s - t)))
+        )
+        assert not report.valid
+
+
+def test_a_huge_violation_is_no_rounding():
+    assert not cv.check(lambda s, t: np.exp(s * t) * (abs(s - t) < 1), dims=1).valid

@@ -110,6 +110,8 @@ def test_times_with_a_zone_come_out_in_utc():
         ("2023-12-31", "D", None, "1mo", 31, "2024-01-31"),
         ("2023-12-31", "D", None, "1y", 366, "2024-12-31"),
         ("2024-03-08", "B", "Asia/Tokyo", "1w", 5, "2024-03-14T15:00:00Z"),
+        ("2023-01-31", "ME", "Europe/Berlin", "2mo", 2, "2023-03-30T23:00:00Z"),
+        ("2023-09-29", "BME", None, "3mo", 3, "2023-12-29"),
         ("2024-03-20", "D", "America/New_York", "9", 9, "2024-03-29T04:00:00Z"),
     ],
 )
@@ -152,6 +154,20 @@ def test_a_year_around_each_month_is_centred_on_it():
     assert_allclose(
         found["mean"], cv.load("m.json").predict(cv.Averages(days - half, days + half)).mean
     )
+
+
+def test_months_with_a_zone_are_not_shifted_by_half_a_width():
+    months = pd.date_range("2020-01-01", periods=48, freq="MS", tz="Europe/Berlin")
+    pd.DataFrame({"month": months, "y": Y}).to_csv("zoned.csv", index=False)
+    assert "plain dates" in covary("fit zoned.csv --width 1mo", 2).stderr
+
+
+def test_a_date_format_is_for_the_inputs_and_must_fit_one():
+    pd.DataFrame({"year": 1950 + T, "rain": (300 * Y).astype(int)}).to_csv("r.csv", index=False)
+    line = "fit r.csv --x year --y rain --kernel 'RBF()' -o m.json --date-format"
+    covary(f"{line} %Y")
+    assert (cv.load("m.json").y == (300 * Y).astype(int)).all()
+    assert "fits none of the input columns" in covary(f"{line} %Y%m%d", 2).stderr
 
 
 def test_a_mean_of_logarithms_does_not_pass_for_a_mean():

@@ -86,9 +86,20 @@ def test_a_variograms_model_loses_to_the_trend_what_the_data_do():
         assert_allclose(own, [halves[pdist(x) // 0.2 == k].mean() for k in range(4)])
 
 
-@pytest.mark.parametrize("west", [-110, 170])
-def test_a_trend_on_the_globe_takes_longitudes_in_any_convention(west):
-    x, new = RNG.uniform([west, 30], [west + 20, 50], (20, 2)), np.array([[west + 25, 40]])
+def test_blocked_folds_are_the_same_in_any_convention():
+    x, y = RNG.uniform([-10, 30], [10, 50], (40, 2)), RNG.normal(size=40)
+    kernel = cv.Matern(variance=cv.Fixed(1), lengthscale=cv.Fixed(900), lonlat=True)
+    signed, east = (
+        cv.fit(kernel, each, y, noise=cv.Fixed(1)).cross_validate(4, blocked=True)
+        for each in (x, x % 360)
+    )
+    assert_allclose(signed.mean, east.mean)
+
+
+@pytest.mark.parametrize(("west", "width"), [(-110, 20), (170, 20), (-100, 200)])
+def test_a_trend_on_the_globe_takes_longitudes_in_any_convention(west, width):
+    x = RNG.uniform([west, 30], [west + width, 50], (20, 2))
+    new = np.array([[west + width + 5, 40]])
     kernel, y = cv.Matern(lonlat=True, lengthscale=500), x[:, 0] / 5 + RNG.normal(size=20)
     terms = np.c_[np.ones(20), x]
     system = np.block([[kernel(x) + np.eye(20), terms], [terms.T, np.zeros((3, 3))]])

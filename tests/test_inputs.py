@@ -255,3 +255,21 @@ MISTAKES = {
 def test_an_error_names_its_cause(message, mistake):
     with pytest.raises(cv.CovaryError, match=message):
         mistake()
+
+
+def test_pandas_rows_whose_labels_disagree_with_their_order_are_refused():
+    table = pd.DataFrame({"t": [1.0, 2, 3, 4], "y": [1.0, 3, 2, 5], "g": list("aabb")})
+    gp, turned = cv.GP(cv.Wiener(cv.Fixed(1))), table[::-1]
+    for use in (
+        lambda: gp(table.t).logpdf(turned.y),
+        lambda: gp(table[["t"]], yerr=turned.y),
+        lambda: cv.GP(cv.RBF())({"t": table.t, "u": turned.y}),
+        lambda: cv.fit(gp, table.t, turned.y),
+        lambda: cv.fit(gp, table.t, table.y, noise=0).cross_validate(turned.g),
+        lambda: cv.fit_each(gp, table.t, table.y, by=turned.g),
+    ):
+        with pytest.raises(cv.InputError, match="labels of the points in another order"):
+            use()
+    expected = gp([1, 2, 3, 4]).logpdf([1, 3, 2, 5])
+    assert gp(turned.t).logpdf(turned.y) == pytest.approx(expected)
+    assert gp(table.t).logpdf(table.y.set_axis(list("wxyz"))) == pytest.approx(expected)

@@ -246,6 +246,7 @@ def test_dates(column, cells, expected):
         ("{:%Y%m%d%H}", "h", {}),
         ("{:%Y%m%d%H%M}", "m", {}),
         ("{:%m.%Y}", "M", {}),
+        ("{0.day}{0:%m%Y}", "D", {"date_format": "%d%m%Y"}),
         ("{0.month}.{0.year}", "M", {"date_format": "%m.%Y"}),
     ],
 )

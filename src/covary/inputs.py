@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,24 @@ def as_values(y: ArrayLike, count: int, name: str = "y") -> Array:
             "In x, each row is a point."
         )
     return values
+
+
+def index_of(values: Any) -> Any:
+    """That of a pandas series or frame, or None."""
+    return values.index if hasattr(values, "iloc") else None
+
+
+def require_aligned(index: Any, values: Any, name: str) -> None:
+    """Rows are paired by position. Refuse any whose labels would pair them otherwise."""
+    for column in values.values() if isinstance(values, Mapping) else [values]:
+        own = None if index is None else index_of(column)
+        if own is None or len(own) != len(index) or own.equals(index):
+            continue
+        if own.isin(index).all() and index.isin(own).all():
+            raise InputError(
+                f"The pandas index of {name} has the labels of the points in another order. "
+                "Pair them by label with .reindex(), or by position with .to_numpy()."
+            )
 
 
 def unobserved(values: Array, name: str = "y") -> NDArray[np.bool_] | None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_array, as_count, as_floats
+from covary.inputs import Array, Index, as_array, as_count, as_floats, require_aligned
 from covary.lattice import Grid, flattened
 from covary.points import Inputs, Points, Readings, as_points, stacked
 from covary.readings import VALUE, Kind
@@ -137,6 +137,8 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
 
     Noise may also have one for each output, for each axis of a gradient, or for each part.
     """
+    if isinstance(x, Points) and x.index is not None:
+        require_aligned(x.index, values, name)
     if isinstance(x, Grid) or not x.readings or values is None:
         return flattened(values, x.shape)
     parts, is_noise = x.readings.parts, name != "y"

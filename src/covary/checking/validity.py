@@ -137,14 +137,12 @@ def _outside_domain(kernel: Kernel, points: Points | None, columns: int, cause: 
 def _search(kernel: Kernel, dims: tuple[int, ...], low: float, high: float) -> Report:
     passed: dict[int, int] = {}
     failures: dict[int, list[KernelError]] = {}
-    largest = 0.0
     for columns in dims:
         with np.errstate(all="ignore"):
             for points in point_sets(kernel.formula, columns, low, high):
                 try:
                     report = examine(kernel.formula, points, _CLEAR_VIOLATION)
-                    largest = max(largest, abs(kernel.formula(points, points)).max())
-                    if is_rounding(report, kernel.formula, largest, low, high):
+                    if is_rounding(report, kernel.formula, low, high):
                         continue
                 except KernelError as error:
                     failures.setdefault(columns, []).append(error)

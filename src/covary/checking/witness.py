@@ -28,17 +28,27 @@ def examine(formula: Formula, points: Array, allowance: float) -> Report:
     return refutation(points[keep], vector, float(vector @ matrix[np.ix_(keep, keep)] @ vector))
 
 
-def is_rounding(report: Report, formula: Formula, largest: float, low: float, high: float) -> bool:
+def is_rounding(report: Report, formula: Formula, low: float, high: float) -> bool:
     """Whether a witness may be only the error of a formula such as exp(s t) - 1, near its zero.
 
-    That is tiny beside the `largest` variance anywhere, and changes when the points move apart.
+    On the way there, such a formula's values fall in steps, and the last step is to 0. The
+    violation is then about that size, and changes when the points move apart.
     """
     vector, variance = report.vector, report.variance
-    if report.points is None or vector is None or variance is None or -variance > 1e-9 * largest:
+    if report.points is None or vector is None or variance is None:
         return False
-    points, anchor = report.points.reshape(len(vector), -1), np.clip(0, low, high)
-    spread = (np.clip(anchor + (points - anchor) * k, low, high) for k in (1.1, 1.2, 1.3, 1.5, 1.7))
-    return any(vector @ covariance_matrix(formula, x, x) @ vector > variance / 2 for x in spread)
+    anchor = np.clip(0, low, high)
+    offsets = report.points.reshape(len(vector), -1) - anchor
+    ray = anchor + np.geomspace(1, 1e-20, 400)[:, None] * offsets[abs(offsets).max(axis=1).argmax()]
+
+    def matrix(factor: float) -> Array:
+        points = np.clip(anchor + factor * offsets, low, high)
+        return covariance_matrix(formula, points, points)
+
+    sizes = abs(np.append(along := formula(ray, ray), matrix(1)))
+    if along.all() or -variance > 16 * sizes[sizes > 0].min() * abs(vector).sum() ** 2:
+        return False
+    return any(vector @ matrix(k) @ vector > variance / 2 for k in (1.1, 1.2, 1.3, 1.5, 1.7))
 
 
 def refutation(points: Array, vector: Array, variance: float) -> Report:

@@ -54,13 +54,26 @@ def usual_step(times: Times) -> tuple[float, int]:
     return float(gaps[abs(gaps - usual) < 0.1 * usual].mean()), 0
 
 
-def months_after(times: Times, months: NDArray[Any]) -> Times:
-    """After the last of them. If all are the ends of months, so are these."""
-    last, month = times[-1], times[-1].astype("M8[M]")
-    starts = month + months * MONTH
-    at_ends = ((times + DAY).astype("M8[M]") > times.astype("M8[M]")).all()
-    latest = (starts + MONTH).astype("M8[D]") - DAY + (last - last.astype("M8[D]"))
-    return latest if at_ends else np.minimum(starts + (last - month), latest)
+def months_after(times: Times, months: NDArray[Any], *, zoned: bool) -> Times:
+    """After the last time. If all are the ends of months, or their last weekdays, so are these.
+
+    A zone may move midnight into another day in UTC, so those go by the nearest one.
+    """
+    days = (times + zoned * np.timedelta64(12, "h")).astype("M8[D]")
+    month, time_of_day = days[-1].astype("M8[M]"), times[-1] - days[-1]
+    own, later = days.astype("M8[M]"), month + months * MONTH
+    for day_in in (_last_day, _last_weekday):
+        if (day_in(own) == days).all():
+            return day_in(later) + time_of_day
+    return np.minimum(later + (days[-1] - month), _last_day(later)) + time_of_day
+
+
+def _last_day(months: Times) -> Times:
+    return (months + MONTH).astype("M8[D]") - DAY
+
+
+def _last_weekday(months: Times) -> Times:
+    return np.busday_offset(_last_day(months), 0, roll="backward")
 
 
 def working_days(times: Times, count: int) -> NDArray[Any]:
@@ -75,15 +88,20 @@ def working_days(times: Times, count: int) -> NDArray[Any]:
 
 
 def periods(dates: Times, days: float, months: int) -> tuple[Times, Times] | None:
-    """The ends of the days, months, quarters or years of this length that the dates all name.
+    """The ends of the days, or of the runs of months, that the dates all name.
 
     A period goes by its first day, or by its last.
     """
     if not _are_whole(dates, "D"):
+        if months and ((dates - DAY).astype("M8[M]") < (dates + DAY).astype("M8[M]")).all():
+            raise cv.InputError(
+                "The times lie at the edges of months, and --width cannot tell which months they "
+                "stand for. Write them as plain dates, with no time of day and no zone."
+            )
         return None
     for shift, back in ((0 * DAY, 0), (DAY, months)) if months else ():
         edges = (dates + shift).astype("M8[M]")
-        if _are_whole(dates + shift, "M") and not (edges.astype(int) % months).any():
+        if _are_whole(dates + shift, "M") and not np.ptp(edges.astype(int) % months):
             starts = edges - back * MONTH
             return starts.astype(dates.dtype), (starts + months * MONTH).astype(dates.dtype)
     return (dates, dates + DAY) if days == 1 else None

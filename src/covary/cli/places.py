@@ -101,13 +101,13 @@ def across(model: cv.Fit) -> Columns:
 
 def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     """From the last observation on, at the data's own spacing unless a `step` is given."""
-    name, times = _times_of(model, "--horizon")
+    (name, times), zoned = _times_of(model, "--horizon"), model.labels.utc
     times, dated = np.unique(times[~np.isnan(model.y)]), times.dtype.kind == "M"
     reach, months_ahead = read_duration(horizon, "--horizon", dated=dated)
     spacing, months = read_duration(step, "--step", dated=dated) if step else usual_step(times)
     if months_ahead and not months:
         _require_points(reach / spacing)
-        reach = (months_after(times[-1:], np.array(months_ahead)) - times[-1]) / DAY
+        reach = (months_after(times[-1:], np.array(months_ahead), zoned=zoned) - times[-1]) / DAY
     # A step that is rounded in the file, or a month that is long, must not cost the last point.
     count = int(reach / spacing + 0.1)
     if not count:
@@ -120,7 +120,7 @@ def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     if not dated:
         return {name: last + steps * (int(spacing) if times.dtype.kind == "i" else spacing)}
     if months:
-        return {name: months_after(times, months * steps)}
+        return {name: months_after(times, months * steps, zoned=zoned)}
     days = working_days(times, count) if spacing == 1 and not step else steps * spacing
     return {name: last + durations(days)}
 
@@ -189,6 +189,7 @@ def averages(points: Columns, width: str, inputs: int, *, log: bool) -> Any:
                 say(f"Each {name} stands for its whole calendar period of {width}.")
                 lower[name], upper[name] = ends
                 continue
+            say(f"Each {name} is the middle of its {width}.")
             half = np.timedelta64(round(half * 86400e6), "us")
         lower[name], upper[name] = points[name] - half, points[name] + half
     return cv.Averages(lower, upper)

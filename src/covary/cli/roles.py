@@ -64,6 +64,9 @@ def read_rows(table: Table, roles: Roles, *, log: bool) -> tuple[Columns, Any, A
 
     Several values come by name, and a row is kept if it has any of them.
     """
+    table.require_dates(roles.x)
+    for name in (*roles.y, *roles.yerr):
+        table.take_as_numbers(name)
     for name in (*roles.y, *roles.yerr, *roles.x):
         table.refuse_undeclared_codes(name)
     names = table.texts(roles.by) if roles.by else None

@@ -26,10 +26,12 @@ from covary.fitting.request import Request, request_for
 from covary.fitting.validation import Validation, folds_of, leave_one_out
 from covary.inputs import Array
 from covary.kernels import Kernel
+from covary.kernels.terms import globe_of
 from covary.lattice import Grid
 from covary.observables import output_number
 from covary.planner import Method, Plan
 from covary.points import Inputs, Points, stacked
+from covary.points.longitudes import east_of, seam_of
 from covary.process import GP, Marginal, Posterior
 from covary.process.accuracy import Accuracy, accuracy_of
 from covary.readings import VALUE, Kind
@@ -221,8 +223,7 @@ class Fit:
             Whether the parameters are fitted anew, so that they too have not seen the fold.
         """
         request, y = self._request, self._request.data.y
-        columns = self.input_columns or list(range(len(self.labels.x)))
-        labels = folds_of(folds, request.data, columns if blocked else [], rng)
+        labels = folds_of(folds, request.data, self._places if blocked else None, rng)
         mean, var = np.full((2, len(y)), np.nan)
         with Progress("Cross-validating", progress, parts=labels.max() + 1) as bar:
             for fold in range(labels.max() + 1):
@@ -249,6 +250,14 @@ class Fit:
         error, var = np.full((2, len(seen)), np.nan)
         error[seen], var[seen] = leave_one_out(data.prior, data.values)
         return Validation(self.y, self.y - error, var, self._groups)
+
+    @property
+    def _places(self) -> Array:
+        """Where the rows are: without covariates, and with no seam among any longitudes."""
+        places = self.points.from_origin.copy()
+        for column in globe_of(self.gp.kernel)[:1]:
+            places[:, column] = east_of(seam_of(places[:, column]), places[:, column])
+        return places[:, self.input_columns or slice(None)]
 
     @property
     def _groups(self) -> dict[str, NDArray[np.bool_]]:

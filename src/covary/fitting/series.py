@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary.errors import InputError
-from covary.inputs import as_array
+from covary.inputs import as_array, index_of, require_aligned
 from covary.lattice import Grid
 from covary.points import Points
 
@@ -57,6 +57,10 @@ def _grouped(given: dict[str, Any], by: Any) -> tuple[list[Hashable], list[list[
     labels, numbers = as_array(by, "by"), dict[Hashable, int]()
     if labels.ndim != 1:
         raise InputError(f"by has shape {labels.shape}. Give one name for each row.")
+    x = given["x"]
+    index = index_of(next(iter(x.values()), None) if isinstance(x, Mapping) else x)
+    for argument, values in (*given.items(), ("by", by)):
+        require_aligned(index, values, argument)
     # Only where the name changes, as a series' rows mostly lie together.
     starts = np.flatnonzero(np.append(len(labels) > 0, labels[1:] != labels[:-1]))
     names = list(labels[starts]) if labels.dtype.kind in "Mm" else labels[starts].tolist()

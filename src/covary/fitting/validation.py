@@ -10,7 +10,7 @@ import numpy as np
 
 from covary.errors import InputError
 from covary.fitting.observations import Observations
-from covary.inputs import Array, Index, as_count, as_generator
+from covary.inputs import Array, Index, as_count, as_generator, require_aligned
 from covary.parameters import NoGradient
 from covary.process.conditional import Conditional
 from covary.process.data import Data
@@ -102,13 +102,14 @@ def leave_one_out(prior: Prior, y: Array) -> tuple[Array, Array]:
     return error, variance
 
 
-def folds_of(folds: Any, data: Observations, cut: list[int], seed: int) -> Index:
+def folds_of(folds: Any, data: Observations, places: Array | None, seed: int) -> Index:
     """A fold for each row, counted from 0, or -1 if it is unobserved.
 
-    They are boxes in the columns to `cut`, or random if there are none.
+    They are boxes among any `places` of the rows, or else random.
     """
     seen, labels = data.seen, np.full(len(data), -1)
     if np.ndim(folds) > 0:
+        require_aligned(data.points.index, folds, "folds")
         shape = data.points.shape
         if np.shape(folds) in (shape, shape[:1]):  # the values at a point may go together
             folds = np.ravel(folds).repeat(len(data) // np.size(folds))
@@ -123,8 +124,8 @@ def folds_of(folds: Any, data: Observations, cut: list[int], seed: int) -> Index
     count, rows = as_count(folds, "folds", least=2), np.flatnonzero(seen)
     if count > len(rows):
         raise InputError(f"There are {count} folds, but only {len(rows)} observations.")
-    if cut:
-        parts = _blocks(data.points.from_origin[:, cut], rows, count)
+    if places is not None:
+        parts = _blocks(places, rows, count)
     else:
         parts = np.array_split(as_generator(seed).permutation(rows), count)
     for number, part in enumerate(parts):

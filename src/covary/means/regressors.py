@@ -14,6 +14,7 @@ from covary.inputs import Array
 from covary.means.known import Trend, as_given, call, read_mean
 from covary.memory import require_memory
 from covary.points import Points
+from covary.points.longitudes import east_of, seam_of
 from covary.readings import Axes, Scheme
 from covary.structures import Basis, features_of
 from covary.structures.differences import derivative
@@ -25,14 +26,6 @@ _COLLINEAR = 1e-9
 def _centre_and_reach(variables: Array) -> tuple[Array, Array]:
     low, high = variables.min(axis=1, keepdims=True), variables.max(axis=1, keepdims=True)
     return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
-
-
-def _seam(longitudes: Array) -> float:
-    """Midway from the last to the first, unless the data lie on both sides of that."""
-    around = longitudes.min() + np.append(np.sort((longitudes - longitudes.min()) % 360), 360)
-    gaps = np.diff(around)
-    widest = gaps.argmax() if gaps.max() > 180 else len(gaps) - 1
-    return float(around[widest] + gaps[widest] / 2 - 360)
 
 
 class Regressors:
@@ -177,11 +170,11 @@ class Regressors:
         own = [j for j, c in enumerate(self._polynomial + self._linear) if c in self._longitude]
         if not own:
             return self._variables
-        seam = _seam(data[:, self._longitude[0]])
+        seam = seam_of(data[:, self._longitude[0]])
 
         def variables(rows: Array) -> Array:
             values = self._variables(rows)
-            values[own] -= 360 * np.floor((values[own] - seam) / 360)
+            values[own] = east_of(seam, values[own])
             return values
 
         return variables

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
-from covary.inputs import Array, as_array, as_floats
+from covary.inputs import Array, as_array, as_floats, index_of, require_aligned
 from covary.points.records import Columns, Points
 from covary.threads import in_bands
 
@@ -33,7 +33,8 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
         return Points(copied, None, Columns((False,) * copied.shape[1], None, None), x.ndim == 1)  # type: ignore[union-attr]
     arrays, names, flat = _as_columns(x, name)
     given = [column for _, column in x.items()] if names else [x]  # type: ignore[union-attr]
-    zoned = any(map(_is_zoned, given + arrays))
+    zoned, index = any(map(_is_zoned, given + arrays)), index_of(given[0] if names else x)
+    require_aligned(index, x, f"a column of {name}")
     arrays = [_gather_times(array) if array.dtype == object else array for array in arrays]
     values = np.empty((len(arrays[0]), len(arrays)))
     lost = [_convert(array, out, name) for array, out in zip(arrays, values.T, strict=True)]
@@ -50,7 +51,7 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
         remainder = np.column_stack([np.zeros(len(values)) if r is None else r for r in lost])
         origin = np.where(long, values[0], 0.0)
     dated = tuple(array.dtype.kind == "M" for array in arrays)
-    return Points(values, remainder, Columns(dated, names, origin, zoned), flat)
+    return Points(values, remainder, Columns(dated, names, origin, zoned), flat, index=index)
 
 
 def _finite_copy(table: Array) -> Array | None:

@@ -73,6 +73,8 @@ class Points:
     columns: Columns
     flat: bool
     readings: Readings | None = None
+    index: Any = None
+    """pandas' labels of the rows, if they came with any."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -151,11 +153,11 @@ class Points:
 
     def like(self, values: Array) -> "Points":
         """Other points in the same columns."""
-        return replace(self, values=values, remainder=None, readings=None)
+        return replace(self, values=values, remainder=None, readings=None, index=None)
 
     def take(self, rows: NDArray[Any]) -> "Points":
         remainder = None if self.remainder is None else self.remainder[rows]
-        taken = replace(self, values=self.values[rows], remainder=remainder)
+        taken = replace(self, values=self.values[rows], remainder=remainder, index=None)
         if not (own := self.readings):
             return taken
         corners = own.corners and (own.corners[0].take(rows), own.corners[1].take(rows))
@@ -205,7 +207,7 @@ class Points:
             corners = own.corners and tuple(c._reordered(order, columns) for c in own.corners)
             own = replace(own, kinds=tuple(k.reordered(order) for k in own.kinds), corners=corners)  # type: ignore[arg-type]
         values = np.ascontiguousarray(self.values[:, order])
-        return Points(values, remainder, columns, self.flat, own)
+        return Points(values, remainder, columns, self.flat, own, self.index)
 
 
 def stacked(parts: Sequence[Points]) -> Points:

@@ -74,6 +74,20 @@ class Table:
         """Floats with NaN, dates with NaT, or integers where floats would lose digits."""
         return self._convert(name).values
 
+    def take_as_numbers(self, name: str) -> None:
+        """Digits in this column are not dates, whatever they look like."""
+        column = Column(self._cells, name) if name in self.names else None
+        if column and decimal_marks(column.first() or ""):
+            self._converted[name] = _Converted(read_numbers(column), column.marks)
+
+    def require_dates(self, names: Sequence[str]) -> None:
+        """Among these, if a format was given for some."""
+        given = self._cells.spelling.date_format
+        if given and not any(self.column(name).dtype.kind == "M" for name in names):
+            raise InputError(
+                f"--date-format {given!r} fits none of the input columns, {', '.join(names)}."
+            )
+
     def texts(self, name: str) -> NDArray[Any]:
         """The cells as they are written, or "" for a declared code. Here "NA" is a name."""
         if name not in self.names:

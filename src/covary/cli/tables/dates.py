@@ -58,10 +58,11 @@ def dates_in_digits(column: Column, first: str) -> Dates | None:
     for layout, share in [(given, 0.5), *usual] if given else usual:
         # A program that took them for numbers has added ".0", or dropped a leading 0.
         cell = r"regexp_replace(cell, '\.0$', '')"
-        stamp = _strptime([layout], cell)
-        written = f"strftime({stamp}, {literal(layout)})"
-        is_short = f"{written} = '0' || {cell} AND year({stamp}) BETWEEN 1600 AND 2199"
-        dates = _microseconds(column, f"if({written} = {cell} OR ({is_short}), {stamp}, NULL)")
+        own, padded = (_strptime([layout], text) for text in (cell, f"'0' || {cell}"))
+        stamp = f"""CASE WHEN strftime({own}, {literal(layout)}) = {cell} THEN {own}
+            WHEN strftime({padded}, {literal(layout)}) = '0' || {cell}
+            AND year({padded}) BETWEEN 1600 AND 2199 THEN {padded} END"""
+        dates = _microseconds(column, stamp)
         if (~np.isnat(dates))[column.marks == 0].mean() > share:
             column.require(~np.isnat(dates), f"is not a date like the others, which are {layout!r}")
             return dates

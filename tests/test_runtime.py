@@ -57,6 +57,17 @@ def test_importing_loads_nothing_heavy_that_may_go_unused(python):
     assert not {"matplotlib", "scipy.linalg", "scipy.special", "typer", "pandas"} & set(loaded)
 
 
+def test_a_second_start_does_not_load_what_only_the_compiler_needs(python):
+    script = (
+        "import sys, covary as cv; path = cv.GP(cv.Wiener())([1, 2]).sample(rng=0);"
+        "print(path[1], 'numba.np.linalg' in sys.modules)"
+    )
+    python("-c", script)
+    last, loaded = python("-c", script).split()
+    assert float(last) == cv.GP(cv.Wiener())([1, 2]).sample(rng=0)[1]
+    assert loaded == "False"
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["--version"]], ids=str)
 def test_help_loads_no_numerical_library(python, arguments):
     script = (

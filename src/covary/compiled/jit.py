@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
@@ -15,6 +16,7 @@ import llvmlite.ir
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -92,12 +94,27 @@ def _build(loop: Any, constants: dict[str, Any]) -> Any:
     was_collecting = gc.isenabled()
     gc.disable()  # Numba makes so many objects that collecting them takes a sixth of its time
     try:
-        return numba.njit(signature, cache=True, **_OPTIONS)(variant)
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(variant)
+        _load_quickly(dispatcher, signature)
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher
     except (RuntimeError, OSError):  # no writable folder, or a full disk
         return numba.njit(signature, **_OPTIONS)(variant)
     finally:
         if was_collecting:
             gc.enable()
+
+
+def _load_quickly(dispatcher: Any, signature: tuple[Any, ...]) -> None:
+    """From the cache, without the imports that Numba needs only to compile: 0.2 s of every start.
+
+    This reaches past Numba's public names. If they change, `compile` loads in the usual way.
+    """
+    with global_compiler_lock, suppress(AttributeError):
+        numba.core.runtime.rtsys.initialize(dispatcher.targetctx)  # LLVM aborts on a missing symbol
+        if found := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
+            dispatcher.add_overload(found)
 
 
 @cache

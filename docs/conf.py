@@ -8,4 +8,5 @@ myst_heading_anchors = 3
 default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+napoleon_use_param = False  # parameters that share a description stay together
 napoleon_custom_sections = [("Attributes", "params_style")]

@@ -36,6 +36,7 @@ class Report:
 
     @property
     def valid(self) -> bool:
+        """False only if it was refuted. `verdict` says whether it was proved."""
         return self.verdict != "invalid"
 
     def __bool__(self) -> bool:

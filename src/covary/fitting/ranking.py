@@ -46,6 +46,7 @@ class Ranking(Sequence[Fit]):
 
     @property
     def best(self) -> Fit:
+        """The first in the ranking."""
         return self._fits[0]
 
     def __repr__(self) -> str:

@@ -120,6 +120,7 @@ class Coregional(Leaf):
 
     @property
     def correlation(self) -> Array:
+        """Between the outputs, as a matrix."""
         root = _unit_root(self._each("partials"), self.count)
         return root @ root.T
 

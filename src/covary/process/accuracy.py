@@ -15,7 +15,7 @@ _TIMES_AS_MANY = {"data": 10, "new points": 5}
 
 @dataclass(frozen=True, repr=False)
 class Accuracy:
-    """Measured at up to 300 points, against many more neighbours.
+    """How far an approximation is from exact, at up to 300 points, by many more neighbours.
 
     Those stand in for all, so where the figures are large, the truth may be far larger.
 

@@ -128,6 +128,7 @@ class Marginal(Drawable):
 
     @property
     def std(self) -> Array:
+        """The standard deviation at each point."""
         return np.sqrt(self.var)
 
     @property

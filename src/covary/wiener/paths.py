@@ -50,6 +50,7 @@ class Paths(Drawable):
         return len(self), *self.motion.components
 
     def plan(self, task: str = "sample") -> Plan:
+        """How the Gaussian process behind these paths is computed."""
         return self._standard.plan(task)
 
     @property

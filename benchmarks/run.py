@@ -59,6 +59,7 @@ def main(wanted=""):
         "numpy",
         "numba",
         "celerite2",
+        "stochastic",
         "stochastic-rs",
         "scikit-learn",
         "jax",

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import stochastic_rs
+from stochastic.processes.continuous import FractionalBrownianMotion
 from timing import Contest
 
 import covary as cv
@@ -16,18 +17,11 @@ def fractional(paths, steps):
         process = stochastic_rs.PyFbm(0.7, steps, t=1.0, seed=0)
         return process.sample_par(paths) if paths > 1 else process.sample()
 
-    peers = {"stochastic-rs": by_rust}
-    try:  # it declares an older NumPy, so the extra cannot install it
-        from stochastic.processes.continuous import FractionalBrownianMotion
-    except ImportError:
-        pass
-    else:
+    def by_stochastic():
+        process = FractionalBrownianMotion(0.7, rng=np.random.default_rng(0))
+        return [process.sample(steps - 1) for _ in range(paths)]
 
-        def by_stochastic():
-            process = FractionalBrownianMotion(0.7, rng=np.random.default_rng(0))
-            return [process.sample(steps - 1) for _ in range(paths)]
-
-        peers["stochastic"] = by_stochastic
+    peers = {"stochastic-rs": by_rust, "stochastic": by_stochastic}
     return Contest(lambda: cv.GP(cv.FractionalBrownian(hurst=0.7))(t).sample(paths, rng=0), peers)
 
 

@@ -40,14 +40,18 @@ def as_values(y: ArrayLike, count: int, name: str = "y") -> Array:
 
 
 def index_of(values: Any) -> Any:
-    """That of a pandas series or frame, or None."""
+    """That of a pandas series or frame, or of the first of some named columns. Otherwise None."""
+    if isinstance(values, Mapping):
+        values = next(iter(values.values()), None)
     return values.index if hasattr(values, "iloc") else None
 
 
 def require_aligned(index: Any, values: Any, name: str) -> None:
     """Rows are paired by position. Refuse any whose labels would pair them otherwise."""
+    if index is None:
+        return
     for column in values.values() if isinstance(values, Mapping) else [values]:
-        own = None if index is None else index_of(column)
+        own = index_of(column)
         if own is None or len(own) != len(index) or own.equals(index):
             continue
         if own.isin(index).all() and index.isin(own).all():

@@ -137,7 +137,7 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
 
     Noise may also have one for each output, for each axis of a gradient, or for each part.
     """
-    if isinstance(x, Points) and x.index is not None:
+    if isinstance(x, Points):
         require_aligned(x.index, values, name)
     if isinstance(x, Grid) or not x.readings or values is None:
         return flattened(values, x.shape)

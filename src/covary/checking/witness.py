@@ -40,13 +40,16 @@ def is_rounding(report: Report, formula: Formula, low: float, high: float) -> bo
     anchor = np.clip(0, low, high)
     offsets = report.points.reshape(len(vector), -1) - anchor
     ray = anchor + np.geomspace(1, 1e-20, 400)[:, None] * offsets[abs(offsets).max(axis=1).argmax()]
+    along = formula(ray, ray)
+    if along.all():
+        return False
 
     def matrix(factor: float) -> Array:
         points = np.clip(anchor + factor * offsets, low, high)
         return covariance_matrix(formula, points, points)
 
-    sizes = abs(np.append(along := formula(ray, ray), matrix(1)))
-    if along.all() or -variance > 16 * sizes[sizes > 0].min() * abs(vector).sum() ** 2:
+    sizes = abs(np.append(along, matrix(1)))
+    if -variance > 16 * sizes[sizes > 0].min() * abs(vector).sum() ** 2:
         return False
     return any(vector @ matrix(k) @ vector > variance / 2 for k in (1.1, 1.2, 1.3, 1.5, 1.7))
 

@@ -57,8 +57,7 @@ def _grouped(given: dict[str, Any], by: Any) -> tuple[list[Hashable], list[list[
     labels, numbers = as_array(by, "by"), dict[Hashable, int]()
     if labels.ndim != 1:
         raise InputError(f"by has shape {labels.shape}. Give one name for each row.")
-    x = given["x"]
-    index = index_of(next(iter(x.values()), None) if isinstance(x, Mapping) else x)
+    index = index_of(given["x"])
     for argument, values in (*given.items(), ("by", by)):
         require_aligned(index, values, argument)
     # Only where the name changes, as a series' rows mostly lie together.

@@ -33,7 +33,7 @@ def as_points(x: "Inputs | Grid", name: str = "x") -> Points:
         return Points(copied, None, Columns((False,) * copied.shape[1], None, None), x.ndim == 1)  # type: ignore[union-attr]
     arrays, names, flat = _as_columns(x, name)
     given = [column for _, column in x.items()] if names else [x]  # type: ignore[union-attr]
-    zoned, index = any(map(_is_zoned, given + arrays)), index_of(given[0] if names else x)
+    zoned, index = any(map(_is_zoned, given + arrays)), index_of(x)
     require_aligned(index, x, f"a column of {name}")
     arrays = [_gather_times(array) if array.dtype == object else array for array in arrays]
     values = np.empty((len(arrays[0]), len(arrays)))

@@ -76,8 +76,11 @@ class Table:
 
     def take_as_numbers(self, name: str) -> None:
         """Digits in this column are not dates, whatever they look like."""
-        column = Column(self._cells, name) if name in self.names else None
-        if column and decimal_marks(column.first() or ""):
+        known = self._converted.get(name)
+        if name not in self.names or (known and known.values.dtype.kind != "M"):
+            return
+        column = Column(self._cells, name)
+        if decimal_marks(column.first() or ""):
             self._converted[name] = _Converted(read_numbers(column), column.marks)
 
     def require_dates(self, names: Sequence[str]) -> None:

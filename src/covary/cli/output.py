@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import os
 import shutil
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 
 import covary as cv
 from covary.devices import on_host
-from covary.files import atomic
+from covary.files import atomic, follow_links
 from covary.fitting import Labels
 from covary.inputs import Array
 from covary.memory import format_bytes
@@ -99,18 +100,26 @@ def require_writable(
     wanted: Sequence[tuple[Path | None, Sequence[str]]], inputs: Sequence[Path | None]
 ) -> None:
     """Refuse, before any work, a file of the wrong type or one that would replace another's."""
-    taken = [path.resolve() for path in inputs if path]
+    taken = [follow_links(path) for path in inputs if path]
     for path, allowed in wanted:
         if path is None:
             continue
+        try:
+            target = follow_links(path)
+        except OSError as error:
+            raise cv.InputError(f"Cannot write {path}: {error.strerror}.") from None
         if path.suffix.lower() not in allowed:
             cause = f"its name must end in {', '.join(allowed)}"
-        elif path.is_dir() or not path.parent.is_dir():
-            cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-        elif path.resolve() in taken:
+        elif target.is_dir():
+            cause = "it is a folder"
+        elif not target.parent.is_dir():
+            cause = f"there is no folder {(target if path.is_symlink() else path).parent}"
+        elif not os.access(target.parent, os.W_OK):
+            cause = "its folder is read-only"
+        elif target in taken:
             cause = "this command also reads or writes that file"
         else:
-            taken.append(path.resolve())
+            taken.append(target)
             continue
         raise cv.InputError(f"Cannot write {path}: {cause}.")
 

@@ -1,15 +1,28 @@
 """The `covary` command. Each subcommand imports its work as it runs, so that help is quick."""
 
-from typing import Annotated
+import io
+import os
+import sys
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperGroup
 
 import covary as cv
 from covary.cli import fit, predict, sample
 from covary.cli.common import plain_errors
 
+
+class _Commands(TyperGroup):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows, the * of --missing "*" would become the names of files.
+        options["windows_expand_args"] = False
+        return super().main(*args, **options)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Gaussian processes: write the model once, and get the fastest exact algorithm.",
     no_args_is_help=True,
     add_completion=False,
@@ -30,7 +43,10 @@ def _options(
         bool, Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    # Pictures go to files, and a notebook's backend may not be installed here.
+    os.environ["MPLBACKEND"] = "agg"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of some name
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 app.command()(fit.fit)

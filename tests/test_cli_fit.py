@@ -110,7 +110,7 @@ def test_times_with_a_zone_come_out_in_utc():
         ("2023-12-31", "D", None, "1mo", 31, "2024-01-31"),
         ("2023-12-31", "D", None, "1y", 366, "2024-12-31"),
         ("2024-03-08", "B", "Asia/Tokyo", "1w", 5, "2024-03-14T15:00:00Z"),
-        ("2023-01-31", "ME", "Europe/Berlin", "2mo", 2, "2023-03-30T23:00:00Z"),
+        ("2023-01-31", "ME", "Europe/Berlin", "2mo", 2, "2023-03-30T22:00:00Z"),
         ("2023-09-29", "BME", None, "3mo", 3, "2023-12-29"),
         ("2024-03-20", "D", "America/New_York", "9", 9, "2024-03-29T04:00:00Z"),
     ],
@@ -147,9 +147,9 @@ def test_dates_that_name_periods_stand_for_the_whole_of_them(labels, periods, wi
     assert_allclose(found["mean"], fit.predict(following).mean, rtol=1e-9)
 
 
-def test_a_year_around_each_month_is_centred_on_it():
+def test_a_width_in_days_is_centred_on_each_month():
     covary("fit data.csv --x month --y y --kernel 'Matern()' -o m.json")
-    found = table(covary("predict m.json --grid 2021-01:2021-02:2 --width 1y"))
+    found = table(covary("predict m.json --grid 2021-01:2021-02:2 --width 365.2425"))
     days, half = pd.to_datetime(found["month"]), pd.Timedelta(days=365.2425 / 2)
     assert_allclose(
         found["mean"], cv.load("m.json").predict(cv.Averages(days - half, days + half)).mean

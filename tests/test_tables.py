@@ -223,6 +223,7 @@ def test_nanosecond_stamps_keep_their_digits(column):
         (["2015-05-29 05:30:00 -0500"], ["2015-05-29T10:30"]),
         (["2015-05-29T10:30:00.123456789Z", ""], ["2015-05-29T10:30:00.123456789", "NaT"]),
         (["2015-05-29 1:30 PM"], ["2015-05-29T13:30"]),
+        (["0001-01-01", "0050-02-01"], ["0001-01-01", "0050-02-01"]),
         (["1958-03", "1958-04"], ["1958-03", "1958-04"]),
         (["2015/05/01"], ["2015-05-01"]),
         (["01.05.2015", "29.05.2015 18.00.00"], ["2015-05-01", "2015-05-29T18"]),
@@ -410,5 +411,5 @@ def test_real_codes(outside, file, names, code):
 def test_clean_real_data_have_no_codes(outside):
     for path in outside.glob("*.csv*"):
         table = read_table(path)
-        for name in set(table.names) - {"landuse"}:  # the only column of text
+        for name in set(table.names) - {"landuse", "V1"}:  # the columns of text
             table.refuse_undeclared_codes(name)

@@ -1,6 +1,7 @@
 """Steps in time as people count them: months, working days and whole periods."""
 
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,16 @@ def read_duration(text: str, option: str, *, dated: bool) -> tuple[float, int]:
     return months * _MEAN_MONTH, int(months) if months.is_integer() else 0
 
 
+def require_in_range(times: Times, reach: float, what: str) -> None:
+    """Integers and dates wrap round if they overflow. For dates, `reach` is in days."""
+    limit = np.inf if times.dtype.kind == "f" else 2.0**63
+    if times.dtype.kind == "M":
+        times = times + np.timedelta64(0, "us")
+        reach = (reach + 31) * float(DAY / np.ones((), (times - times).dtype))
+    if not float(abs(times.astype(float)).max()) + reach < limit:
+        raise cv.InputError(f"{what} goes beyond the times that the column's type can hold.")
+
+
 def durations(days: NDArray[Any]) -> Times:
     """To the second, unless that is too coarse for them."""
     unit = 10**6 if len(days) < 2 or abs(days[-1] - days[-2]) > 1e-3 else 1
@@ -55,17 +66,27 @@ def usual_step(times: Times) -> tuple[float, int]:
 
 
 def months_after(times: Times, months: NDArray[Any], *, zoned: bool) -> Times:
-    """After the last time. If all are the ends of months, or their last weekdays, so are these.
+    """After the last time, on the day of the month that all the times keep.
 
     A zone may move midnight into another day in UTC, so those go by the nearest one.
     """
     days = (times + zoned * np.timedelta64(12, "h")).astype("M8[D]")
-    month, time_of_day = days[-1].astype("M8[M]"), times[-1] - days[-1]
-    own, later = days.astype("M8[M]"), month + months * MONTH
-    for day_in in (_last_day, _last_weekday):
-        if (day_in(own) == days).all():
-            return day_in(later) + time_of_day
-    return np.minimum(later + (days[-1] - month), _last_day(later)) + time_of_day
+    past = days.astype("M8[M]")
+    later = past[-1] + months * MONTH
+    time_of_day = times[-1] - days[-1]
+    # The latest day of any month is the rule's, since a short month cuts the 30th to the 28th.
+    for rule in (_last_day, _last_weekday, partial(_day, (days - past).max()), _first_weekday):
+        if (rule(past) == days).all():
+            return rule(later) + time_of_day
+    return _day(days[-1] - past[-1], later) + time_of_day
+
+
+def _day(offset: np.timedelta64, months: Times) -> Times:
+    return np.minimum(months + offset, _last_day(months))
+
+
+def _first_weekday(months: Times) -> Times:
+    return np.busday_offset(months, 0, roll="forward")
 
 
 def _last_day(months: Times) -> Times:
@@ -87,28 +108,22 @@ def working_days(times: Times, count: int) -> NDArray[Any]:
     return days[days <= max(count, days[0])]
 
 
-def periods(dates: Times, days: float, months: int) -> tuple[Times, Times] | None:
-    """The ends of the days, or of the runs of months, that the dates all name.
-
-    A period goes by its first day, or by its last.
-    """
-    if not _are_whole(dates, "D"):
-        if months and ((dates - DAY).astype("M8[M]") < (dates + DAY).astype("M8[M]")).all():
-            raise cv.InputError(
-                "The times lie at the edges of months, and --width cannot tell which months they "
-                "stand for. Write them as plain dates, with no time of day and no zone."
-            )
-        return None
-    for shift, back in ((0 * DAY, 0), (DAY, months)) if months else ():
-        edges = (dates + shift).astype("M8[M]")
-        if _are_whole(dates + shift, "M") and not np.ptp(edges.astype(int) % months):
-            starts = edges - back * MONTH
-            return starts.astype(dates.dtype), (starts + months * MONTH).astype(dates.dtype)
-    return (dates, dates + DAY) if days == 1 else None
+def periods(dates: Times, months: int) -> tuple[Times, Times]:
+    """The run of months that each date begins or ends, or NaT for a date that does neither."""
+    at_edges = (dates - DAY).astype("M8[M]") < (dates + DAY).astype("M8[M]")
+    if at_edges.all() and not _are_whole(dates, "D"):
+        raise cv.InputError(
+            "The times lie at the edges of months, and --width cannot tell which months they "
+            "stand for. Write them as plain dates, with no time of day and no zone."
+        )
+    month = dates.astype("M8[M]")
+    starts = np.where(dates == _last_day(month), month + (1 - months) * MONTH, np.datetime64("NaT"))
+    starts = np.where(dates == month, month, starts)
+    return starts, starts + months * MONTH
 
 
 def are_periods(starts: Times, ends: Times) -> bool:
-    """Whether these intervals are such as `periods` gives."""
+    """Whether these intervals are whole days or runs of whole months."""
     if starts.dtype.kind != "M":
         return False
     are_days = _are_whole(starts, "D") and bool((ends - starts == DAY).all())

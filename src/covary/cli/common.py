@@ -1,22 +1,28 @@
 """What the commands share: options, and how they speak."""
 
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, TextIO
 
 import typer
 from typer import Option
 
 import covary as cv
 
-if TYPE_CHECKING:
-    from covary.cli.tables import Table
-
 _FILES = "Reading the table"
+
+
+def _as_separator(text: str | None) -> str | None:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise typer.BadParameter("Give one character, 'tab' or 'space'.")
+    return separator
+
 
 Method = Annotated[
     str | None,
@@ -40,6 +46,22 @@ Decimal = Annotated[
     str | None,
     Option(help='The decimal mark, if that is ambiguous: "," or ".".', rich_help_panel=_FILES),
 ]
+Sep = Annotated[
+    str | None,
+    Option(
+        callback=_as_separator,
+        help='What separates the fields: ";", "tab", "space". Left out, it is detected.',
+        rich_help_panel=_FILES,
+    ),
+]
+Skip = Annotated[
+    int | None,
+    Option(min=0, help="How many lines stand above the header.", rich_help_panel=_FILES),
+]
+Sheet = Annotated[
+    str | None,
+    Option(help="The sheet of a workbook, if several are filled.", rich_help_panel=_FILES),
+]
 Grid = Annotated[
     list[str] | None,
     Option(
@@ -54,21 +76,27 @@ Horizon = Annotated[
 ]
 Width = Annotated[
     str | None,
-    Option(help="Each row is a mean over this much of x, around it. For dates: 30min, 7d."),
+    Option(help="Each row is a mean over this much of x. For dates: 30min, 7d, 1mo."),
 ]
 Step = Annotated[str | None, Option(help="Between points of the horizon. Left out, the data's.")]
 
 
 def say(message: str) -> None:
-    typer.echo(message, err=True)
+    """On standard error."""
+    _print(message, sys.stderr)
 
 
-def table_at(
-    path: Path, missing: list[str] | None, dates: str | None, decimal: str | None
-) -> "Table":
-    from covary.cli.tables import read_table
+def show(result: object) -> None:
+    """On standard output."""
+    _print(result, sys.stdout)
 
-    return read_table(path, missing=missing or (), date_format=dates, decimal=decimal)
+
+def _print(message: object, stream: TextIO) -> None:
+    """A reader that has had enough, such as `head`, must not cost the files still to be written."""
+    try:
+        typer.echo(message, stream)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def listed(options: Sequence[str] | None, known: Sequence[str]) -> list[str]:
@@ -93,6 +121,9 @@ def plain_errors() -> Iterator[None]:
     except (cv.CovaryError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         say(f"Error: {f'Cannot read {error.filename}: {error.strerror}.' if named else error}")  # type: ignore[union-attr]
+        raise typer.Exit(2) from None
+    except MemoryError:
+        say("Error: Out of memory. Use fewer rows or points, or allow the command more memory.")
         raise typer.Exit(2) from None
     finally:
         signal.signal(signal.SIGTERM, previous)

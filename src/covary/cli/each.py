@@ -12,13 +12,13 @@ from covary.cli.output import as_text, print_with, write_all
 
 
 def write(fits: cv.Fits, by: str, path: Path | None) -> None:
-    say(str(fits))
     if len(fits.failures) == len(fits):
+        say(str(fits))
         raise cv.InputError("No series could be fitted.")
     writer = partial(_write_csv, fits, by)
-    if path:
-        write_all({path: writer})
-    else:
+    write_all({path: writer})  # first, so that no later failure costs the fits
+    say(str(fits))
+    if not path:
         print_with(writer)
 
 

@@ -4,18 +4,18 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 import covary as cv
 from covary.cli import common
-from covary.cli.common import say
+from covary.cli.common import say, show
 
 _FOR_EACH = "Matern(nu=1.5)"
+_BLOCKS = 10
 
 
 def fit(
-    data: Annotated[Path, Argument(help="A CSV, TSV or Parquet file.", show_default=False)],
+    data: Annotated[Path, Argument(help="A CSV, Parquet or Excel file.", show_default=False)],
     x: Annotated[
         list[str] | None,
         Option(help='Input columns, by name or number: --x lon,lat. "row" is the row number.'),
@@ -64,11 +64,17 @@ def fit(
     missing: common.Missing = None,
     date_format: common.DateFormat = None,
     decimal: common.Decimal = None,
+    sep: common.Sep = None,
+    skip: common.Skip = None,
+    sheet: common.Sheet = None,
 ) -> None:
     """Fit a model to the columns of a table, and print its summary."""
-    from covary.cli import calendar, choices, each, output, pictures, places
+    import numpy as np
+
+    from covary.cli import choices, each, output, pictures, places, widths
     from covary.cli.expressions import parse_method, parse_setting
     from covary.cli.roles import choose_columns, read_rows
+    from covary.cli.tables import read_table
     from covary.devices import as_device
 
     with common.plain_errors():
@@ -90,7 +96,16 @@ def fit(
                 "--by takes one kernel and no --width, and gives no pictures or folds."
             )
         as_device(device)
-        table = common.table_at(data, missing, date_format, decimal)
+        table = read_table(
+            data,
+            missing=missing,
+            date_format=date_format,
+            decimal=decimal,
+            sep=sep,
+            skip=skip,
+            sheet=sheet,
+            by=by,
+        )
         by = by and table.resolve(by, "--by")
         roles = choose_columns(table, x, y, yerr, covariate, by)
         inputs, labels = roles.inputs, roles.labels(table, log=log)
@@ -112,10 +127,12 @@ def fit(
             each.write(cv.fit_each(gp, points, values, by=names, **options), by, out)
             return
         if horizon:
-            calendar.read_duration(
-                horizon, "--horizon", dated=points[labels.x[0]].dtype.kind == "M"
-            )
             places.require_series(labels.x, inputs, "--horizon")
+            places.times_after(points[labels.x[0]], horizon, None, zoned=labels.utc)  # as a check
+        folds = folds or (_BLOCKS if blocked else None)
+        observed = np.isfinite(list(values.values()) if len(roles.y) > 1 else values).sum()
+        if folds and folds > observed:
+            raise cv.InputError(f"There are {folds} folds, but only {observed} observations.")
         if plot and inputs > 1 and len(labels.x) > 2:
             cause = f"takes one or two input columns, and there are {inputs}"
             if inputs == 2:
@@ -126,20 +143,22 @@ def fit(
         kernels = choices.kernels_for(texts, inputs, len(labels.x), count)
         if components and inputs > 1:
             raise cv.InputError(f"--components takes one input column, and there are {inputs}.")
-        rows = places.averages(points, width, inputs, log=log) if width else points
+        rows: Any = points
+        if width:
+            rows = cv.Averages(*widths.intervals(points, width, inputs, log=log, allow_mixed=False))
         ranking = cv.compare(kernels, rows, values, mean=trend, **options)
         model = ranking.best
         model.labels = labels
+        output.write_all({out: model.write})  # first, so that no later failure costs the fit
         if len(ranking) > 1:
-            typer.echo(f"{ranking}\n\nTook {ranking.names[0]}, which has the lowest BIC.\n")
-        typer.echo(model)
-        if folds or blocked:
-            scores = model.cross_validate(folds or 10, blocked=blocked)
-            typer.echo(f"{folds or 10} {'blocked ' * blocked}folds: {scores}")
+            show(f"{ranking}\n\nTook {ranking.names[0]}, which has the lowest BIC.\n")
+        show(model)
+        if folds:
+            scores = model.cross_validate(folds, blocked=blocked)
+            show(f"{folds} {'blocked ' * blocked}folds: {scores}")
         future = places.ahead(model, horizon, None) if horizon else None
         output.write_all(
             {
-                out: model.write,
                 plot: partial(pictures.of_fit, model, future, plot),
                 residuals: partial(pictures.of_residuals, model, residuals),
                 components: partial(pictures.of_components, model, future, components),

@@ -13,19 +13,23 @@ import covary as cv
 from covary.cli.calendar import (
     DAY,
     MONTH,
+    Times,
     are_periods,
     durations,
     months_after,
-    periods,
     read_duration,
+    require_in_range,
     usual_step,
     working_days,
 )
-from covary.cli.common import say
 from covary.cli.tables import Table
+from covary.cli.zones import infer_zone, to_local, to_utc
 from covary.memory import require_memory
 
 Columns = Mapping[str, NDArray[Any]]
+
+_BETWEEN_DATES = r":(?=\d{4}(?:-|$))"
+_REACH_OF_ZONES = 7000 * 365  # in days, since Python's dates end in 9999
 
 
 class Listed(Mapping[str, NDArray[Any]]):
@@ -57,17 +61,36 @@ def read_grid(texts: Sequence[str], names: Sequence[str], dated: Sequence[bool])
     return cv.Grid(*(_evenly(first, last, int(count)) for first, last, count in ends))
 
 
+def require_zones(texts: Sequence[str], model: cv.Fit) -> None:
+    """The ends of a --grid of dates have a zone if the model's times had one."""
+    inputs = zip(texts[: len(model.input_columns)], model.points.columns.dated, strict=False)
+    for text in (text for text, dated in inputs if dated):
+        for end in re.split(_BETWEEN_DATES, text.rpartition(":")[0]):
+            require_zone(model, _date(end).tzinfo is not None, "those of --grid")
+
+
+def require_zone(model: cv.Fit, has_zone: bool, which: str) -> None:
+    if model.labels.utc and not has_zone:
+        raise cv.InputError(
+            f"The model's times had a zone, and {which} have none. Add one, such as Z or +02:00."
+        )
+    if has_zone and not model.labels.utc:
+        raise cv.InputError(
+            f"The model's times had no zone, and {which} have one. Give them on the data's clock."
+        )
+
+
 def _read_axis(text: str, dated: bool) -> tuple[Any, Any, float]:
     ends, _, last_part = text.rpartition(":")
     try:
         count = float(last_part)
         if dated:
-            first, last = (_date(end) for end in re.split(r":(?=\d{4}(?:-|$))", ends))
+            first, last = (_in_utc(_date(end)) for end in re.split(_BETWEEN_DATES, ends))
         else:
             first, last = map(float, ends.split(":"))  # type: ignore[assignment]
         if np.isfinite(last - first) and count >= 1 + (first != last) and count.is_integer():
             return first, last, count
-    except ValueError:
+    except (ValueError, OverflowError):
         pass
     what, example = ("three plain numbers", "-3:3:100")
     if dated:
@@ -78,8 +101,11 @@ def _read_axis(text: str, dated: bool) -> tuple[Any, Any, float]:
     )
 
 
-def _date(text: str) -> np.datetime64:
-    time = datetime.fromisoformat(text + "-01" * max(0, 2 - text.count("-")))
+def _date(text: str) -> datetime:
+    return datetime.fromisoformat(text + "-01" * max(0, 2 - text.count("-")))
+
+
+def _in_utc(time: datetime) -> np.datetime64:
     return np.datetime64(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time, "us")
 
 
@@ -100,13 +126,23 @@ def across(model: cv.Fit) -> Columns:
 
 
 def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
-    """From the last observation on, at the data's own spacing unless a `step` is given."""
-    (name, times), zoned = _times_of(model, "--horizon"), model.labels.utc
-    times, dated = np.unique(times[~np.isnan(model.y)]), times.dtype.kind == "M"
+    name, times = _times_of(model, "--horizon")
+    return {name: times_after(times[~np.isnan(model.y)], horizon, step, zoned=model.labels.utc)}
+
+
+def times_after(times: Times, horizon: str, step: str | None, *, zoned: bool) -> Times:
+    """From the last time on, at the times' own spacing unless a `step` is given."""
+    times = np.unique(times)
+    dated = times.dtype.kind == "M"
     reach, months_ahead = read_duration(horizon, "--horizon", dated=dated)
     spacing, months = read_duration(step, "--step", dated=dated) if step else usual_step(times)
+    _require_points(reach / spacing)
+    require_in_range(times[-1:], reach + 0.1 * min(spacing, reach), f"--horizon {horizon}")
+    # Days and months follow the local clock, and shorter steps do not.
+    by_clock = zoned and (months or spacing.is_integer()) and reach < _REACH_OF_ZONES
+    if by_clock and (zone := infer_zone(times)):
+        return to_utc(times_after(to_local(times, zone), horizon, step, zoned=False), zone)
     if months_ahead and not months:
-        _require_points(reach / spacing)
         reach = (months_after(times[-1:], np.array(months_ahead), zoned=zoned) - times[-1]) / DAY
     # A step that is rounded in the file, or a month that is long, must not cost the last point.
     count = int(reach / spacing + 0.1)
@@ -115,14 +151,13 @@ def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
             f"--horizon {horizon} is less than one step of {spacing:g}{' days' * dated}. "
             f"Give --step{', or a unit such as mo or y' * dated}."
         )
-    _require_points(count)
-    steps, last = np.arange(1, count + 1), times[-1]
+    steps = np.arange(1, count + 1)
     if not dated:
-        return {name: last + steps * (int(spacing) if times.dtype.kind == "i" else spacing)}
+        return times[-1] + steps * (int(spacing) if times.dtype.kind == "i" else spacing)
     if months:
-        return {name: months_after(times, months * steps, zoned=zoned)}
+        return months_after(times, months * steps, zoned=zoned)
     days = working_days(times, count) if spacing == 1 and not step else steps * spacing
-    return {name: last + durations(days)}
+    return times[-1] + durations(days)
 
 
 def in_table(table: Table, model: cv.Fit, chosen: Sequence[str]) -> list[str]:
@@ -171,25 +206,3 @@ def column_names(count: int) -> list[str]:
     if count > 3:
         return [f"x{column}" for column in range(count)]
     return ["t"] if count == 1 else ["x", "y", "z"][:count]
-
-
-def averages(points: Columns, width: str, inputs: int, *, log: bool) -> Any:
-    """Over squares or cubes, if there are several inputs. Covariates have no width."""
-    if log:
-        raise cv.InputError(
-            "--width cannot go with a --log model: a mean of logarithms is not the logarithm of "
-            "the mean. Leave one of them out, or average the --draws on a fine grid."
-        )
-    lower, upper = dict(points), dict(points)
-    for name in list(points)[:inputs]:
-        length, months = read_duration(width, "--width", dated=points[name].dtype.kind == "M")
-        half: Any = length / 2
-        if points[name].dtype.kind == "M":
-            if ends := periods(points[name], length, months):
-                say(f"Each {name} stands for its whole calendar period of {width}.")
-                lower[name], upper[name] = ends
-                continue
-            say(f"Each {name} is the middle of its {width}.")
-            half = np.timedelta64(round(half * 86400e6), "us")
-        lower[name], upper[name] = points[name] - half, points[name] + half
-    return cv.Averages(lower, upper)

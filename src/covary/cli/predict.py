@@ -3,7 +3,7 @@
 import secrets
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -49,19 +49,33 @@ def predict(
     missing: common.Missing = None,
     date_format: common.DateFormat = None,
     decimal: common.Decimal = None,
+    sep: common.Sep = None,
+    skip: common.Skip = None,
+    sheet: common.Sheet = None,
 ) -> None:
     """Predict from a saved model: at a file's rows, on a grid, or some way ahead."""
     import numpy as np
 
-    from covary.cli import output, pictures, places
+    from covary.cli import output, pictures, widths
     from covary.cli.query import chosen_process, query_for, statistics
+    from covary.cli.tables import read_table
 
     with common.plain_errors():
         output.require_writable([(out, (".csv",)), (plot, pictures.KINDS)], inputs=[model_file, at])
         model = cv.load(model_file, device=device)
         if not (at or grid or horizon):
             raise cv.InputError("Say where to predict, with --at, --grid or --horizon.")
-        table = common.table_at(at, missing, date_format, decimal) if at else None
+        table = None
+        if at:
+            table = read_table(
+                at,
+                missing=missing,
+                date_format=date_format,
+                decimal=decimal,
+                sep=sep,
+                skip=skip,
+                sheet=sheet,
+            )
         query = query_for(model, table, x, grid, horizon, step)
         points, errors = query.points(model), None
         process, labels = chosen_process(model, component, derivative), model.labels
@@ -72,14 +86,22 @@ def predict(
                 raise cv.InputError(
                     "--yerr goes with --at, and not with --latent, --log or several outputs."
                 )
-            errors = table.column(table.resolve(yerr, "--yerr"))[query.whole]
+            errors = table.column(table.resolve(yerr, "--yerr"), digits_may_be_dates=False)
+            errors = errors[query.whole]
         inputs = len(model.input_columns)
-        rows = places.averages(points, width, inputs, log=labels.log) if width else points
+        rows: Any = points
+        ends: dict[str, Any] = {}
+        if width:
+            lower, upper = widths.intervals(points, width, inputs, log=labels.log, allow_mixed=True)
+            rows = cv.Averages(lower, upper)
+            for label, name in zip(labels.x[:inputs], points, strict=False):
+                ends |= {f"{label}_start": lower[name], f"{label}_end": upper[name]}
         marginal = process(rows) if latent else model.predict(rows, yerr=errors)
         columns = dict(query.columns)
-        for name, values in statistics(marginal, level, model.outputs, log=labels.log).items():
+        results = statistics(marginal, level, model.outputs, log=labels.log)
+        for name, values in (results | ends).items():
             name = f"predicted_{name}" if name in columns else name
-            columns[name] = np.full(len(query.whole), np.nan)
+            columns[name] = np.full(len(query.whole), None, values.dtype)  # NaN or NaT
             columns[name][query.whole] = values
         seed = secrets.randbits(32) if seed is None else seed
         what = "the function itself" if latent else "new observations"

@@ -41,6 +41,7 @@ def query_for(
         return _rows_of(table, model, listed(x, table.names))
     if grid:
         points = places.read_grid(grid, model.labels.x, model.points.columns.dated)
+        places.require_zones(grid, model)
         return Query(
             places.Listed(points, model.labels.x), np.ones(len(points), dtype=bool), points
         )
@@ -49,19 +50,20 @@ def query_for(
 
 
 def _rows_of(table: Table, model: cv.Fit, chosen: list[str]) -> Query:
-    names, labels = places.in_table(table, model, chosen), model.labels
-    for name, dated in zip(names, model.points.columns.dated, strict=True):
+    names = places.in_table(table, model, chosen)
+    labels = model.labels
+    for position, (name, dated) in enumerate(zip(names, model.points.columns.dated, strict=True)):
+        values = table.column(name, digits_may_be_dates=dated)
         table.refuse_undeclared_codes(name)
-        if (table.column(name).dtype.kind == "M") != dated and table.complete([name])[0].any():
-            own, theirs = ("numbers", "dates") if dated else ("dates", "numbers")
+        if not table.complete([name])[0].any():
+            continue
+        if (values.dtype.kind == "M") != dated:
+            found, wanted = ("numbers", "dates") if dated else ("dates", "numbers")
             raise cv.InputError(
-                f"The column {name} holds {own}, but the model was fitted to {theirs}."
+                f"The column {name} holds {found}, but the model was fitted to {wanted}."
             )
-        if dated and labels.utc and not table.is_zoned(name):
-            raise cv.InputError(
-                f"The model's times had a zone, and those in the column {name} have none. "
-                "Add one, such as Z or +02:00."
-            )
+        if dated and position in model.input_columns:
+            places.require_zone(model, table.is_zoned(name), f"those in the column {name}")
     whole, reasons = table.complete(names)
     if not whole.any():
         raise cv.InputError(f"No row of the file has all of {', '.join(names)}.")

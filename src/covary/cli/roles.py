@@ -40,7 +40,8 @@ def choose_columns(
     )
     unused = [name for name in table.names if name not in (*inputs, *others, *values, *errors, by)]
     if len(unused) == (not inputs) + (not values):
-        unused.sort(key=lambda name: table.column(name).dtype.kind != "M")  # dates are inputs
+        if len(unused) == 2 and not _is_dated(table, unused[0]) and _is_dated(table, unused[1]):
+            unused.reverse()  # dates are inputs
         inputs, values = inputs or unused[:1], values or unused[-1:]
     if not inputs or not values:
         needed = " and ".join(
@@ -64,9 +65,7 @@ def read_rows(table: Table, roles: Roles, *, log: bool) -> tuple[Columns, Any, A
 
     Several values come by name, and a row is kept if it has any of them.
     """
-    table.require_dates(roles.x)
-    for name in (*roles.y, *roles.yerr):
-        table.take_as_numbers(name)
+    _settle_types(table, roles)
     for name in (*roles.y, *roles.yerr, *roles.x):
         table.refuse_undeclared_codes(name)
     names = table.texts(roles.by) if roles.by else None
@@ -88,7 +87,7 @@ def read_rows(table: Table, roles: Roles, *, log: bool) -> tuple[Columns, Any, A
             raise cv.InputError(
                 f"No row has all of the chosen columns{which}, so there is nothing to fit."
             )
-        rule = "--log needs positive values. Leave --log out"
+        rule = "--log needs positive values. Leave --log out, or fit a column such as log(1 + y)"
         values[name] = _numbers(table, name, kept, lambda v: (v <= 0) & log, rule)
         if error:
             rule = "a standard error cannot be negative"
@@ -97,8 +96,8 @@ def read_rows(table: Table, roles: Roles, *, log: bool) -> tuple[Columns, Any, A
     if names is not None:  # rows with no value stay, so that a series with none is reported
         rows = table.complete(roles.x)[0] & (names != "")
     if log:  # to first order, the error of a logarithm is the relative error
-        errors = {name: own / values[name] for name, own in errors.items()}
-        values = {name: np.log(own) for name, own in values.items()}
+        errors = {name: error / values[name] for name, error in errors.items()}
+        values = {name: np.log(column) for name, column in values.items()}
 
     def taken(columns: Columns) -> Any:
         columns = {name: column[rows] for name, column in columns.items()}
@@ -108,14 +107,39 @@ def read_rows(table: Table, roles: Roles, *, log: bool) -> tuple[Columns, Any, A
     return points, taken(values), taken(errors), None if names is None else names[rows]
 
 
+def _settle_types(table: Table, roles: Roles) -> None:
+    """A column's role decides whether its digits may be dates."""
+    given = table.options.date_format
+    fits_any_number = bool(given) and str(given).count("%") == 1  # as %Y does from 1000 to 9999
+    for name in (*roles.y, *roles.yerr):
+        table.column(name, digits_may_be_dates=False)
+    for name in roles.x[roles.inputs :]:
+        table.column(name, digits_may_be_dates=not fits_any_number)
+    dated = [name for name in roles.x if _is_dated(table, name)]
+    if given and not dated:
+        inputs = ", ".join(roles.x[: roles.inputs])
+        raise cv.InputError(f"--date-format {given!r} fits none of the input columns, {inputs}.")
+    if fits_any_number and len(both := [n for n in roles.x[: roles.inputs] if n in dated]) > 1:
+        raise cv.InputError(
+            f"--date-format {given!r} fits each of {', '.join(both)}. Leave it out, and the "
+            "years are read as numbers."
+        )
+
+
+def _is_dated(table: Table, name: str) -> bool:
+    return table.column(name).dtype.kind == "M"
+
+
 def _numbers(table: Table, name: str, kept: Any, wrong: Any, rule: str) -> Any:
     column = table.column(name)
     if column.dtype.kind == "M":
         raise cv.InputError(f"The column {name} holds dates, which only --x can.")
     if (bad := np.flatnonzero(kept & wrong(column))).size:
         value = column[bad[0]]
-        raise cv.InputError(
-            f"{name} is {value:g} in row {bad[0] + 1}, but {rule}. "
-            f"If that stands for a missing value, give --missing={value:g}."
+        # Zeros, and values that vary, are data: dropping them would bias the fit.
+        may_be_code = value < 0 and (column[bad] == value).all()
+        advice = f" If that stands for a missing value, give --missing={value:g}." * int(
+            may_be_code
         )
+        raise cv.InputError(f"{name} is {value:g} in row {bad[0] + 1}, but {rule}.{advice}")
     return np.where(kept, column, np.nan)

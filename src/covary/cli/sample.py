@@ -65,6 +65,9 @@ def sample(
     missing: common.Missing = None,
     date_format: common.DateFormat = None,
     decimal: common.Decimal = None,
+    sep: common.Sep = None,
+    skip: common.Skip = None,
+    sheet: common.Sheet = None,
 ) -> None:
     """Draw paths or fields of a process, or of a saved model given its data."""
     import numpy as np
@@ -74,6 +77,7 @@ def sample(
     from covary.cli.output import Ensemble
     from covary.cli.passages import of_motion, write_passages
     from covary.cli.query import query_for
+    from covary.cli.tables import read_table
 
     with common.plain_errors():
         kinds = (*output.TABLES, *pictures.KINDS) if barrier is None else (".csv",)
@@ -94,7 +98,17 @@ def sample(
         seed, model = secrets.randbits(32) if seed is None else seed, None
         if model_file:
             model = cv.load(model_file, device=device)
-            table = common.table_at(at, missing, date_format, decimal) if at else None
+            table = None
+            if at:
+                table = read_table(
+                    at,
+                    missing=missing,
+                    date_format=date_format,
+                    decimal=decimal,
+                    sep=sep,
+                    skip=skip,
+                    sheet=sheet,
+                )
             query, title = (
                 query_for(model, table, None, grid, horizon, step),
                 f"{model.labels.y}, given the data",

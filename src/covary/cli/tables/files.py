@@ -1,146 +1,101 @@
-"""From a file to its cells."""
+"""From a file of text, a Parquet file or a workbook to its cells."""
 
+import csv
 import gzip
 import io
-import re
 import tempfile
 import zlib
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from covary.cli.tables.cells import PADDING, Cells, Spelling, literal
-from covary.cli.tables.layout import Layout, find_layout
+import duckdb
+from python_calamine import CalamineError, CalamineWorkbook
+
+from covary.cli.tables.cells import Column, Database, Options, literal, stripped
+from covary.cli.tables.text import load_text
 from covary.errors import InputError
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-_NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# A last row of our own: after an unclosed quote, DuckDB drops the rest of a file without a word.
-_END = "(end of covary table)"
-_QUOTING = 'Put text that holds a separator in quotes, and write a quote inside it as "".'
-_EXPORT = "Save the table as CSV in UTF-8, or as Parquet."
 
 
-def load(path: Path, spelling: Spelling) -> Cells:
-    import duckdb  # here, so that commands that read no table start sooner
-
-    content = _read(path)
-    database = duckdb.connect(config={**_NO_EXTENSIONS, "temp_directory": ""})
+def load(options: Options) -> list[Column]:
+    database = duckdb.connect(config={**_OFFLINE, "temp_directory": ""})
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    if spelling.date_format is not None:
-        try:
-            database.execute(f"SELECT try_strptime('', {literal(spelling.date_format)})")
-        except duckdb.Error:
-            raise InputError(
-                f"--date-format {spelling.date_format!r} has an unknown code. Use those of "
-                "strptime, as in '%d/%m/%Y %H:%M'."
-            ) from None
-    separator: str | None = None
-    typed: list[int] = []
-    # DuckDB gets a copy, since it would take some names for patterns or addresses.
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "table"
-        try:
-            if content.startswith(b"PAR1") and b"\0" in content:
-                copy.write_bytes(content)
-                header, typed = _load_parquet(database, copy)
-            else:
-                layout = find_layout(_decode(content, path), spelling, path)
-                _load_text(database, copy, layout, path)
-                header, separator = layout.header, layout.separator
-        except duckdb.Error as error:
-            if line := re.search(r"Original Line: *\n?(.*)", str(error)):
-                raise InputError(
-                    f"{path} has stray quotes or too many fields in the row {line[1][:80]!r}. "
-                    + _QUOTING
-                ) from None
-            cause = str(error).splitlines()[0].replace(str(copy), str(path))
-            raise InputError(f"Cannot read {path}: {cause}. {_EXPORT}") from None
-    [(length,)] = database.execute("SELECT count(*) FROM cells").fetchall()
-    if not length:
-        raise InputError(f"{path} has no data rows. Give a table with at least one.")
-    names = _distinct(header)
-    fixed = frozenset(names[index] for index in typed)
-    return Cells(path, names, length, spelling, database, separator, fixed)
-
-
-def _read(path: Path) -> bytes:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a CSV, TSV or Parquet file.")
     try:
-        content = path.read_bytes()
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {path}: {cause}. Check the name and the file.") from None
-
-
-def _decode(content: bytes, path: Path) -> str:
-    if content.startswith(_WORKBOOKS):
-        raise InputError(f"{path} is a workbook or a zip archive. {_EXPORT}")
+        database.execute(f"SELECT try_strptime('', {literal(options.date_format or '%Y')})")
+    except duckdb.Error:
+        raise InputError(f"--date-format {options.date_format!r} has an unknown code.") from None
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. {_EXPORT}") from None
-    if "\0" in text:
-        raise InputError(f"{path} has NUL bytes, so it is not UTF-8 text. {_EXPORT}")
-    return text
-
-
-def _load_text(database: "DuckDBPyConnection", copy: Path, layout: Layout, path: Path) -> None:
-    """Nothing is left to DuckDB's sniffer, which passes over rows that do not fit its guess."""
-    copy.write_bytes(f"{layout.body}\n{_END}\n".encode())
-    width = len(layout.header)
-    columns = [f"c{index}" for index in range(width + 1)]  # one more, for rows that are too long
-    # DuckDB cannot pad short rows in parallel if a field may hold a line break.
-    database.execute(f"""
-        CREATE TABLE cells AS
-        FROM (
-            SELECT {", ".join(f"{_stripped(column)} AS {column}" for column in columns)}
-            FROM read_csv(
-                {literal(copy)}, columns = {dict.fromkeys(columns, "VARCHAR")},
-                auto_detect = false, header = false, delim = {literal(layout.separator)},
-                quote = '"', escape = '"', null_padding = true, parallel = {'"' not in layout.body}
-            ))
-        WHERE {" OR ".join(f"{column} <> ''" for column in columns)}""")
-    if database.execute(f"DELETE FROM cells WHERE c0 = '{_END}'").fetchone() != (1,):
-        raise InputError(f"{path} has a quote that is never closed. {_QUOTING}")
-    if long := database.execute(f"SELECT rowid, * FROM cells WHERE c{width} <> ''").fetchone():
-        raise InputError(
-            f"{path}, data row {long[0] + 1}: {layout.separator.join(long[1:])[:80]!r} has more "
-            f"fields than the table has columns ({width}). Name every column in the header, and "
-            "put values that hold the separator in quotes."
-        )
-
-
-def _load_parquet(database: "DuckDBPyConnection", copy: Path) -> tuple[list[str], list[int]]:
-    """The names, and which columns are not text. Their digits all survive the way through text."""
-    source = f"read_parquet({literal(copy)})"
-    names, kinds, *_ = zip(*database.execute(f"DESCRIBE FROM {source}").fetchall(), strict=True)
-    casts = {
-        "BOOLEAN": "{}::TINYINT",
-        "TIMESTAMP WITH TIME ZONE": "(make_timestamp(epoch_us({})) || 'Z')",
-    }
-    texts = [
-        casts.get(kind, "{}").format(f"#{i + 1}") + "::VARCHAR" for i, kind in enumerate(kinds)
-    ]
-    columns = ", ".join(f"{_stripped(text)} AS c{index}" for index, text in enumerate(texts))
-    database.execute(f"CREATE TABLE cells AS SELECT {columns} FROM {source}")
-    return list(names), [index for index, kind in enumerate(kinds) if kind != "VARCHAR"]
-
-
-def _stripped(text: str) -> str:
-    return f"coalesce(trim({text}, {literal(PADDING)}), '')"
-
-
-def _distinct(header: Sequence[str]) -> tuple[str, ...]:
-    """A column without a name goes by its number, and a repeated name gains the number."""
+        # DuckDB gets a copy, since it would take some names for patterns or addresses.
+        with tempfile.TemporaryDirectory() as folder:
+            header, typed = _load_cells(database, Path(folder) / "table", options)
+    except UnicodeError:
+        raise InputError(f"{options.path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except (InputError, OSError, EOFError, zlib.error, duckdb.Error) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise InputError(f"Cannot read {options.path}: {cause}.") from None
+    if not database.execute("FROM cells LIMIT 1").fetchall():
+        raise InputError(f"Cannot read {options.path}: it has no data rows.")
+    # A column without a name goes by its number, and a repeated name gains the number.
     names = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
-    counts = Counter(names)
-    return tuple(
-        f"{name} ({number})" if counts[name] > 1 else name for number, name in enumerate(names, 1)
-    )
+    names = [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
+    return [Column(name, i, i in typed, options, database) for i, name in enumerate(names)]
+
+
+def _load_cells(database: Database, copy: Path, options: Options) -> tuple[list[str], list[int]]:
+    """Fill the table `cells`. Returns the names, and which columns were not text."""
+    if options.path.is_dir():
+        raise InputError("it is a folder")
+    content = options.path.read_bytes()
+    content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    if content.startswith(_WORKBOOKS):
+        options.sep = ","
+        return load_text(database, copy, _as_csv(content, options), options), []
+    if options.sheet:
+        raise InputError("it is not a workbook, so it has no --sheet")
+    if content.startswith(b"PAR1") and b"\0" in content:
+        copy.write_bytes(content)
+        return _load_parquet(database, literal(copy))
+    if b"\0" in content:  # valid in UTF-8, but a sign of UTF-16 or of a binary file
+        raise UnicodeError
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    return load_text(database, copy, text, options), []
+
+
+def _as_csv(workbook: bytes, options: Options) -> str:
+    """A sheet as text, so that titles, headers and cells follow the same rules in both."""
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(workbook))
+        names = [name for name in book.sheet_names if options.sheet in (None, name)]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    except CalamineError as error:
+        raise InputError(f"it is a zip archive, or a damaged or locked workbook: {error}") from None
+    filled = [sheet for sheet in sheets if sheet.start]
+    if len(filled) != 1:
+        raise InputError(f"give --sheet with the one that holds the table, of {book.sheet_names}")
+
+    def spelled(cell: object) -> object:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", options.decimal or ".")
+        return int(cell) if isinstance(cell, bool) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(spelled, r) for r in filled[0].to_python())
+    return "\n" * (filled[0].start or (0, 0))[0] + text.getvalue()  # --skip counts empty rows too
+
+
+def _load_parquet(database: Database, file: str) -> tuple[list[str], list[int]]:
+    """The digits of numbers and dates all survive the way through text."""
+    kinds = [row[1] for row in database.execute(f"DESCRIBE FROM read_parquet({file})").fetchall()]
+    texts = [f"#{i}{'::INT' * (kind == 'BOOLEAN')}::VARCHAR" for i, kind in enumerate(kinds, 1)]
+    columns = ", ".join(f"{stripped(text)} AS c{index}" for index, text in enumerate(texts))
+    database.execute(f"CREATE TABLE cells AS SELECT {columns} FROM read_parquet({file})")
+    # The names come from the schema, since DuckDB changes those that differ only in case.
+    schema = database.execute(f"SELECT name, num_children FROM parquet_schema({file})").fetchall()
+    names = []
+    nested = 0
+    for name, children in schema[1:]:
+        if not nested:
+            names.append(name)
+        nested = max(nested - 1, 0) + (children or 0)
+    return names, [index for index, kind in enumerate(kinds) if kind != "VARCHAR"]

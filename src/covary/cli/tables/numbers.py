@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,10 @@ def decimal_marks(cell: str) -> set[str]:
     return {point for point, number in _NUMBER.items() if re.fullmatch(number, cell)}
 
 
-def read_numbers(column: Column) -> NDArray[Any]:
+def read_numbers(column: Column, others: Iterable[Column]) -> NDArray[Any]:
     """Also marks the rows whose value is a declared code, however it is written."""
-    spelling = column.cells.spelling
-    point = "." if column.is_typed else spelling.decimal or _decimal_mark(column)
+    options = column.options
+    point = "." if column.is_typed else options.decimal or _decimal_mark(column, others)
     simple = rf"-?\d*[{point}]?\d+"  # spares most cells the slow translation
     plain = f"translate(cell, {literal(point + _MINUS + _THOUSANDS[point])}, '.-')"
     values = column.evaluate(
@@ -36,9 +37,9 @@ def read_numbers(column: Column) -> NDArray[Any]:
             WHEN {matches(_NUMBER[point])} THEN try_cast({plain} AS DOUBLE) END""",
         otherwise=np.nan,
     )
-    for code in spelling.missing:
+    for code in options.missing:
         with contextlib.suppress(ValueError):
-            column.marks[values == float(code.replace(",", "."))] = spelling.marks.index(code) + 1
+            column.marks[values == float(code.replace(",", "."))] = options.marks.index(code) + 1
     style = " with a decimal comma" * (point == ",")
     column.require(np.isfinite(values), f"is not a finite number{style}")
     values[column.marks > 0] = np.nan
@@ -47,20 +48,21 @@ def read_numbers(column: Column) -> NDArray[Any]:
     return values
 
 
-def _decimal_mark(column: Column) -> str:
+def _decimal_mark(column: Column, others: Iterable[Column]) -> str:
     """From this column if it shows one, and otherwise from the rest of the file."""
     if points := _marks_shown(column):
         return points.pop()
     doubtful = column.first(matches(rf"{_SIGN}[1-9]\d?\d?[.,]\d\d\d"))
     if doubtful is None:
         return "."
-    cells, mark = column.cells, doubtful[-4]
-    points = set().union(*(_marks_shown(Column(cells, name)) for name in cells.names))
+    mark = doubtful[-4]
+    points = set().union(*map(_marks_shown, others))
     # Commas between fields speak for a decimal point. Semicolons only cast doubt on one.
-    if (cells.separator, mark) == (",", ".") or (points and (cells.separator, mark) == (";", ",")):
+    hint = (column.options.sep, mark)
+    if hint == (",", ".") or (points and hint == (";", ",")):
         points.add(mark)
     if len(points) != 1:
-        raise column.error(
+        column.refuse(
             doubtful,
             f"may be {doubtful.replace(mark, '')} or have three decimals. Give the file's "
             "decimal mark, as --decimal '.' or --decimal ','.",

@@ -220,3 +220,12 @@ def test_a_growing_term_hides_no_violation(of_distance):
 
 def test_a_huge_violation_is_no_rounding():
     assert not cv.check(lambda s, t: np.exp(s * t) * (abs(s - t) < 1), dims=1).valid
+
+
+def test_a_smooth_factor_does_not_hide_a_violation():
+    def function(s, t):
+        return np.exp((s * t).sum(-1)) * np.maximum(0, 1 - np.linalg.norm(s - t, axis=-1))
+
+    report = cv.check(function, dims=2)
+    assert not report.valid
+    assert report.vector @ function(report.points[:, None], report.points) @ report.vector < 0

@@ -49,6 +49,7 @@ def test_a_day_of_the_month_outlasts_february(day):
         ("2022-10-03", "7D", "America/Los_Angeles", 20, "40w", 40),
         ("2022-10-03 16:00", "B", "America/New_York", 110, "2w", 10),
         ("2022-10-01", "h", "Europe/Berlin", 4220, "12h", 12),
+        ("2022-04-01", "MS", "Europe/Berlin", 6, "3mo", 3),  # only the name tells of the change
         ("2021-01-01", "BMS", None, 24, "6mo", 6),
     ],
 )

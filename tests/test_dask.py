@@ -183,3 +183,19 @@ def test_no_cluster(python):
         "except cv.InputError as error: print(error)"
     )
     assert "needs a cluster" in python("-c", script)
+
+
+@pytest.mark.parametrize(
+    "x", [np.linspace(0, 9, 7), cv.Grid(np.linspace(0, 9, 7))], ids=["rows", "grid"]
+)
+def test_predictions_of_several_outputs(x):
+    t = np.linspace(0, 9, 30)
+    gp = cv.GP(cv.Matern(lengthscale=cv.Fixed(2)) * cv.Coregional(cv.Fixed([[1, 1], [1, 4]])))
+    fit = cv.fit(gp, t, np.c_[np.sin(t), 5 + np.cos(t)], noise=cv.Fixed(0.1))
+    rows = np.linspace(0, 9, 7)
+    for new in (x, cv.Outputs(x, 1), cv.Slopes(x), da.from_array(rows, 3)):
+        model = fit.posterior
+        expected = model(rows if isinstance(new, da.Array) else new)
+        found = dask.compute(*covary.dask.predict(model, new, chunks=3), scheduler="sync")
+        assert_allclose(found, [expected.mean, expected.var])
+    assert_allclose(covary.dask.predict(fit, x).var.compute(scheduler="sync"), fit.predict(x).var)

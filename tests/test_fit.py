@@ -1,6 +1,7 @@
 """What `fit` frees, what it finds, and what it says."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -142,7 +143,6 @@ def test_the_same_call_gives_the_same_bits_and_row_order_hardly_matters():
         (cv.Cosine(period=2.3) + cv.Wiener(1), cv.Cosine() + cv.Wiener(), "cosine.period"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*bound:covary.FitWarning")
 def test_a_period_is_found_at_irregular_times(true, blank, name, seed):
     y = cv.GP(true)(T, noise=0.01).sample(rng=seed)
     assert cv.fit(blank, T, y).params[name] == pytest.approx(2.3, rel=0.05)
@@ -177,7 +177,8 @@ def test_an_event_that_the_trial_rows_miss():
     t, y = np.arange(800.0), 0.01 * np.random.default_rng(0).normal(size=800)
     y[300:303] += 1, 2, 1
     told = cv.GP(cv.RBF(lengthscale=1, variance=0.01), cv.Trend())(t, noise=1e-4).logpdf(y)
-    assert cv.fit(cv.RBF(), t, y).logpdf > told
+    with pytest.warns(cv.FitWarning, match="row 301 "):
+        assert cv.fit(cv.RBF(), t, y).logpdf > told
 
 
 @pytest.mark.parametrize(
@@ -250,24 +251,96 @@ def test_dates_before_1970_and_names_from_pandas():
         (cv.Matern(), np.random.default_rng(3).normal(size=120), {}, "no better than the mean"),
         (cv.Matern(), 0 * Y + 5, {}, "never differs from its mean"),
         (cv.RBF(lengthscale=Param(bounds=(0.1, 1))), Y, {}, "upper bound, 1: .* that you gave"),
-        (cv.RBF(), np.sin(T / 3), {}, "noise ended on its lower bound"),
-        (cv.RBF(), np.sin(T / 3), {"noise": 0}, "not converged.*singular"),
+        (cv.RBF(), np.sin(T / 3).round(3), {"noise": 0}, "rougher than .* Leave the noise"),
+        (
+            cv.Matern(),
+            np.where(T[40] == T, 15, Y),
+            {},
+            r"value 15 at x = 19\.5\d+ \(row 40 ",
+        ),
     ],
 )
 def test_warnings(kernel, y, options, message):
     with pytest.warns(cv.FitWarning) as caught:
         fit = cv.fit(kernel, T, y, **options)
     assert [str(each.message) for each in caught] == list(fit.warnings)
-    assert any(pd.Series(fit.warnings).str.contains(message))
+    assert len(fit.warnings) == 1
+    assert re.search(message, fit.warnings[0])
     assert {each.filename for each in caught} == {__file__}
     assert "Warning: " in fit.summary()
 
 
 def test_a_column_that_does_not_matter_is_named():
     frame = pd.DataFrame({"time": np.tile(T, 2), "junk": np.repeat([0, 1], 120)})
-    with pytest.warns(cv.FitWarning, match=r"lengthscale\[1\] .* hardly varies along junk"):
-        fit = cv.fit(cv.RBF(), frame, np.tile(Y, 2), noise=Fixed(0.1))
+    fit = cv.fit(cv.RBF(), frame, np.tile(Y, 2), noise=Fixed(0.1))
+    assert re.search(r"Note: rbf.lengthscale\[1\] .* hardly varies\s+along junk", fit.summary())
     assert np.isnan(fit.stderr["rbf.lengthscale"]).tolist() == [False, True]
+
+
+def test_many_columns_that_do_not_matter_get_one_note():
+    rng = np.random.default_rng(0)
+    x = rng.random((150, 20))
+    fit = cv.fit(cv.Matern(nu=2.5), x, np.sin(5 * x[:, 0]) + x[:, 1] + rng.normal(0, 0.01, 150))
+    (note,) = (note for note in fit.notes if "hardly varies" in note)
+    named = set(re.findall(r"x\d+", note))
+    assert len(named) > 5
+    assert not named & {"x0", "x1"}
+
+
+def test_a_long_scale_with_a_large_variance_is_not_said_to_have_no_effect():
+    x = np.random.default_rng(0).random((80, 2))
+    y = cv.GP(cv.FractionalBrownian())(x, noise=0.01).sample(rng=0)
+    fit = cv.fit(cv.Matern(nu=0.5, variance=Fixed(2e4)), x, y)
+    assert np.ptp(fit.posterior([[0, 0.5], [1, 0.5]]).mean) > 0.2 * y.std()
+    assert "drifts" in " ".join(fit.notes)
+    assert "hardly varies" not in " ".join(fit.notes)
+
+
+def test_a_good_seasonal_fit_has_no_warning():
+    t = np.arange(120.0)
+    y = 10 * np.sin(np.pi * t / 6) + 0.1 * t + np.random.default_rng(0).normal(size=120)
+    fit = cv.fit(cv.Matern(nu=2.5) + cv.Matern(nu=0.5) + cv.Oscillator(), t, y)
+    assert fit.params["oscillator.period"] == pytest.approx(12, rel=0.01)
+    assert "the cycle never fades" in " ".join(fit.notes)
+
+
+def test_an_outlier_is_named_by_its_row_among_all_and_by_fit_each_too():
+    y = np.where(np.arange(120) < 3, np.nan, Y)[:45]
+    y[30] += 30
+    with pytest.warns(cv.FitWarning, match="row 30 ") as caught:
+        cv.fit(cv.Matern(), T[:45], y)
+    assert cv.fit_each(cv.Matern(), T[:45], [y]).columns["warnings"][0] == str(caught[0].message)
+
+
+def test_flagged_error_bars_do_not_set_the_band():
+    yerr = np.where(np.arange(120) % 40 == 7, 99.99, 0.3)
+    fit = cv.fit(cv.Matern(), T, Y, yerr=yerr)
+    assert fit.predict([25]).var == pytest.approx(fit.predict([25], yerr=0.3).var)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_an_output_with_too_few_values_is_refused(count):
+    y = {"a": Y, "b": np.where(np.arange(120) % 30 == 0, np.cos(T), np.nan)}
+    y["b"][30 * count :] = np.nan
+    with pytest.raises(cv.InputError, match=f"output b has {count} values?, too few"):
+        cv.fit(cv.Matern(), T, y)
+    held = cv.GP(cv.Matern() * cv.Coregional(Fixed([[2, 0], [0, 1]])), 0)
+    assert np.median(cv.fit(held, T, y, noise=Fixed(0.1)).predict(T, output="b").std) > 0.5
+
+
+def test_a_fit_cannot_be_changed():
+    fit = cv.fit(cv.RBF(), X, Y, noise=np.full(120, 0.1))
+    before = fit.summary()
+    for name in ("noise", "gp", "params", "logpdf", "warnings", "stderr", "posterior"):
+        with pytest.raises(AttributeError, match="cannot be set"):
+            setattr(fit, name, 5.0)
+    for table in (fit.params, fit.stderr, pickle.loads(pickle.dumps(fit.params))):
+        with pytest.raises(TypeError, match="cannot be changed"):
+            table["rbf.variance"] = 1
+    for array in (fit.loo().mean, fit.loo().var, fit.noise, fit.params["rbf.lengthscale"]):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+    assert fit.summary() == before
 
 
 def test_ranking():

@@ -273,3 +273,23 @@ def test_pandas_rows_whose_labels_disagree_with_their_order_are_refused():
     expected = gp([1, 2, 3, 4]).logpdf([1, 3, 2, 5])
     assert gp(turned.t).logpdf(turned.y) == pytest.approx(expected)
     assert gp(table.t).logpdf(table.y.set_axis(list("wxyz"))) == pytest.approx(expected)
+
+
+def test_a_start_that_is_left_out_is_the_first_date():
+    days, elapsed = (
+        np.array(["2024-03-01", "2024-02-28", "2024-03-05"], "M8[D]"),
+        np.array([2.0, 0, 6]),
+    )
+    for kernel in (cv.Wiener(), cv.IntegratedWiener(), cv.FractionalBrownian(), cv.Linear()):
+        assert_allclose(cv.GP(kernel)(days).cov, kernel(elapsed))
+        assert_allclose(kernel(days[:1], days), kernel(elapsed[:1], elapsed))
+        assert_allclose(cv.GP(kernel).draw(rng=0)(days), cv.GP(kernel).draw(rng=0)(elapsed))
+    posterior = cv.GP(cv.Wiener())(days[1:]).condition([0, 3])
+    assert_allclose(posterior(days[:1]).mean, 1)
+    assert_allclose(cv.GP(cv.Wiener().on(1))(cv.Grid([7], days)).var, [elapsed])
+    assert_array_equal(cv.wiener_increments(np.sort(days)).var, [0, 2, 4])
+    assert_array_equal(*(cv.RandomWalk().sample(t, rng=0) for t in (days, elapsed)))
+    assert_array_equal(*(cv.BrownianMotion()(t).sample(rng=0) for t in (days, elapsed)))
+    held = cv.GP(cv.Wiener(cv.Fixed(1)), 0)
+    fits = (cv.fit(held, t, [1, 0, 2], noise=cv.Fixed(1)) for t in (days, elapsed))
+    assert next(fits).logpdf == pytest.approx(next(fits).logpdf)

@@ -245,3 +245,10 @@ def test_matern_of_any_order_between_the_nodes_of_its_table(nu):
     kernel = cv.Matern(nu=nu)
     expected = oracle.matrix(kernel, [0.0], r)
     assert_allclose(kernel([0.0], r), expected, rtol=3e-13, atol=1e-300)
+
+
+@pytest.mark.parametrize("kernel", [cv.Periodic(period=86400), cv.Cosine(period=86400)], ids=repr)
+def test_whole_periods_cost_no_digits(kernel):
+    seconds = np.random.default_rng(0).integers(0, 86400, 20)
+    stamps = 1_700_006_400.0 + seconds + 86400 * np.arange(0, 3660, 183)
+    assert_allclose(kernel(stamps), kernel(1.0 * seconds), rtol=0, atol=2e-15)

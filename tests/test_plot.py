@@ -66,3 +66,11 @@ def test_notebooks_get_tables_in_which_names_stay_text():
         assert len(page.findall(".//tr")) == rows
         assert not page.findall(".//b")
         assert ("<b>$x$" if rows else "logpdf: markov (exact)") in "".join(page.itertext())
+
+
+@pytest.mark.parametrize(("volatility", "lines"), [(0.2, 10), ([0.2, 0.4], 20)])
+def test_a_motion_draws_its_paths(volatility, lines):
+    source = cv.GeometricBrownianMotion(volatility=volatility)(np.linspace(0, 1, 9))
+    drawn = [line.get_ydata() for line in cv.plot.paths(source, 10, rng=0).lines]
+    assert len(drawn) == lines
+    assert np.array_equal(drawn[:10], np.atleast_3d(source.sample(10, rng=0))[..., 0])

@@ -112,3 +112,10 @@ def test_fitting_the_hurst_exponent_of_the_nile_minima():
     fit = cv.fit(f, data["year"], data["level"], noise=cv.Fixed(0))
     assert fit.params["fractional_noise.hurst"] == pytest.approx(0.8314782, abs=1e-6)
     assert fit.logpdf == pytest.approx(-3757.4643, abs=5e-5)
+
+
+def test_lime_is_not_said_to_be_level():
+    data = outside("meuse.csv")
+    fit = cv.fit(cv.Matern(nu=0.5), {"x": data["x"], "y": data["y"]}, data["lime"])
+    assert "drifts" in " ".join(fit.notes)
+    assert "hardly varies" not in " ".join(fit.notes)

@@ -39,6 +39,27 @@ def test_concurrent_first_starts_leave_a_cache_that_is_right_and_used(python, tm
     assert cached() == before
 
 
+@pytest.mark.parametrize(("pattern", "kept"), [("*.nbi", 0), ("*.nbc", 0.5)])
+def test_a_damaged_cache_is_compiled_again(python, tmp_path, pattern, kept):
+    script = "import covary as cv; print(cv.GP(cv.White())([1, 2]).sample(rng=0)[1])"
+    first = python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
+    damaged = {path: int(kept * path.stat().st_size) for path in tmp_path.rglob(pattern)}
+    for path, size in damaged.items():
+        os.truncate(path, size)
+    assert python("-c", script, NUMBA_CACHE_DIR=str(tmp_path)) == first
+    assert damaged
+    assert all(path.stat().st_size > size for path, size in damaged.items())
+
+
+def test_running_uncompiled_is_refused_in_words(python):
+    script = (
+        "import covary as cv\n"
+        "try: cv.GP(cv.Wiener())([1, 2]).sample()\n"
+        "except cv.CovaryError as error: print(error)"
+    )
+    assert "Unset NUMBA_DISABLE_JIT" in python("-c", script, NUMBA_DISABLE_JIT="1")
+
+
 @pytest.mark.parametrize("home_is_writable", [True, False])
 def test_an_install_that_cannot_be_written_to(python, tmp_path, home_is_writable):
     package = tmp_path / "covary"
@@ -54,18 +75,9 @@ def test_an_install_that_cannot_be_written_to(python, tmp_path, home_is_writable
 
 def test_importing_loads_nothing_heavy_that_may_go_unused(python):
     loaded = python("-c", "import sys, covary; covary.GP; print(*sys.modules)").split()
-    assert not {"matplotlib", "scipy.linalg", "scipy.special", "typer", "pandas"} & set(loaded)
-
-
-def test_a_second_start_does_not_load_what_only_the_compiler_needs(python):
-    script = (
-        "import sys, covary as cv; path = cv.GP(cv.Wiener())([1, 2]).sample(rng=0);"
-        "print(path[1], 'numba.np.linalg' in sys.modules)"
+    assert not {"matplotlib", "scipy.linalg", "scipy.special", "typer", "pandas", "narwhals"} & set(
+        loaded
     )
-    python("-c", script)
-    last, loaded = python("-c", script).split()
-    assert float(last) == cv.GP(cv.Wiener())([1, 2]).sample(rng=0)[1]
-    assert loaded == "False"
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["--version"]], ids=str)

@@ -152,3 +152,12 @@ def test_a_search_reaches_the_neighbours():
 def test_mistakes_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         GPRegressor(**options).fit(X, Y)
+
+
+@pytest.mark.parametrize("options", [{}, {"normalize_y": True}, {"alpha": 0.01}], ids=str)
+def test_a_fitted_kernel_gives_the_same_predictions_again(options):
+    x = np.random.default_rng(0).random((60, 2))
+    y = 20 + np.sin(4 * x[:, 0]) + 0.2 * np.cos(1e3 * x[:, 1])
+    first = GPRegressor(1.0 * k.RBF() + k.WhiteKernel(), **options).fit(x[:50], y[:50])
+    again = clone(GPRegressor(first.kernel_, optimizer=None, **options)).fit(x[:50], y[:50])
+    assert_allclose(again.predict(x, return_std=True), first.predict(x, return_std=True))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from catalogue import MODELS
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import covary as cv
 from covary import Fixed, Param
@@ -114,8 +115,46 @@ def test_numbered_columns_are_still_matched_by_name(tmp_path):
     assert_round_trip(cv.fit(cv.RBF(), frame, Y), frame.iloc[:3, ::-1], tmp_path / "model.json")
 
 
-def test_a_model_is_not_fitted_again_without_its_priors(tmp_path):
-    fit = cv.fit(cv.Wiener(Param(prior=lambda v: -v)), T, Y)
+@pytest.mark.parametrize("names", [[("a", "x"), ("a", "y")], np.array([7, 3]), [0.5, 1.5]], ids=str)
+def test_any_column_name_is_kept(names, tmp_path):
+    columns = dict(zip(names, (T, np.cos(T)), strict=True))
+    for x in (columns, pd.DataFrame(columns)):
+        assert_round_trip(
+            cv.fit(cv.RBF(), x, Y), dict(reversed(columns.items())), tmp_path / "m.json"
+        )
+
+
+def test_a_name_that_cannot_be_kept_is_refused(tmp_path):
+    with pytest.raises(cv.InputError, match="cannot hold the column name"):
+        cv.fit(cv.RBF(), {pd.Timestamp(0): T}, Y).save(tmp_path / "model.json")
+
+
+def test_a_scipy_prior_is_kept(tmp_path):
+    kernel = cv.RBF(lengthscale=Param(prior=stats.gamma(30, scale=0.05)))
+    fit = cv.fit(kernel, T, Y, noise=Param(prior=stats.truncnorm(0, np.inf, scale=0.1)))
     loaded = assert_round_trip(fit, [40], tmp_path / "model.json")
+    assert_array_equal(loaded.cross_validate(2).mean, fit.cross_validate(2).mean)
+
+
+def test_a_prior_that_is_code_is_left_out_only_on_request(tmp_path):
+    fit, path = cv.fit(cv.Wiener(Param(prior=lambda v: -v)), T, Y), tmp_path / "model.json"
+    with pytest.raises(cv.InputError, match="priors=False"):
+        fit.save(path)
+    fit.save(path, priors=False)
+    assert assert_round_trip(cv.load(path), [40], path).summary() == fit.summary()
     with pytest.raises(cv.InputError, match="holds no priors"):
-        loaded.cross_validate()
+        cv.load(path).cross_validate()
+
+
+def test_dates_in_a_file_of_version_1_still_start_in_1970_and_keep_their_zone():
+    fit = cv.load(KEPT / "model-version-1-dates.json")  # Wiener, mean 0, at noon in Tokyo
+    days, new = 10 + np.arange(6) + 3 / 24, np.array([5.0, 20.0])
+    variance, y = fit.params["wiener.variance"], np.array([3, 4, 2, 5, 6, 4])
+    weights = np.linalg.solve(variance * np.minimum.outer(days, days) + 0.5 * np.eye(6), y)
+    times = pd.to_datetime(new, unit="D")
+    expected = variance * np.minimum.outer(new, days) @ weights
+    assert_allclose(fit.predict(times.tz_localize("UTC")).mean, expected)
+    with pytest.raises(cv.InputError, match="zone"):
+        fit.predict(times)
+    with pytest.raises(cv.InputError, match="holds no priors"):
+        fit.cross_validate(2)

@@ -1,11 +1,14 @@
 """Ordinary and universal kriging, through every solver."""
 
+from pathlib import Path
+
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 from catalogue import M32, MODELS
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import covary as cv
 
@@ -103,3 +106,38 @@ def test_a_cubic_in_dates_or_julian_dates_keeps_its_digits():
 def test_mistakes(use, message):
     with pytest.raises(cv.CovaryError, match=message):
         use()
+
+
+NILE = pd.read_csv(Path(__file__).parents[1] / "examples" / "data" / "nile_flow.csv")
+
+
+@pytest.mark.parametrize("origin", [0, 1870, 1871, 3000])
+def test_the_constant_beside_a_wiener_term_is_the_first_level(origin):
+    # The smoothed level of 1871 and its variance, by the exact diffuse filter.
+    fit = cv.fit(cv.Wiener(), NILE.year - origin, NILE.volume)
+    assert fit.coefficients["constant"] == pytest.approx((1111.668, 4032.158**0.5), rel=1e-4)
+
+
+def test_each_output_has_such_a_constant():
+    y = {
+        "a": NILE.volume,
+        "b": np.roll(NILE.volume, 3),
+    }
+    fit = cv.fit(cv.Wiener(), NILE.year, y)
+    first = fit.posterior([1871])
+    assert_allclose(list(fit.coefficients.values()), np.c_[first.mean[0], first.std[0]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_aic_compares_trends_in_any_units(scale):
+    junk, year, y = np.random.default_rng(0).normal(size=100), NILE.year, NILE.volume.to_numpy()
+    gp = cv.GP(cv.Wiener().on(0), cv.Trend(0, covariates=[1]))
+    fit = cv.fit(gp, {"year": year, "junk": scale * junk}, y)
+    # The density of the first differences, at the covariate's estimate.
+    differences, effect = np.diff(np.eye(100), axis=0), fit.coefficients["junk"][0] * scale * junk
+    covariance = (
+        fit.params["wiener.variance"] * np.eye(99) + fit.noise * differences @ differences.T
+    )
+    logpdf = stats.multivariate_normal(cov=covariance).logpdf(np.diff(y - effect))
+    assert fit.aic == pytest.approx(2 * 4 - 2 * logpdf)
+    assert -3 < fit.aic - cv.fit(cv.Wiener(), year, y).aic < 2.01

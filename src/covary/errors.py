@@ -30,7 +30,7 @@ class DeviceError(CovaryError):
 
 
 class TooLargeError(CovaryError, MemoryError):
-    """The job cannot fit in this machine's memory. Raised before anything is allocated."""
+    """The job cannot fit in the memory that is free. Raised before anything is allocated."""
 
 
 class ModelFileError(CovaryError):
@@ -38,4 +38,4 @@ class ModelFileError(CovaryError):
 
 
 class FitWarning(UserWarning):
-    """A fit is no better than the mean, ends on a bound, or has not converged."""
+    """A fit may mislead: it is no better than the mean, say, or has not converged."""

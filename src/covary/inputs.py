@@ -1,15 +1,13 @@
 """The one coercion of users' values, noise, counts and seeds."""
 
 import operator
-import sys
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary.devices import on_host
 from covary.errors import InputError
+from covary.frames import as_array
 
 Array = NDArray[np.floating[Any]]
 Index = NDArray[np.integer[Any]]
@@ -18,6 +16,9 @@ Seed = int | np.random.Generator | None
 EPSILON = float(np.finfo(np.float64).eps)
 ZERO = np.zeros(1)
 """No noise, or no mean, at any number of rows."""
+
+ignore_underflow = np.errstate(under="ignore")
+"""For calls that compute. A tiny covariance rightly rounds to 0, whatever `np.seterr` says."""
 
 
 def at_rows(values: Array, rows: NDArray[Any] | slice) -> Array:
@@ -37,28 +38,6 @@ def as_values(y: ArrayLike, count: int, name: str = "y") -> Array:
             "In x, each row is a point."
         )
     return values
-
-
-def index_of(values: Any) -> Any:
-    """That of a pandas series or frame, or of the first of some named columns. Otherwise None."""
-    if isinstance(values, Mapping):
-        values = next(iter(values.values()), None)
-    return values.index if hasattr(values, "iloc") else None
-
-
-def require_aligned(index: Any, values: Any, name: str) -> None:
-    """Rows are paired by position. Refuse any whose labels would pair them otherwise."""
-    if index is None:
-        return
-    for column in values.values() if isinstance(values, Mapping) else [values]:
-        own = index_of(column)
-        if own is None or len(own) != len(index) or own.equals(index):
-            continue
-        if own.isin(index).all() and index.isin(own).all():
-            raise InputError(
-                f"The pandas index of {name} has the labels of the points in another order. "
-                "Pair them by label with .reindex(), or by position with .to_numpy()."
-            )
 
 
 def unobserved(values: Array, name: str = "y") -> NDArray[np.bool_] | None:
@@ -119,6 +98,10 @@ def as_floats(data: ArrayLike, name: str) -> Array:
     if array.dtype.kind not in "biufO":
         kind = "text" if array.dtype.kind in "UST" else f"values of type {array.dtype}"
         raise InputError(f"{name} holds {kind}, not real numbers.")
+    if array.dtype == object and (
+        text := next((v for v in array.flat if isinstance(v, str)), None)
+    ):
+        raise InputError(f"{name} must hold real numbers, but holds text such as {text!r}.")
     try:
         return array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
@@ -143,19 +126,3 @@ def as_generator(rng: Seed) -> np.random.Generator:
         raise InputError(
             f"rng must be a whole number of at least 0, or a numpy.random.Generator; got {rng!r}."
         ) from None
-
-
-def as_array(data: Any, name: str) -> NDArray[Any]:
-    if type(data) is np.ndarray:
-        return data
-    if hasattr(data, "filled") and np.ma.is_masked(data):
-        return np.ma.filled(data.astype(np.float64), np.nan)
-    if getattr(getattr(data, "dtype", None), "tz", None) is not None:
-        return np.asarray(data, dtype=data.dtype.base)  # zoned pandas dates, in UTC
-    try:
-        array = np.asarray(on_host(data))
-    except ValueError:
-        raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
-    if array.dtype == object and (pandas := sys.modules.get("pandas")):
-        return np.where(pandas.isna(array), None, array)  # type: ignore[call-overload]
-    return array

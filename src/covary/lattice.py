@@ -1,17 +1,20 @@
 """Points that are every combination of some values in each column, and the users' `Grid`."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covary.caching import cached_property
 from covary.errors import InputError
-from covary.inputs import EPSILON, Array, Index, as_array
+from covary.frames import Axis, as_array, name_of
+from covary.inputs import EPSILON, Array, Index
 from covary.memory import require_memory
-from covary.points import Columns, Points, as_points
+from covary.points import Columns, Points, Readings, as_points
+from covary.readings import VALUE
 
 _SPARSEST = 16  # a lattice with more cells than this for each point is not worth filling
 
@@ -185,9 +188,13 @@ class Grid:
         origins = [axis.columns.origin for axis in self._axes]
         origin = np.concatenate([[0.0] if each is None else each for each in origins])
         dated = tuple(axis.columns.dated[0] for axis in self._axes)
-        zoned = any(axis.columns.zoned for axis in self._axes)
+        zone = next(filter(None, (axis.columns.zone for axis in self._axes)), None)
+        names = tuple(map(name_of, axes))
         self.columns = Columns(
-            dated, None, None if all(each is None for each in origins) else origin, zoned
+            dated,
+            names if len(set(names) - {None}) == len(axes) > 1 else None,
+            None if all(each is None for each in origins) else origin,
+            zone,
         )
 
     def __len__(self) -> int:
@@ -204,6 +211,18 @@ class Grid:
     def axes(self) -> tuple[NDArray[Any], ...]:
         """Each as floats or dates."""
         return tuple(axis.column(0) for axis in self._axes)
+
+    @property
+    def labelled(self) -> tuple[Axis, ...]:
+        """What labelled values are paired with."""
+        return tuple(axis.axes[0] for axis in self._axes)
+
+    def part(self, spans: Sequence[slice]) -> "Grid":
+        """With a span of each axis."""
+        grid = self._with(self.columns)
+        pairs = zip(self._axes, spans, strict=True)
+        grid._axes = [axis.take(np.arange(len(axis))[span]) for axis, span in pairs]
+        return grid
 
     @cached_property
     def points(self) -> Points:
@@ -222,9 +241,23 @@ class Grid:
         outline = self.outline.from_origin
         return Lattice(tuple(outline[:count, j].copy() for j, count in enumerate(self.shape)))
 
-    def matched_to(self, other: Columns, name: str, others: str) -> "Grid":
+    def matched_to(self, other: Columns, name: str, others: str) -> "Grid | Points":
+        """In another's columns. Axes go by name if they have any of its names, else by position."""
+        names, wanted = self.columns.names or (), other.names or ()
+        if set(names) & set(wanted) and names != wanted:
+            return self.shaped_points.matched_to(other, name, others)
+        unnamed = self._with(replace(self.columns, names=None))
+        return self._with(unnamed.outline.matched_to(other, name, others).columns)
+
+    @property
+    def shaped_points(self) -> Points:
+        """One row a point, where values still have the grid's shape and labels."""
+        readings = Readings((VALUE,), np.zeros(len(self.points), np.intp), None, self.shape)
+        return replace(self.points, readings=readings, labelled=self.labelled)
+
+    def _with(self, columns: Columns) -> "Grid":
         grid = object.__new__(Grid)
-        grid._axes, grid.columns = self._axes, self.outline.matched_to(other, name, others).columns
+        grid._axes, grid.columns = self._axes, columns
         return grid
 
     def _combined(self, combine: Any) -> Points:

@@ -1,22 +1,22 @@
 """Refusing a job that cannot fit in memory, before it allocates."""
 
-from contextlib import suppress
-from pathlib import Path
+import sys
 
+from covary import cgroups
 from covary.devices import CPU, Device
 from covary.errors import TooLargeError
 
 _ALWAYS_FITS = 2**28
 _GPU_WORK = 2**31  # for tiles and batches
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ADDRESS_WORK = 2**28  # for the stacks and buffers of threads that have yet to start
 
 
 def require_memory(size: float, job: str, remedy: str, device: Device = CPU) -> None:
-    """Raise `TooLargeError` if `size` bytes are more than this machine has, or the GPU has free."""
+    """Raise `TooLargeError` if `size` bytes are more than this process or the GPU has left."""
     if size <= _ALWAYS_FITS:
         return
     if device is CPU:
-        room, account = _capacity(), "this machine has {}"
+        room, account = _memory_left(), "only {} is free"
     else:
         room = (
             device.xp.cuda.runtime.memGetInfo()[0]
@@ -43,13 +43,16 @@ def format_bytes(size: float) -> str:
     return f"{size:.3g} TB"
 
 
-def _capacity() -> int:
+def _memory_left() -> float:
+    """The least that the machine, any container or scheduler, and `ulimit -v` leave."""
     import psutil
 
-    limits = [psutil.virtual_memory().total]
-    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        limits.append(cap)
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    process, machine = psutil.Process(), psutil.virtual_memory()
+    used = process.memory_info()
+    if sys.platform == "linux":
+        left = min(machine.available + psutil.swap_memory().free, cgroups.memory_left())
+    else:  # other programs are paged out, to swap space that grows on demand
+        left = machine.total - used.rss
+    if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        left = min(left, cap - used.vms - _ADDRESS_WORK)
+    return max(left, 0)

@@ -9,14 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_array, as_count, as_floats, require_aligned
+from covary.frames import Axis, as_array, columns_of, entries_of
+from covary.inputs import Array, Index, as_count, as_floats
 from covary.lattice import Grid, flattened
-from covary.points import Inputs, Points, Readings, as_points, stacked
+from covary.points import Inputs, Points, Readings, aligned, as_points, stacked
+from covary.points.alignment import paired
 from covary.readings import VALUE, Kind
 
 
 def Slopes(x: Inputs | Grid, axis: int | None = None) -> Points:
     """The derivative along one input column, or the whole gradient, with shape (n, d).
+
+    `axis` counts among the model's columns, as for `GP.derivative`. A gradient has those of `x`.
 
     >>> import covary as cv
     >>> f = cv.GP(cv.RBF())
@@ -24,8 +28,10 @@ def Slopes(x: Inputs | Grid, axis: int | None = None) -> Points:
     array([0.02])
     """
     points = with_shape(x)
-    axes = range(len(points.columns)) if axis is None else [as_count(axis, "axis")]
-    return each_of(points, [Kind((column,)) for column in axes], own_axis=len(axes) > 1)
+    if axis is not None:
+        return each_of(points, [Kind(numbered=(as_count(axis, "axis"),))], own_axis=False)
+    kinds = [Kind((column,)) for column in range(len(points.columns))]
+    return each_of(points, kinds, own_axis=len(kinds) > 1)
 
 
 def Averages(lower: Inputs, upper: Inputs) -> Points:
@@ -47,7 +53,11 @@ def Integrals(lower: Inputs, upper: Inputs) -> Points:
 
 def Outputs(x: Inputs | Grid, which: ArrayLike) -> Points:
     """One of several outputs at each point. `which` has its name or number: one, or one a point."""
-    points, labels = with_shape(x), as_array(which, "which")
+    points = with_shape(x)
+    which = aligned(which, points.axes[:1], "which", categories=True)
+    labels = as_array(which, "which", categories=True)
+    if labels.dtype == object and all(type(each) is int for each in labels.flat):
+        labels = labels.astype(np.intp)
     if labels.size != 1 and labels.shape != points.shape[:1]:
         raise InputError(f"which has shape {labels.shape}. Give one output, or {points.shape[0]}.")
     if labels.dtype.kind not in "iu" and not all(isinstance(each, str) for each in labels.flat):
@@ -70,20 +80,20 @@ def Together(*parts: Inputs | Grid) -> Points:
     """
     if not parts:
         raise InputError("Together needs at least one set of points.")
-    first = as_points(parts[0])
-    each = [
-        with_shape(part).matched_to(first.columns, "A part", "the first points") for part in parts
-    ]
-    return stacked(each)
+    each = list(map(with_shape, parts))
+    # A part with names sets the order of the columns, even after one that has none.
+    names = next(filter(None, (part.columns.names for part in each)), None)
+    columns = replace(each[0].columns, names=names)
+    return stacked([part.matched_to(columns, "a part", "the first points") for part in each])
 
 
 def with_shape(x: Inputs | Grid) -> Points:
     """Points that have `readings`, if only to hold their shape."""
-    points = as_points(x)
+    points = x.shaped_points if isinstance(x, Grid) else as_points(x)
     if points.readings:
         return points
-    shape = x.shape if isinstance(x, Grid) else (len(points),)
-    return replace(points, readings=Readings((VALUE,), np.zeros(len(points), np.intp), None, shape))
+    readings = Readings((VALUE,), np.zeros(len(points), np.intp), None, (len(points),))
+    return replace(points, readings=readings, labelled=points.axes)
 
 
 def each_of(points: Points, kinds: Sequence[Kind], *, own_axis: bool) -> Points:
@@ -94,7 +104,8 @@ def each_of(points: Points, kinds: Sequence[Kind], *, own_axis: bool) -> Points:
     assert result.readings
     last = (len(kinds),) * own_axis
     shapes = {"shape": points.shape + last, "parts": tuple(p + last for p in points.readings.parts)}
-    return replace(result, readings=replace(result.readings, **shapes))  # type: ignore[arg-type]
+    readings = replace(result.readings, part_axes=points.readings.part_axes, **shapes)  # type: ignore[arg-type]
+    return replace(result, readings=readings, labelled=points.axes)
 
 
 def resolved(x: Points | Grid, kind: Kind, outputs: Sequence[str]) -> Points | Grid:
@@ -102,6 +113,9 @@ def resolved(x: Points | Grid, kind: Kind, outputs: Sequence[str]) -> Points | G
     if kind == VALUE and not outputs and (isinstance(x, Grid) or not x.readings):
         return x
     points = each_of(with_shape(x), [kind], own_axis=False)
+    assert points.readings
+    kinds = [k._replace(numbered=()).of(Kind(k.numbered)) for k in points.readings.kinds]
+    points = points.with_kinds(kinds, points.readings.numbers)
     assert points.readings
     chosen = [each.output for each in points.readings.kinds]
     if outputs and all(output is None for output in chosen):
@@ -124,12 +138,13 @@ def output_number(which: Any, outputs: Sequence[str]) -> int | None:
     raise InputError(f"There is no output {which!r}. They are {', '.join(outputs)}.")
 
 
-def column_names(table: Any) -> list[str]:
-    """Of a dict or a data frame. Empty for anything else."""
-    return [
-        str(name)
-        for name in (table if isinstance(table, Mapping) else getattr(table, "columns", ()))
-    ]
+def named_columns(values: Any, axes: Sequence[Axis]) -> dict[Any, Any] | None:
+    """The columns of values at points with these axes, if they have named ones."""
+    return columns_of(values, [name for axis in axes for name in axis.names])
+
+
+def axes_in(x: Points | Grid) -> tuple[Axis, ...]:
+    return x.labelled if isinstance(x, Grid) else x.axes
 
 
 def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> Any:
@@ -137,22 +152,21 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
 
     Noise may also have one for each output, for each axis of a gradient, or for each part.
     """
-    if isinstance(x, Points):
-        require_aligned(x.index, values, name)
-    if isinstance(x, Grid) or not x.readings or values is None:
-        return flattened(values, x.shape)
+    if values is None:
+        return None
+    if isinstance(x, Grid) or not x.readings:
+        is_bare = type(values) in (float, np.ndarray)
+        return flattened(values if is_bare else aligned(values, axes_in(x), name), x.shape)
     parts, is_noise = x.readings.parts, name != "y"
 
-    def filled(own: Any, shape: tuple[int, ...], first: int = 0) -> Array:
-        # One row of a data frame has its names in its index.
-        index = getattr(own, "index", None) if getattr(own, "ndim", 0) == 1 else None
-        is_row = index is not None and all(isinstance(label, str) for label in index)
-        if len(shape) > 1 and (column_names(own) or is_row):
-            own = _in_order(
-                own, outputs or _axes_named(x, first, shape[-1]), name, named=bool(outputs)
-            )
-            own = own[None] if own.ndim == 1 and not is_noise else own
-        array = as_floats(own, name)
+    def filled(given: Any, shape: tuple[int, ...], axes: Sequence[Axis], first: int = 0) -> Array:
+        trailing = len(shape) - len(axes)
+        if trailing and (columns := named_columns(given, axes) or entries_of(given)):
+            columns = {label: aligned(column, axes, name) for label, column in columns.items()}
+            labels = outputs or _axes_named(x, first, shape[-1])
+            given = _in_order(columns, labels, name, named=bool(outputs))
+            given = given[None] if given.ndim == 1 and not is_noise else given
+        array = as_floats(aligned(given, axes, name, trailing=trailing), name)
         if is_noise and array.shape in ((), (1,), shape[-1:]):
             return np.broadcast_to(array, shape).ravel()
         if array.shape == (*shape, 1):
@@ -161,13 +175,14 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
 
     if parts and isinstance(values, list | tuple) and len(values) == len(parts):
         firsts = np.cumsum([0, *map(math.prod, parts)])
-        each = [np.atleast_1d(filled(*own)) for own in zip(values, parts, firsts, strict=False)]
+        pieces = zip(values, parts, x.readings.part_axes, firsts, strict=False)
+        each = [np.atleast_1d(filled(*piece)) for piece in pieces]
         if all(own.shape == (math.prod(part),) for own, part in zip(each, parts, strict=True)):
             return np.concatenate(each)
         if any(own.shape != (len(x),) for own in each):
             shapes = [np.shape(own) for own in values]
             raise InputError(f"{name} has parts of shapes {shapes}, but x has {list(parts)}.")
-    return filled(values, x.shape)
+    return filled(values, x.shape, x.axes)
 
 
 def _axes_named(x: Points, first: int, count: int) -> list[str]:
@@ -181,7 +196,7 @@ def _axes_named(x: Points, first: int, count: int) -> list[str]:
     return [str(names[kind.axes[0]]) for kind in kinds]
 
 
-def _in_order(table: Any, outputs: Sequence[str], name: str, *, named: bool) -> Array:
+def _in_order(table: Mapping[Any, Any], outputs: Sequence[str], name: str, *, named: bool) -> Array:
     """Named columns go to the outputs of their names. Any other output is unobserved.
 
     Columns with quite other names go by position, unless the outputs were `named` by the user.
@@ -214,6 +229,8 @@ def _composed(points: Points, inner: Sequence[Kind], places: Index) -> Points:
 def _boxes(lower: Inputs, upper: Inputs, *, is_integral: bool) -> Points:
     low = as_points(lower, "lower")
     high = as_points(upper, "upper").matched_to(low.columns, "upper", "the lower corners")
+    if len(low) == len(high) and not high.readings:
+        high = high.take(np.arange(len(high))[paired(high.axes[0], low.axes[0], "upper")])
     if low.readings or high.readings:
         raise InputError("The corners must be plain points.")
     if len(low) != len(high):

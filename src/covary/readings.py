@@ -33,6 +33,9 @@ class Kind(NamedTuple):
         Which of several, by number or name.
     terms
         Those that it takes of the kernel, once that is multiplied out. None stands for all.
+    numbered
+        Further `axes` that were asked for by number. That counts among the columns of the model,
+        so they join the others only once the points have been put in its order.
     """
 
     axes: Axes = ()
@@ -40,6 +43,7 @@ class Kind(NamedTuple):
     measure: Axes = ()
     output: int | str | None = None
     terms: frozenset[int] | None = None
+    numbered: Axes = ()
 
     def of(self, inner: "Kind") -> "Kind":
         """This reading of a process that is itself a reading, at points."""
@@ -48,6 +52,7 @@ class Kind(NamedTuple):
         terms = [each for each in (self.terms, inner.terms) if each is not None]
         return self._replace(
             axes=tuple(sorted(self.axes + inner.axes)),
+            numbered=self.numbered + inner.numbered,
             output=inner.output if self.output is None else self.output,
             terms=frozenset.intersection(*terms) if terms else None,
         )

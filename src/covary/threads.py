@@ -1,15 +1,19 @@
 """The one thread pool. The calling thread always works too, so nested use cannot deadlock."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import ContextVar
+from concurrent import futures
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from covary.cgroups import cpu_quota
 from covary.devices import CPU, Device
 from covary.errors import InputError
 
@@ -31,21 +35,53 @@ np.empty(2**22 - 2**12)
 
 
 def thread_count() -> int:
-    """COVARY_NUM_THREADS if it is set, else the number of cores that this process may use."""
+    """COVARY_NUM_THREADS if it is set, else the cores that this process may use.
+
+    OMP_NUM_THREADS also limits those. joblib and batch schedulers set it for their workers.
+    """
     if ALONE.get():
         return 1
     if setting := os.environ.get("COVARY_NUM_THREADS"):
         if not setting.isdecimal() or int(setting) == 0:
             raise InputError(f"COVARY_NUM_THREADS must be a positive integer; got {setting!r}.")
         return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = math.ceil(min(_visible_cores(), cpu_quota()))
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]  # one number a nesting level
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def blas_threads(most: float = math.inf) -> AbstractContextManager[Any]:
+    """Keep BLAS to `most` threads, and to a container's CPU quota, of which it knows nothing."""
+    if (most := min(most, cpu_quota())) >= _visible_cores():
+        return nullcontext()
+    libraries = _blas_libraries()
+    present = min((each["num_threads"] for each in libraries.info()), default=1)
+    return libraries.limit(limits=min(present, math.ceil(most)))
 
 
 @cache
-def _pool(workers: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(workers, thread_name_prefix="covary")
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401 (it brings a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(workers: int) -> "futures.ThreadPoolExecutor":
+    return futures.ThreadPoolExecutor(workers, thread_name_prefix="covary")
+
+
+def _submit(workers: int, work: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """In the caller's context, which holds `numpy.errstate`. It may never start."""
+    try:
+        return _pool(workers).submit(copy_context().run, work, *arguments)
+    except RuntimeError:  # the main thread has ended, so the caller cancels it and does the work
+        return Future()
 
 
 if hasattr(os, "register_at_fork"):
@@ -82,7 +118,7 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item], device: Devi
         finally:
             pending.clear()  # an error or Ctrl-C stops the other threads as well
 
-    helpers = [_pool(workers).submit(drain) for _ in range(min(workers, len(items) - 1))]
+    helpers = [_submit(workers, drain) for _ in range(min(workers, len(items) - 1))]
     try:
         drain()
     finally:
@@ -113,7 +149,7 @@ def prefetch(make: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[
         for position, item in enumerate(items):
             for later in range(position + 1, min(position + _LOOK_AHEAD, len(items))):
                 if later not in ahead:
-                    ahead[later] = _pool(workers).submit(make, items[later])
+                    ahead[later] = _submit(workers, make, items[later])
             future = ahead.pop(position, None)
             if future is None or future.cancel():
                 yield make(item)

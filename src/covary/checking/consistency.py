@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from covary.checking.report import Report
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_floats
+from covary.inputs import Array, Index, as_floats, ignore_underflow
 from covary.points import as_points
 
 Builder = Callable[[Array], ArrayLike]
@@ -16,6 +16,7 @@ _COUNT = 12
 _TOLERANCE = 1e-9
 
 
+@ignore_underflow
 def check_consistency(matrix: Builder, x: ArrayLike | None = None) -> Report:
     """Check that a recipe for covariance matrices describes one process.
 

@@ -13,6 +13,7 @@ from covary.structures import Formula
 from covary.structures.matrices import covariance_matrix
 
 _LATTICE_SHAPES = {1: (48,), 2: (9, 9), 3: (4, 4, 4), 4: (3, 3, 3, 3)}
+_WIDE_PLANE = (21, 21)
 _CLOUD = 32
 _BALL_RADIUS = 5.5  # in lattice steps: about 4,800 points in four dimensions
 
@@ -42,6 +43,9 @@ def point_sets(formula: Formula, columns: int, low: float, high: float) -> Itera
             yield rng.uniform(low, high, (3 * _CLOUD, columns))
         if low < anchor < high:
             yield from clouds(rng.choice([-1.0, 1.0], (_CLOUD, columns)))
+        # A smooth factor blurs the spectrum, whose dips then show only on a wider lattice.
+        for spacing in (0.34, 0.22) if columns > 1 else ():
+            yield anchor + heading * spacing * ranges * _lattice(_WIDE_PLANE, columns)
 
     for points in candidates():
         inside = ((low <= points) & (points <= high)).all(axis=1)

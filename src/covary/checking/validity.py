@@ -12,7 +12,7 @@ from covary.checking.report import Report
 from covary.checking.search import point_sets, refute_on_ball
 from covary.checking.witness import examine, is_rounding
 from covary.errors import DomainError, InputError, KernelError
-from covary.inputs import as_count, as_floats
+from covary.inputs import as_count, as_floats, ignore_underflow
 from covary.kernels import Custom, Kernel
 from covary.points import Points, as_points
 from covary.process import GP
@@ -23,6 +23,7 @@ _USUAL_DIMS = (1, 2, 3)
 _CLEAR_VIOLATION = 1e-6  # the search visits extreme scales, where a user's formula loses digits
 
 
+@ignore_underflow
 def check(
     kernel: Kernel | Callable[[Any, Any], Any],
     x: ArrayLike | None = None,

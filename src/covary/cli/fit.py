@@ -108,7 +108,7 @@ def fit(
         )
         by = by and table.resolve(by, "--by")
         roles = choose_columns(table, x, y, yerr, covariate, by)
-        inputs, labels = roles.inputs, roles.labels(table, log=log)
+        inputs, labels = roles.inputs, roles.labels(log=log)
         points, values, errors, names = read_rows(table, roles, log=log)
         count = len(points[labels.x[0]])
         texts = choices.on_globe(kernel, inputs) if lonlat else kernel
@@ -128,7 +128,7 @@ def fit(
             return
         if horizon:
             places.require_series(labels.x, inputs, "--horizon")
-            places.times_after(points[labels.x[0]], horizon, None, zoned=labels.utc)  # as a check
+            places.times_after(points[labels.x[0]], horizon, None)  # as a check
         folds = folds or (_BLOCKS if blocked else None)
         observed = np.isfinite(list(values.values()) if len(roles.y) > 1 else values).sum()
         if folds and folds > observed:

@@ -21,6 +21,7 @@ import covary as cv
 from covary.devices import on_host
 from covary.files import atomic, follow_links
 from covary.fitting import Labels
+from covary.frames import zone_of
 from covary.inputs import Array
 from covary.memory import format_bytes
 from covary.threads import slices
@@ -185,7 +186,7 @@ def _write_csv(ensemble: Ensemble, spool: Path, file: BinaryIO) -> None:
     """A row a time and a column a path. Paths come one by one, so they are turned round on disk."""
     columns, count = list(ensemble.columns.values()), ensemble.size * ensemble.width
     batches = slices(count, ensemble.source.batch_size * ensemble.width)
-    formats = [_format_of(column, utc=ensemble.labels.utc) for column in columns]
+    formats = list(map(_format_of, columns))
     with tempfile.TemporaryFile(dir=spool) as turned:
         for _, paths in ensemble.draws("Drawing"):
             turned.write(np.ascontiguousarray(paths.swapaxes(0, 1)).data)
@@ -237,11 +238,12 @@ def _header(names: Iterable[str]) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def _format_of(column: NDArray[Any], *, utc: bool) -> Callable[[NDArray[Any]], Iterable[str]]:
+def _format_of(column: NDArray[Any]) -> Callable[[NDArray[Any]], Iterable[str]]:
     """Numbers with every digit, and dates with as many as any of them needs."""
     if column.dtype.kind != "M":
         return lambda values: map(repr, values.tolist())
     known = column[~np.isnat(column)]
+    utc = bool(zone_of(column))
     units: tuple[Any, ...] = ("D", "s", "ms", "us", "ns")[utc:]
     unit = next(unit for unit in units if (known.astype(f"M8[{unit}]") == known).all())
     return lambda values: np.datetime_as_string(values, unit, "UTC" if utc else "naive").tolist()

@@ -23,7 +23,8 @@ from covary.cli.calendar import (
     working_days,
 )
 from covary.cli.tables import Table
-from covary.cli.zones import infer_zone, to_local, to_utc
+from covary.cli.zones import infer_zone, named_zone, to_local, to_utc
+from covary.frames import with_zone, zone_of
 from covary.memory import require_memory
 
 Columns = Mapping[str, NDArray[Any]]
@@ -49,7 +50,9 @@ class Listed(Mapping[str, NDArray[Any]]):
         return dict(zip(self._names, axes, strict=True))[name].ravel()
 
 
-def read_grid(texts: Sequence[str], names: Sequence[str], dated: Sequence[bool]) -> cv.Grid:
+def read_grid(
+    texts: Sequence[str], names: Sequence[str], dated: Sequence[bool], zone: str | None = None
+) -> cv.Grid:
     """From one `FIRST:LAST:COUNT` a column."""
     if len(texts) != len(names):
         raise cv.InputError(
@@ -58,7 +61,9 @@ def read_grid(texts: Sequence[str], names: Sequence[str], dated: Sequence[bool])
         )
     ends = [_read_axis(text, is_dated) for text, is_dated in zip(texts, dated, strict=True)]
     _require_points(math.prod(count for _, _, count in ends))
-    return cv.Grid(*(_evenly(first, last, int(count)) for first, last, count in ends))
+    return cv.Grid(
+        *(with_zone(_evenly(first, last, int(count)), zone) for first, last, count in ends)
+    )
 
 
 def require_zones(texts: Sequence[str], model: cv.Fit) -> None:
@@ -70,11 +75,11 @@ def require_zones(texts: Sequence[str], model: cv.Fit) -> None:
 
 
 def require_zone(model: cv.Fit, has_zone: bool, which: str) -> None:
-    if model.labels.utc and not has_zone:
+    if model.points.columns.zone and not has_zone:
         raise cv.InputError(
             f"The model's times had a zone, and {which} have none. Add one, such as Z or +02:00."
         )
-    if has_zone and not model.labels.utc:
+    if has_zone and not model.points.columns.zone:
         raise cv.InputError(
             f"The model's times had no zone, and {which} have one. Give them on the data's clock."
         )
@@ -122,17 +127,22 @@ def _evenly(first: Any, last: Any, count: int) -> NDArray[Any]:
 def across(model: cv.Fit) -> Columns:
     """A grid over the data of a model with one input column."""
     name, times = _times_of(model, "Without --grid or --at, this")
-    return {name: _evenly(times.min(), times.max(), 201)}
+    return {name: with_zone(_evenly(times.min(), times.max(), 201), zone_of(times))}
 
 
 def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
     name, times = _times_of(model, "--horizon")
-    return {name: times_after(times[~np.isnan(model.y)], horizon, step, zoned=model.labels.utc)}
+    return {name: times_after(times[~np.isnan(model.y)], horizon, step)}
 
 
-def times_after(times: Times, horizon: str, step: str | None, *, zoned: bool) -> Times:
+def times_after(times: Times, horizon: str, step: str | None) -> Times:
     """From the last time on, at the times' own spacing unless a `step` is given."""
-    times = np.unique(times)
+    zone = zone_of(times)
+    return with_zone(_continued(np.unique(times), horizon, step, zone), zone)
+
+
+def _continued(times: Times, horizon: str, step: str | None, zone_name: str | None) -> Times:
+    zoned = bool(zone_name)
     dated = times.dtype.kind == "M"
     reach, months_ahead = read_duration(horizon, "--horizon", dated=dated)
     spacing, months = read_duration(step, "--step", dated=dated) if step else usual_step(times)
@@ -140,8 +150,8 @@ def times_after(times: Times, horizon: str, step: str | None, *, zoned: bool) ->
     require_in_range(times[-1:], reach + 0.1 * min(spacing, reach), f"--horizon {horizon}")
     # Days and months follow the local clock, and shorter steps do not.
     by_clock = zoned and (months or spacing.is_integer()) and reach < _REACH_OF_ZONES
-    if by_clock and (zone := infer_zone(times)):
-        return to_utc(times_after(to_local(times, zone), horizon, step, zoned=False), zone)
+    if by_clock and (zone := named_zone(zone_name) or infer_zone(times)):
+        return to_utc(_continued(to_local(times, zone), horizon, step, None), zone)
     if months_ahead and not months:
         reach = (months_after(times[-1:], np.array(months_ahead), zoned=zoned) - times[-1]) / DAY
     # A step that is rounded in the file, or a month that is long, must not cost the last point.

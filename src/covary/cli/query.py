@@ -11,6 +11,7 @@ from covary.cli import places
 from covary.cli.common import listed, say
 from covary.cli.tables import Table
 from covary.devices import on_host
+from covary.frames import with_zone
 
 
 class Query(NamedTuple):
@@ -37,10 +38,11 @@ def query_for(
         raise cv.InputError("Give only one of --at, --grid and --horizon.")
     if (step and not horizon) or (x and table is None):
         raise cv.InputError("--step goes with --horizon." if step else "--x goes with --at.")
+    zone = model.points.columns.zone
     if table is not None:
         return _rows_of(table, model, listed(x, table.names))
     if grid:
-        points = places.read_grid(grid, model.labels.x, model.points.columns.dated)
+        points = places.read_grid(grid, model.labels.x, model.points.columns.dated, zone)
         places.require_zones(grid, model)
         return Query(
             places.Listed(points, model.labels.x), np.ones(len(points), dtype=bool), points
@@ -71,8 +73,8 @@ def _rows_of(table: Table, model: cv.Fit, chosen: list[str]) -> Query:
         say(
             f"Left {len(table) - whole.sum():,} of {len(table):,} rows empty: {'; '.join(reasons)}."
         )
-    columns = {label: table.column(name) for label, name in zip(labels.x, names, strict=True)}
-    return Query(columns, whole)
+    columns = (with_zone(table.column(name), model.points.columns.zone) for name in names)
+    return Query(dict(zip(labels.x, columns, strict=True)), whole)
 
 
 def chosen_process(model: cv.Fit, component: list[str] | None, derivative: str | None) -> cv.GP:

@@ -9,6 +9,7 @@ from covary.cli.common import listed, say
 from covary.cli.places import Columns
 from covary.cli.tables import Table
 from covary.fitting import Labels
+from covary.frames import with_zone
 
 
 class Roles(NamedTuple):
@@ -20,9 +21,8 @@ class Roles(NamedTuple):
     yerr: list[str]
     by: str | None
 
-    def labels(self, table: Table, *, log: bool) -> Labels:
-        is_zoned = any(map(table.is_zoned, self.x[: self.inputs]))
-        return Labels(tuple(self.x), ", ".join(self.y), ", ".join(self.yerr) or None, log, is_zoned)
+    def labels(self, *, log: bool) -> Labels:
+        return Labels(tuple(self.x), ", ".join(self.y), ", ".join(self.yerr) or None, log)
 
 
 def choose_columns(
@@ -103,7 +103,8 @@ def read_rows(table: Table, roles: Roles, *, log: bool) -> tuple[Columns, Any, A
         columns = {name: column[rows] for name, column in columns.items()}
         return columns if len(columns) > 1 else next(iter(columns.values()), None)
 
-    points = {name: table.column(name)[rows] for name in roles.x}
+    zone = "UTC" if any(map(table.is_zoned, roles.x[: roles.inputs])) else None
+    points = {name: with_zone(table.column(name)[rows], zone) for name in roles.x}
     return points, taken(values), taken(errors), None if names is None else names[rows]
 
 

@@ -6,6 +6,7 @@ import covary as cv
 from covary.cli.calendar import DAY, Times, periods, read_duration, require_in_range
 from covary.cli.common import say
 from covary.cli.places import Columns
+from covary.frames import with_zone, zone_of
 
 
 def intervals(
@@ -56,4 +57,6 @@ def _around_dates(name: str, dates: Times, width: str, allow_mixed: bool) -> tup
         if not allow_mixed:
             raise cv.InputError(mixture)
         say(mixture)
-    return np.where(is_period, starts, dates - half), np.where(is_period, ends, dates + half)
+    lower = np.where(is_period, starts, dates - half)
+    upper = np.where(is_period, ends, dates + half)
+    return with_zone(lower, zone_of(dates)), with_zone(upper, zone_of(dates))

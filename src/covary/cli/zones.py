@@ -11,6 +11,12 @@ from covary.cli.calendar import Times
 _RECENT = 800  # two years of days, which hold the rule that is now in force
 
 
+def named_zone(name: str | None) -> tzinfo | None:
+    """Such as Europe/Berlin. UTC, or an offset, says nothing of the clocks that the data kept."""
+    is_place = name and "/" in name and name in zoneinfo.available_timezones()
+    return zoneinfo.ZoneInfo(str(name)) if is_place else None
+
+
 def infer_zone(times: Times) -> tzinfo | None:
     """A zone whose clock changes explain why sorted UTC times differ in their time of day.
 

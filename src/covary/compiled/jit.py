@@ -4,8 +4,9 @@ import gc
 import hashlib
 import importlib
 import inspect
+import os
+import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
@@ -16,11 +17,11 @@ import llvmlite.ir
 import numba
 import numpy as np
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from covary.devices import CPU, device_of
+from covary.errors import CovaryError
 from covary.inputs import Array
 
 P = ParamSpec("P")
@@ -43,6 +44,14 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Loops never allocate, so they can do without Numba's reference counting.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+_BUILDING = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child would inherit the compiler's lock, held for ever
+    os.register_at_fork(
+        before=_BUILDING.acquire,
+        after_in_parent=_BUILDING.release,
+        after_in_child=_BUILDING.release,
+    )
+
 
 def compiled(loop: Callable[P, R], **constants: Any) -> Callable[P, R]:
     """Compile `loop` at its first call, for the signature in its annotations.
@@ -55,7 +64,8 @@ def compiled(loop: Callable[P, R], **constants: Any) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         nonlocal machine_code
         if machine_code is None:
-            machine_code = _build(inspect.unwrap(loop), constants)
+            with _BUILDING:
+                machine_code = machine_code or _build(inspect.unwrap(loop), constants)
         return machine_code(*args, **kwargs)
 
     return call
@@ -81,6 +91,8 @@ def inlined(helper: Callable[P, R]) -> Callable[P, R]:
 
 
 def _build(loop: Any, constants: dict[str, Any]) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise CovaryError("covary's loops cannot run uncompiled. Unset NUMBA_DISABLE_JIT.")
     signature = tuple(
         _SCALARS.get(parameter.annotation) or get_args(parameter.annotation)[1]
         for parameter in inspect.signature(loop).parameters.values()
@@ -94,11 +106,7 @@ def _build(loop: Any, constants: dict[str, Any]) -> Any:
     was_collecting = gc.isenabled()
     gc.disable()  # Numba makes so many objects that collecting them takes a sixth of its time
     try:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(variant)
-        _load_quickly(dispatcher, signature)
-        dispatcher.compile(signature)
-        dispatcher.disable_compile()
-        return dispatcher
+        return _cached(variant, signature)
     except (RuntimeError, OSError):  # no writable folder, or a full disk
         return numba.njit(signature, **_OPTIONS)(variant)
     finally:
@@ -106,15 +114,15 @@ def _build(loop: Any, constants: dict[str, Any]) -> Any:
             gc.enable()
 
 
-def _load_quickly(dispatcher: Any, signature: tuple[Any, ...]) -> None:
-    """From the cache, without the imports that Numba needs only to compile: 0.2 s of every start.
-
-    This reaches past Numba's public names. If they change, `compile` loads in the usual way.
-    """
-    with global_compiler_lock, suppress(AttributeError):
-        numba.core.runtime.rtsys.initialize(dispatcher.targetctx)  # LLVM aborts on a missing symbol
-        if found := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
-            dispatcher.add_overload(found)
+def _cached(loop: Any, signature: tuple[Any, ...]) -> Any:
+    dispatcher = numba.njit(cache=True, **_OPTIONS)(loop)
+    try:
+        dispatcher.compile(signature)
+    except Exception:  # a damaged cache file can fail in any way
+        dispatcher.recompile()  # which empties this loop's cache
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 @cache

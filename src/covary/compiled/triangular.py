@@ -1,7 +1,17 @@
 """What is done with a lower Cholesky factor, in LAPACK's order of entries, and in place."""
 
+import math
+
+from covary.compiled import blas as panel_blas
 from covary.compiled.jit import portable
-from covary.inputs import Array
+from covary.compiled.panels import factor_by_panels, invert_by_panels
+from covary.inputs import Array, Index
+from covary.threads import blas_threads
+
+# OpenBLAS's threaded dsyrk overruns its buffer on large matrices, and the process dies. dpotrf,
+# dpotri and dpstrf all call it, so they get no larger matrix than this.
+_LARGEST_WHOLE = 10_000
+_PANEL = 512
 
 
 @portable
@@ -9,10 +19,23 @@ def regular_factor(matrix: Array, tolerance: float) -> Array | None:
     """Of correlations. None if they are singular, or 1 / condition is below `tolerance`."""
     from scipy.linalg import lapack
 
-    factor, failed = lapack.dpotrf(matrix, lower=1, clean=0, overwrite_a=1)
+    with blas_threads():
+        if len(matrix) > _LARGEST_WHOLE:
+            factor, failed = matrix, int(not factor_by_panels(matrix, _PANEL, panel_blas))
+        else:
+            factor, failed = lapack.dpotrf(matrix, lower=1, clean=0, overwrite_a=1)
     if failed or (tolerance and lapack.dpocon(factor, 1.0, uplo="L")[0] < tolerance):
         return None
     return factor
+
+
+def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Index, int]:
+    """The rank-revealing factor, the order of its rows, and the rank. For the CPU alone."""
+    from scipy.linalg import lapack
+
+    with blas_threads(1 if len(matrix) > _LARGEST_WHOLE else math.inf):
+        factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1, overwrite_a=1)
+    return factor, pivots - 1, rank
 
 
 @portable
@@ -42,7 +65,11 @@ def inverted(factor: Array) -> Array:
     """The inverse of the factored matrix. Only its lower triangle need be right."""
     from scipy.linalg import lapack
 
-    return lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+    with blas_threads():
+        if len(factor) <= _LARGEST_WHOLE:
+            return lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+        invert_by_panels(factor, _PANEL, panel_blas)
+        return factor
 
 
 @portable

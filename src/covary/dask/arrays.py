@@ -89,6 +89,8 @@ def predict(
     at = model if isinstance(model, GP) else model.posterior if latent else model.predict
     if hasattr(x, "to_dask_array"):
         raise InputError("x is a Dask table. Give x.to_dask_array(lengths=True), or x.compute().")
+    outputs = (len(model.outputs),) if model.outputs else ()
+    last = (*((count,) for count in outputs), (2,))  # the chunks of the outputs and the moments
     if isinstance(x, da.Array):
         rows = x.reshape(len(x), -1) if x.ndim == 1 else x
         rows = rows.rechunk((chunks or rows.chunks[0], -1))
@@ -96,39 +98,44 @@ def predict(
             _at_rows,
             Parcel.delayed(at),
             x.ndim == 1,
-            chunks=(rows.chunks[0], (2,)),
-            meta=np.empty((0, 0)),
+            outputs,
+            chunks=(rows.chunks[0], *last),
+            new_axis=[2] * len(outputs),
+            meta=np.empty((0,) * (1 + len(last))),
         )
-        return Prediction(both[:, 0], both[:, 1])
+        return Prediction(both[..., 0], both[..., 1])
     places = x if isinstance(x, Grid) else as_points(x)
     shape = places.shape if isinstance(places, Grid) else (len(places),)
-    at(_part(places, [(0, 1)] * len(shape)))  # to refuse the wrong columns now
+    # This also refuses the wrong columns now. Rows that name their output have no axis for it.
+    trailing = at(_part(places, [(0, 1)] * len(shape))).shape[len(shape) :]
     sizes = normalize_chunks(
         chunks or math.ceil(_POINTS_A_CHUNK ** (1 / len(shape))), shape, dtype=float
     )
     both = da.map_blocks(
         _at_part,
         Parcel.delayed((at, places)),
-        chunks=(*sizes, (2,)),
-        meta=np.empty((0,) * (len(shape) + 1)),
+        len(shape),
+        chunks=(*sizes, *((count,) for count in trailing), (2,)),
+        meta=np.empty((0,) * (len(shape) + len(trailing) + 1)),
     )
-    return Prediction(both[..., 0], both[..., 1])
+    mean, var = (both[..., k].reshape(*places.shape, *trailing) for k in (0, 1))
+    return Prediction(mean, var)
 
 
 def _part(places: Any, ends: list[tuple[int, int]]) -> Any:
     if isinstance(places, Grid):
-        return Grid(*(axis[slice(*span)] for axis, span in zip(places.axes, ends, strict=True)))
+        return places.part([slice(*span) for span in ends])
     return places.take(np.arange(*ends[0]))
 
 
-def _at_part(parcel: Parcel, block_info: Any) -> Array:
+def _at_part(parcel: Parcel, axes: int, block_info: Any) -> Array:
     at, places = parcel.contents
-    return in_task(_moments, at, _part(places, block_info[None]["array-location"][:-1]))
+    return in_task(_moments, at, _part(places, block_info[None]["array-location"][:axes]))
 
 
-def _at_rows(rows: Array, parcel: Parcel, flat: bool) -> Array:
+def _at_rows(rows: Array, parcel: Parcel, flat: bool, outputs: tuple[int, ...]) -> Array:
     if not len(rows):
-        return np.empty((0, 2))
+        return np.empty((0, *outputs, 2))
     return in_task(_moments, parcel.contents, rows[:, 0] if flat else rows)
 
 

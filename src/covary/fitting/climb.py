@@ -12,6 +12,7 @@ from covary.inputs import Array, Index
 
 _PROBE, _STEP = 1e-7, 1e-4
 _FOOTHILL, _NEAR = 2.0, 0.3
+_FINAL = 2e-3  # the tolerance of a climb that is more than a trial is below this
 
 
 class Summit(NamedTuple):
@@ -64,10 +65,14 @@ class Climber:
             return None
         value, slope = self.slope(z)
         steps = np.diag(self.steps(z, slope))[:, inside]
-        values, changes = zip(*(self.slope(z + _STEP * step) for step in steps.T), strict=True)
+        size = max(_STEP, min(0.03, 3 * math.sqrt(self.objective.rounding_error(coordinates))))
+        values, ahead = zip(*(self.slope(z + size * step) for step in steps.T), strict=True)
+        behind, width = [slope], size
+        if size > 10 * _STEP:  # too long a step for a one-sided difference
+            behind, width = [self.slope(z - size * step)[1] for step in steps.T], 2 * size
         if -math.inf in (value, *values):
             return None
-        matrix = (slope - np.array(changes)) @ steps / _STEP
+        matrix = (np.array(behind) - np.array(ahead)) @ steps / width
         strengths, mixing = np.linalg.eigh(0.5 * (matrix + matrix.T))
         return Curvature(inside, strengths, steps @ mixing, mixing)
 
@@ -122,7 +127,10 @@ class Climber:
         )
         z, uphill = descent.place(descent.move), descent.slope.copy()
         uphill[np.where(uphill > 0, high - z, z - low) < 1e-9] = 0
-        steep = abs(uphill @ axes).max() > 0.01 * (1 if guide else math.sqrt(len(self.objective.y)))
+        gradient = abs(uphill @ axes).max() / (1 if guide else math.sqrt(len(self.objective.y)))
+        steep = gradient > 0.01
+        if steep and tolerance < _FINAL:  # no search can see a gain that is below the rounding
+            steep = gradient > 10 * math.sqrt(self.objective.rounding_error(self.ranges.basis @ z))
         obstacle = "singular" if steep and descent.blocked else ""
         if steep or result.nit >= iterations:
             obstacle = obstacle or "steep"

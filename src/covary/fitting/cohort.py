@@ -121,6 +121,8 @@ class Cohort:
         noise, variance, rate = self._numbers(coordinates)
         scores = everyone.score(noise, variance, rate)
         largest, correlation = everyone.misfit(scores)
+        counts = np.array([len(one.y) for one in series])
+        largest *= np.sqrt((counts - 1) / (counts - largest**2))  # against the other rows alone
         is_plain &= (errors < _VAGUEST).all(axis=1) & (largest < _OUTLIER)
         is_plain &= (rate * scales.gap < 2) & (rate * scales.span > 0.1)
         is_plain &= scores.logpdf > _as_noise(abreast, scales) + _CLEARLY

@@ -1,7 +1,11 @@
-"""How sure a fit is, and what its user should be told."""
+"""How sure a fit is, and what its user should be told.
+
+A warning says that the fit may mislead. A note, which only the summary shows, explains a good fit.
+"""
 
 import math
-from typing import Any
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +19,19 @@ from covary.process.accuracy import accuracy_of, posterior_accuracy
 from covary.process.prior import Prior
 
 _TRIED, _POOR = 16, math.log(1.2)
-_OBSTACLES = {
-    "steep": "The search has not converged: it stopped on a slope. Try other starts, or bounds.",
-    "singular": (
-        "The search has not converged: it stopped where the covariance becomes singular to "
-        "rounding. Leave the noise to be fitted, or take a kernel with rougher paths."
-    ),
-}
+_SUSPECT = 4.0  # standard deviations of the model
+_OUTLIER = (
+    10.0,
+    15.0,
+)  # of the unsuspected rows: in a short series, and in one too long to be swayed
+_SLIGHT = 0.02  # of the deviation of y. An interpolator's errors are tiny, and far from normal.
+_NO_EFFECT = 1e-3  # of the variance of y
+_PAST_GIVEN_BOUND = "the data would take it past the bound that you gave"
+
+
+class Remarks(NamedTuple):
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def standard_errors(objective: Objective, coordinates: Array) -> Array:
@@ -37,61 +47,148 @@ def standard_errors(objective: Objective, coordinates: Array) -> Array:
     return errors * np.where(objective.model.logarithmic, objective.model.values(coordinates), 1)
 
 
-def remarks(ranges: Ranges, summit: Summit, log_likelihood: float) -> list[str]:
-    model, said = ranges.model, []
+def remarks(ranges: Ranges, summit: Summit, values: Array) -> Remarks:
+    """On the end of a search. `values` are the parameters as the fit reports them."""
+    model = ranges.model
     if ranges.pairs.is_flat:
-        return ["y never differs from its mean, so it says nothing of the kernel or the noise."]
+        flat = "y never differs from its mean, so it says nothing of the kernel or the noise."
+        return Remarks((flat,))
+    outliers = _of_outliers(ranges, summit.coordinates)
     in_kernel = sum(slot.places[0].leaf is not None for slot in model.slots)
+    log_likelihood = summit.value - model.log_prior(summit.coordinates)
     if in_kernel and log_likelihood - _of_the_mean_alone(ranges) < max(3, in_kernel):
-        return [
+        useless = (
             "The fit is no better than the mean with independent noise, so it will predict "
-            "little but that mean. Check x and y, or try another kernel."
-        ]
-    if summit.obstacle:
-        said.append(_OBSTACLES[summit.obstacle])
-    values = model.values(summit.coordinates)
-    for slot, value, side in zip(
-        model.slots, values, ranges.sides(summit.coordinates), strict=True
-    ):
-        if side:
-            end = "upper" if side > 0 else "lower"
-            meaning = _meaning(slot, value, bool(side > 0), model.data.labels.x)
-            said.append(f"{slot.name} ended on its {end} bound, {value:.4g}: {meaning}.")
-    return said
+            f"little but that mean. {outliers or 'Check x and y, or try another kernel.'}"
+        )
+        return Remarks((useless,))
+    bounds = _of_bounds(ranges, summit.coordinates, values)
+    causes = outliers, _of_obstacle(summit, is_noise_fitted=bool(model.noise_slots))
+    return bounds._replace(warnings=(*filter(None, causes), *bounds.warnings))
 
 
-def of_approximation(prior: Prior) -> list[str]:
+def of_approximation(prior: Prior) -> tuple[str, ...]:
     """A few points are enough to show a poor one."""
     tests = (
         (accuracy_of(prior, tried=_TRIED), "the density", "neighbors"),
         (posterior_accuracy(prior, _TRIED), "the posterior", "prediction_neighbors"),
     )
-    return [
+    return tuple(
         f"The approximation is poor for {what}: {found}. The standard errors may be far too "
         f"small. Take an exact method if you can, or more {option}."
         for found, what, option in tests
         if found.divergence > _POOR
-    ]
+    )
 
 
-def _meaning(slot: Slot, value: float, upper: bool, columns: tuple[str, ...]) -> str:
-    kind = slot.search.kind
+def too_rough(*, is_noise_fitted: bool) -> str:
+    remedy = "Take" if is_noise_fitted else "Leave the noise to be fitted, or take"
+    return (
+        "y is rougher than this kernel allows with so little noise, so the covariance is singular "
+        f"to rounding, and the bands may be too narrow. {remedy} a kernel with rougher paths."
+    )
+
+
+def _of_obstacle(summit: Summit, *, is_noise_fitted: bool) -> str:
+    if summit.obstacle == "steep":
+        return "The search has not converged: it stopped on a slope. Try other starts, or bounds."
+    return too_rough(is_noise_fitted=is_noise_fitted) if summit.obstacle else ""
+
+
+def _of_outliers(ranges: Ranges, coordinates: Array) -> str:
+    """Only the worst is named: it also spoils the predictions of its neighbours.
+
+    An outlier inflates the fitted noise, so it is measured against the errors of the other rows.
+    """
+    objective = ranges.objective
+    solved, precision, _ = objective.sensitivity(coordinates)
+    deviations = 1 / np.sqrt(np.where(precision > 0, precision, np.inf))
+    errors = abs(solved) * deviations  # those of leaving one out, in standard deviations
+    is_suspect = errors > _SUSPECT
+    if not is_suspect.any() or is_suspect.mean() > 0.5:
+        return ""
+    row = int(errors.argmax())
+    usual = math.sqrt(np.mean(errors[~is_suspect] ** 2))
+    spread = math.sqrt(ranges.pairs.variances[objective.groups[row]])
+    limit = round(np.clip(math.sqrt(len(errors) / 20), *_OUTLIER))
+    if not errors[row] > limit * usual > 0 or errors[row] * deviations[row] < _SLIGHT * spread:
+        return ""
+    data = objective.data
+    place = ", ".join(
+        f"{name} = {_shown(data.points.column(column)[row])}"
+        for column, name in list(enumerate(data.labels.x))[:3]
+    )
+    others = int((errors > limit * usual).sum()) - 1
+    more = f", and {others:,} more {'row is' if others == 1 else 'rows are'} over {limit}"
+    return (
+        f"The value {data.y[row]:.6g} at {place} (row {objective.model.rows[row]} of those fitted, "
+        f"counting from 0) is {errors[row] / usual:.0f} standard deviations from what the other "
+        f"rows predict{more * (others > 0)}. Outliers and jumps distort a fit: check it, or leave "
+        "it out."
+    )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, "auto"))
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _of_bounds(ranges: Ranges, coordinates: Array, values: Array) -> Remarks:
+    """One remark for all the entries of a parameter that ended on a bound for the same reason."""
+    model = ranges.model
+    groups: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for number, side in enumerate(_sides(ranges, coordinates)):
+        if side:
+            meaning = _meaning(ranges, coordinates, number, upper=bool(side > 0))
+            groups[model.slots[number].key, "upper" if side > 0 else "lower", meaning] += [number]
+    warnings: list[str] = []
+    notes: list[str] = []
+    for (key, end, meaning), numbers in groups.items():
+        slots = [model.slots[number] for number in numbers]
+        subject = f"{slots[0].name} ended on its {end} bound, {values[numbers[0]]:.4g}"
+        if len(slots) > 1:
+            subject = f"{len(slots)} values of {key} ended on their {end} bounds"
+        columns = ", ".join(model.data.labels.x[c] for slot in slots for c in slot.columns)
+        remark = f"{subject}: {meaning.format(columns=columns)}."
+        (warnings if meaning == _PAST_GIVEN_BOUND else notes).append(remark)
+    return Remarks(tuple(warnings), tuple(notes))
+
+
+def _sides(ranges: Ranges, coordinates: Array) -> Array:
+    """On a ridge, where a length and a variance grow together, a search ends just short."""
+    sides = ranges.sides(coordinates)
+    for number, slot in enumerate(ranges.model.slots):
+        if slot.search.kind == "length" and math.isinf(slot.bounds[1]):
+            sides[number] = (
+                1 if coordinates[number] > ranges.limits[1, number] - 0.1 else sides[number]
+            )
+    return sides
+
+
+def _meaning(ranges: Ranges, coordinates: Array, number: int, *, upper: bool) -> str:
+    slot: Slot = ranges.model.slots[number]
+    kind, value = slot.search.kind, ranges.model.values(coordinates)[number]
     if slot.param and math.isclose(slot.param.bounds[upper], value, rel_tol=1e-5):
-        return "the data would take it past the bound that you gave"
+        return _PAST_GIVEN_BOUND
     if slot.power and not upper:
-        return (
-            "the data need no more than that"
-            if slot.places[0].leaf is None
-            else "the data show no such term"
-        )
+        is_noise = slot.places[0].leaf is None
+        return "the data need no more than that" if is_noise else "the data show no such term"
     if kind in ("length", "rate") and upper == (kind == "length"):
-        return f"this term hardly varies along {', '.join(columns[c] for c in slot.columns)}"
+        # A long scale still has an effect if the variance has grown with it.
+        endless = coordinates + np.eye(len(coordinates))[number] * (10 if upper else -10)
+        if abs(ranges.pairs.sizes(coordinates) - ranges.pairs.sizes(endless)).max() < _NO_EFFECT:
+            return "this term hardly varies along {columns}"
+        return (
+            "along {columns} this term drifts, and shows no level to return to. The data settle "
+            "its scale and its variance only together, which does no harm to predictions"
+        )
     if kind in ("length", "rate"):
         return "this term is like noise"
     if kind == "correlation":
         return "in this term, one output follows from others"
     if slot.key.endswith(".quality") and upper:
-        return "the cycle never fades. If it is weak, it may be chance"
+        return "the cycle never fades"
     return "the data do not settle it"
 
 

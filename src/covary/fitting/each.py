@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covary.caching import cached_property
 from covary.devices import as_device
 from covary.display import as_html, as_text
 from covary.errors import CovaryError, InputError
 from covary.fitting import summary
 from covary.fitting.cohort import Cohort, Optimum
-from covary.fitting.estimate import estimate, estimate_at
+from covary.fitting.estimate import Estimate, estimate, estimate_at
 from covary.fitting.progress import Progress
 from covary.fitting.request import Request, as_process, request_for
 from covary.fitting.result import Fit
 from covary.fitting.series import split
-from covary.inputs import Array, as_count, as_noise
+from covary.inputs import Array, as_count, as_noise, ignore_underflow
 from covary.kernels import Kernel
 from covary.planner import Method, require_known
 from covary.process import GP
@@ -39,9 +40,13 @@ class Outcome(NamedTuple):
     n: int = 0
     logpdf: float = math.nan
     estimates: Mapping[str, tuple[float, float]] = {}
-    warnings: tuple[str, ...] = ()
     error: str = ""
-    coordinates: Array = np.empty(0)
+    found: Estimate | Array | None = None
+    """Or only its coordinates, which are quicker to give."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.found.warnings if isinstance(self.found, Estimate) else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +74,7 @@ class Batch:
                 yield replace(self, series=series)
                 series, rows = [], 0
 
+    @ignore_underflow
     def in_step(self) -> list[Outcome | None]:
         """None for each that needs a search of its own."""
         outcomes: list[Outcome | None] = [None] * len(self.series)
@@ -95,7 +101,7 @@ class Batch:
             return Outcome(
                 count, error=str(error) if isinstance(error, CovaryError) else repr(error)
             )
-        return Outcome(count, found.logpdf, estimates, found.warnings, "", found.coordinates)
+        return Outcome(count, found.logpdf, estimates, found=replace(found, posterior=None))
 
 
 def _cohort_of(requests: Sequence[Request]) -> Cohort | None:
@@ -118,7 +124,7 @@ def _from_optimum(request: Request, cohort: Cohort, optimum: Optimum) -> Outcome
     estimates = dict(zip((slot.name for slot in cohort.model.slots), pairs, strict=True))
     estimates |= {"trend: constant": optimum.level} if optimum.level else {}
     count = int(request.data.seen.sum())
-    return Outcome(count, optimum.logpdf, estimates, coordinates=optimum.coordinates)
+    return Outcome(count, optimum.logpdf, estimates, found=optimum.coordinates)
 
 
 Runner = Callable[[Callable[[Batch], list[Any]], Sequence[Batch], Callable[[], None]], list[Any]]
@@ -143,11 +149,12 @@ class Fits:
 
     def __getitem__(self, name: Hashable) -> Fit:
         outcome = self._outcomes[self._numbers[name]]
-        if outcome.error:
+        if outcome.found is None:
             raise InputError(f"The series {name!r} has no fit. {outcome.error}")
         request = self._whole.request(self._numbers[name])
-        found = estimate_at(request, request.model(), outcome.coordinates, outcome.logpdf)
-        return Fit(request, replace(found, warnings=outcome.warnings))
+        if isinstance(outcome.found, Estimate):
+            return Fit(request, outcome.found)
+        return Fit(request, estimate_at(request, request.model(), outcome.found, outcome.logpdf))
 
     def __repr__(self) -> str:
         return as_text(summary.of_many(self.columns, _SHOWN))

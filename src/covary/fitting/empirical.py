@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from covary.errors import InputError
 from covary.fitting.observations import Observations, as_observations
 from covary.fitting.result import Fit
-from covary.inputs import Array, Index, as_count
+from covary.inputs import Array, Index, as_count, ignore_underflow
 from covary.kernels.geometry import on_globe
 from covary.kernels.read import accept
 from covary.kernels.terms import globe_of
@@ -21,6 +21,7 @@ from covary.structures import Formula
 from covary.structures.matrices import weighted_sums
 
 _MOST_PAIRS, _MOST_REGRESSED = 2_000_000, 3_000
+_MOST_BINS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class Variogram:
     in_km: bool = False
 
 
+@ignore_underflow
 def variogram(
     source: Fit | Inputs | Grid,
     y: ArrayLike | None = None,
@@ -61,10 +63,12 @@ def variogram(
     fit = source if isinstance(source, Fit) else None
     if (fit is None) == (y is None):
         raise InputError("Give variogram a fit, or x and y.")
+    if (bins := as_count(bins, "bins", least=1)) > _MOST_BINS:
+        raise InputError(f"bins can be at most {_MOST_BINS:,}; got {bins:,}.")
     data = (
         Observations(source.points, source.y, source.yerr**2, source.labels)
         if isinstance(source, Fit)
-        else as_observations(source, np.asarray(y), None)
+        else as_observations(source, y, None)  # type: ignore[arg-type]
     )
     chosen = fit.rows_of(output) if fit else data.seen
     if not fit and not data.points.scheme.is_plain:
@@ -94,10 +98,7 @@ def variogram(
     )
 
     left, right = _pairs(places, reach)
-    distances, bins = (
-        np.linalg.norm(places[left] - places[right], axis=1),
-        as_count(bins, "bins", least=1),
-    )
+    distances = np.linalg.norm(places[left] - places[right], axis=1)
     place = np.minimum(distances * (bins / (reach or 1)), bins - 1).astype(np.intp)
     counts = np.bincount(place, minlength=bins)
 

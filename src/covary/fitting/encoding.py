@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from covary import kernels
 from covary.errors import InputError
 from covary.fitting.model import Noise
 from covary.fitting.noise import FittedNoise, VaryingNoise, Waves
+from covary.fitting.priors import prior_from_json
 from covary.inputs import Array
 from covary.kernels.base import Kernel, Product, Restricted, Sum
 from covary.kernels.leaf import Leaf
@@ -46,6 +47,19 @@ def array_from_json(values: Any) -> Array:
     return np.array(values, dtype=np.float64)
 
 
+def name_to_json(name: Any) -> Any:
+    """A column's name, or a tuple of them."""
+    if isinstance(name, tuple):
+        return list(map(name_to_json, name))
+    if name is None or isinstance(name, str | int) or (isinstance(name, float) and name == name):
+        return name
+    raise InputError(f"A model file cannot hold the column name {name!r}. Rename it with text.")
+
+
+def name_from_json(saved: Any) -> Any:
+    return tuple(map(name_from_json, saved)) if isinstance(saved, list) else saved
+
+
 def method_to_json(method: Method) -> Any:
     if isinstance(method, Vecchia):
         return {"vecchia": [method.neighbors, method.prediction_neighbors]}
@@ -57,7 +71,7 @@ def method_from_json(saved: Any) -> Method:
 
 
 def process_to_json(gp: GP, noise: Noise | FittedNoise) -> dict[str, Any]:
-    """What was left out is null, or has no entry."""
+    """What was left out is null, or has no entry. Priors are still objects."""
     mean: Any = gp.mean
     if callable(mean) or callable(getattr(mean, "covariates", None)):
         raise InputError(
@@ -205,7 +219,7 @@ def _mark_to_json(mark: Fixed | Param, value: Any) -> dict[str, Any]:
     said = {
         "bounds": numbers_to_json(mark.bounds),
         "name": mark.name,
-        "prior": mark.prior is not None,
+        "prior": mark.prior,
     }
     return {"param": numbers_to_json(value), **said}
 
@@ -216,8 +230,8 @@ def _value_from_json(saved: Any) -> Any:
             return [_value_from_json(each) for each in saved]
         case {"fixed": value}:
             return Fixed(_value_from_json(value))
-        case {"param": value, "bounds": bounds, "name": name, "prior": had_prior}:
-            prior = _lost_prior if had_prior else None
+        case {"param": value, "bounds": bounds, "name": name, "prior": saved_prior}:
+            prior = prior_from_json(saved_prior)
             return Param(
                 _value_from_json(value), bounds=_value_from_json(bounds), name=name, prior=prior
             )
@@ -226,9 +240,3 @@ def _value_from_json(saved: Any) -> Any:
             time.remainder = float(remainder)
             return time
     return float(saved) if isinstance(saved, str) else saved
-
-
-def _lost_prior(value: float) -> NoReturn:
-    raise InputError(
-        "A model file holds no priors, so this model cannot be fitted again. Use refit=False."
-    )

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from covary.errors import InputError
+from covary.errors import ConflictError, InputError
 from covary.fitting import diagnosis
+from covary.fitting.climb import Summit
 from covary.fitting.conditioning import conditioned
 from covary.fitting.model import ANY_NOISE, Model
 from covary.fitting.noise import FittedNoise, VaryingNoise
@@ -16,9 +17,12 @@ from covary.fitting.progress import Progress
 from covary.fitting.request import Request
 from covary.fitting.search import Search
 from covary.fitting.varying import let_noise_vary
-from covary.inputs import Array
+from covary.inputs import Array, ignore_underflow
 from covary.process import GP, Posterior
 from covary.solvers.vecchia import Vecchia
+
+_NEARLY_SINGULAR = 0.5  # the jitter's share of a value's variance, given all the others
+_MOST_ROUGHNESS = 0.6  # of the jitter: real noise would use all of it, a smooth function little
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,50 +34,92 @@ class Estimate:
     params: dict[str, Any]
     logpdf: float
     log_likelihood: float
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     stderr: dict[str, Any] | None = None
     coordinates: Array = field(default_factory=lambda: np.empty(0))
     posterior: Posterior | None = None
     """If it was made on the way."""
 
+    def with_remarks(self, warnings: tuple[str, ...], notes: tuple[str, ...] = ()) -> "Estimate":
+        warnings = tuple(dict.fromkeys(self.warnings + warnings))
+        return replace(self, warnings=warnings, notes=self.notes + notes)
 
+
+@ignore_underflow
 def estimate(request: Request, progress: Progress, *, diagnose: bool = True) -> Estimate:
-    varies = isinstance(request.noise, VaryingNoise)
-    model = (replace(request, noise=ANY_NOISE) if varies else request).model()
-    said = []
-    if model.slots:
-        search = Search(objective := Objective(model, model.data))
-        ranges, summit = search.ranges, search.run(request.starts, progress)
-        if varies:
-            objective = Objective(model := request.model(), model.data)
-            ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
-        if objective.plan.exact:
-            found = estimate_at(request, model, summit.coordinates, float(summit.value))
-        else:  # with the neighbours that the fitted process has
-            found = _with_posterior(request, model, summit.coordinates)
-        said = diagnosis.remarks(ranges, summit, found.log_likelihood) if diagnose else []
+    model = request.model()
+    if not model.slots:
+        found = _with_posterior(request, model, estimate_at(request, model, np.empty(0), math.nan))
     else:
-        found = _with_posterior(request, model, np.empty(0))
+        try:
+            found = _searched(request, model, progress, exact=False, diagnose=diagnose)
+        except ConflictError:  # the jitter stood in for noise that the model is not allowed
+            found = _searched(request, model, progress, exact=True, diagnose=diagnose)
     if diagnose and found.posterior and isinstance(request.method, Vecchia):
-        said += diagnosis.of_approximation(found.posterior.data.prior)
-    return replace(found, warnings=tuple(said))
+        return found.with_remarks(diagnosis.of_approximation(found.posterior.data.prior))
+    return found
 
 
-def _with_posterior(request: Request, model: Model, coordinates: Array) -> Estimate:
+def _searched(
+    request: Request, model: Model, progress: Progress, *, exact: bool, diagnose: bool
+) -> Estimate:
+    varies = isinstance(request.noise, VaryingNoise)
+    steady = replace(request, noise=ANY_NOISE).model() if varies else model
+    objective = Objective(steady, steady.data, exact=exact)
+    search = Search(objective)
+    ranges, summit = search.ranges, search.run(request.starts, progress)
+    if varies:
+        objective = Objective(model, model.data, exact=exact)
+        ranges, summit = let_noise_vary(objective, summit.coordinates, progress)
+    values = objective.values_with_jitter(summit.coordinates)
+    found = estimate_at(request, model, summit.coordinates, float(summit.value), values)
+    # The density of the result has no jitter, and the neighbours that the fitted process has.
+    if objective.prior_at(summit.coordinates).jitter_matters or not objective.plan.exact:
+        found = _with_posterior(request, model, found)
+        if objective.jitter and objective.plan.exact:
+            found = _comparable(found, objective, summit)
+    return found.with_remarks(*diagnosis.remarks(ranges, summit, values)) if diagnose else found
+
+
+def _comparable(found: Estimate, objective: Objective, summit: Summit) -> Estimate:
+    """A singular covariance has a density on only some rows, which rounding helps to choose."""
+    assert found.posterior
+    data = found.posterior.data
+    used, shares = objective.jitter_terms(summit.coordinates)
+    if shares.max() < _NEARLY_SINGULAR and objective.comparable(data.prior, data.score) > -math.inf:
+        return found
+    log_prior = found.logpdf - found.log_likelihood
+    found = replace(found, logpdf=summit.value, log_likelihood=summit.value - log_prior)
+    note = (
+        f"The covariance is singular to rounding, or nearly: it has rank {data.score.rank:,} of "
+        f"{data.count:,}. logpdf is that of the search, which adds {objective.jitter:.1e} of each "
+        "variance to the diagonal. Predictions add nothing."
+    )
+    if used.sum() < _MOST_ROUGHNESS * shares.sum():
+        return found.with_remarks((), (note,))
+    warning = diagnosis.too_rough(is_noise_fitted=bool(objective.model.noise_slots))
+    return found.with_remarks((warning,), (note,))
+
+
+def _with_posterior(request: Request, model: Model, found: Estimate) -> Estimate:
     """The density is the posterior's own, so the data are factored once."""
-    found = estimate_at(request, model, coordinates, math.nan)
     posterior = conditioned(request, found.gp, found.noise)
     likelihood = posterior.data.score.logpdf.item()
     if not math.isfinite(likelihood):
         raise InputError("The data have no density under this model. Give more noise.")
-    logpdf = likelihood + model.log_prior(coordinates)
+    logpdf = likelihood + model.log_prior(found.coordinates)
     return replace(found, logpdf=logpdf, log_likelihood=likelihood, posterior=posterior)
 
 
-def estimate_at(request: Request, model: Model, coordinates: Array, logpdf: float) -> Estimate:
+def estimate_at(
+    request: Request, model: Model, coordinates: Array, logpdf: float, values: Array | None = None
+) -> Estimate:
+    """Left out, the parameters' `values` are those at the coordinates."""
+    values = model.values(coordinates) if values is None else values
     # exp(log(bound)) may lie a rounding error outside the bound.
     bounds = [slot.param.bounds if slot.param else (-np.inf, np.inf) for slot in model.slots]
-    values = np.clip(model.values(coordinates), *np.reshape(bounds, (-1, 2)).T)
+    values = np.clip(values, *np.reshape(bounds, (-1, 2)).T)
     for number, slot in enumerate(model.slots):
         if slot.search.kind == "angle" and np.isinf(slot.bounds).all():
             values[number] %= 180
@@ -84,11 +130,11 @@ def estimate_at(request: Request, model: Model, coordinates: Array, logpdf: floa
         model.by_key(values),
         logpdf,
         logpdf - model.log_prior(coordinates),
-        (),
         coordinates=coordinates,
     )
 
 
+@ignore_underflow
 def standard_errors(request: Request, found: Estimate) -> dict[str, Any]:
     if found.stderr is not None or not found.params:
         return found.stderr or {}

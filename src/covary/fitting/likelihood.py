@@ -1,17 +1,17 @@
 """The log density of fixed data as a function of unconstrained parameters."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from covary.caching import cached_property
 from covary.errors import InputError
 from covary.fitting.objective import Objective
 from covary.fitting.request import request_for
 from covary.fitting.search import Search
-from covary.inputs import Array, as_floats
+from covary.inputs import Array, as_floats, ignore_underflow
 from covary.kernels import Kernel
 from covary.lattice import Grid
 from covary.planner import Method, Plan
@@ -39,6 +39,7 @@ class Likelihood:
     (-3.781, array([0.25]))
     """
 
+    @ignore_underflow
     def __init__(
         self,
         gp: GP | Kernel,
@@ -51,7 +52,7 @@ class Likelihood:
         device: str | None = None,
     ) -> None:
         self._model = model = request_for(gp, x, y, noise, yerr, method, None, device).model()
-        self._objective, self._shape = Objective(model, model.data), (len(model.slots),)
+        self._objective, self._shape = Objective(model, model.data, exact=True), (len(model.slots),)
         self._bounded = [
             (number, *slot.bounds)
             for number, slot in enumerate(model.slots)
@@ -78,6 +79,7 @@ class Likelihood:
         """How each value is found, and why."""
         return self._objective.plan
 
+    @ignore_underflow
     def __call__(self, theta: ArrayLike) -> float:
         """The log density. It is -inf where the covariance is singular to rounding."""
         coordinates = self._read(theta)
@@ -89,6 +91,7 @@ class Likelihood:
             return logpdf
         return logpdf + self._model.log_prior(coordinates) + self._jacobian(coordinates, slopes)
 
+    @ignore_underflow
     def value_and_grad(self, theta: ArrayLike) -> tuple[float, Array]:
         """The log density, and its gradient in `theta`."""
         coordinates, slopes, bends = self._constrained(self._read(theta))

@@ -14,7 +14,7 @@ from covary.fitting.noise import FittedNoise, VaryingNoise, name_of, units_of
 from covary.fitting.observations import Observations
 from covary.fitting.slots import Place, Slot, kernel_slots, slot_for, tied
 from covary.inputs import ZERO, Array
-from covary.kernels import Constant, Coregional, Kernel, White
+from covary.kernels import Constant, Coregional, Kernel, White, Wiener
 from covary.kernels.leaf import Leaf
 from covary.kernels.read import accept
 from covary.kernels.terms import Term, globe_of, terms_of
@@ -48,8 +48,9 @@ class Model:
 
     Attributes
     ----------
-    data
-        The observed rows alone. Noise that is held for each row is among their errors.
+    data, rows
+        The observed rows alone, and their numbers among all. Noise that is held for each row is
+        among their errors.
     slots
         What is free.
     terms, powers
@@ -72,6 +73,7 @@ class Model:
         if not (seen := data.seen).any():
             raise InputError("y is NaN in every row, so there is nothing to fit.")
         self.data = data if seen.all() else data.take(seen)
+        self.rows = np.flatnonzero(seen)
         points, self.columns = self.data.points, len(data.points.columns)
         self.units, self.waves = units_of(points)[0], varying and varying.across(points)
         if unseen := set(range(len(self.outputs))) - {unit.output for unit in self.units}:
@@ -84,9 +86,10 @@ class Model:
         if isinstance(gp.mean, LeftOut):  # slopes say nothing of a level
             levelled = {unit.output for unit in self.units if not unit.axes}
             self.mean = Trend(0) if len(levelled) == max(1, len(self.outputs)) else 0.0
-        self.kernel = (
+        kernel = (
             self._anchored(gp.kernel, data.points) if isinstance(self.mean, Trend) else gp.kernel
         )
+        self.kernel = kernel.started_by(data.points)
         accept(self.kernel, data.points)
         self.leaves = list(self.kernel.leaves(range(self.columns)))
 
@@ -113,6 +116,7 @@ class Model:
         found = (self._slot_of(Place(None, "noise", unit)) for unit in range(len(self.units)))
         self.noise_slots = [number for number in found if number is not None]
         self.mean_slot = self._slot_of(Place(None, "mean"))
+        self._require_enough_values()
         self.priors = [
             (number, getattr(slot.param.prior, "logpdf", slot.param.prior))
             for number, slot in enumerate(self.slots)
@@ -201,6 +205,29 @@ class Model:
                 name = name_of(unit, self.outputs)
                 raise InputError(f"The output {name} is {own[0]:g} in every row. Drop it.")
 
+    def _require_enough_values(self) -> None:
+        """An output with no more values than parameters is matched exactly, and seems certain."""
+        if len(self.outputs) < 2:
+            return
+        free = {place.leaf for slot in self.slots for place in slot.places}
+        factors = sum(
+            isinstance(leaf, Coregional) and n in free for n, (leaf, _) in enumerate(self.leaves)
+        )
+        if not factors:
+            return
+        # Each of those has a variance for it, and at least one correlation with the others.
+        count = 2 * factors + bool(self.noise_slots)
+        if isinstance(self.mean, Trend):
+            count += Regressors(self.mean, self.data.points).rank
+        outputs = np.array([unit.output for unit in self.units])[units_of(self.data.points)[1]]
+        for name, values in zip(self.outputs, np.bincount(outputs).tolist(), strict=True):
+            if values <= count:
+                raise InputError(
+                    f"The output {name} has {values} value{'s' * (values > 1)}, too few for its "
+                    f"{count} parameters: its band would be far too narrow. Give more values, or "
+                    "drop it, or hold the outputs' covariance with Coregional(Fixed(matrix))."
+                )
+
     def _listed(self, number: int, field: str) -> tuple[float, ...]:
         leaf, seen = self.leaves[number]
         value = getattr(leaf, field)
@@ -241,7 +268,13 @@ class Model:
             origin = points.columns.origin
             offset = 0.0 if origin is None else float(origin[column])
             first, span = float(times.min()), float(np.ptp(times)) or 1.0
-            return leaf.anchored(later_by(offset, first - span), (offset + first) / span)
+            leaf = leaf.anchored(later_by(offset, first - span), (offset + first) / span)
+            # 0 will do, and unlike the first date it lets earlier dates be predicted.
+            return (
+                leaf.started_at(0.0)
+                if points.columns.dated[column] and isinstance(leaf, Wiener)
+                else leaf
+            )
 
         anchored = (
             leaf if number in multiplied or len(seen) > 1 else near_data(leaf, seen[0])

@@ -14,6 +14,7 @@ from covary.points import Columns, Inputs, Points, as_points
 from covary.readings import VALUE, Kind
 
 _MOST_TERMS = 200
+_FLAGGED = 10**2  # times the median variance
 _USUAL_TERMS, _USUAL_IN_ALL = 16, 32
 
 
@@ -141,6 +142,13 @@ class FittedNoise:
         return (
             noise + np.array([self.added[unit] for unit in units])[groups] if self.added else noise
         )
+
+
+def typical_variance(variances: Array) -> float:
+    """The mean, without the huge error bars by which catalogues flag bad rows."""
+    if not variances.any():
+        return 0.0
+    return float(variances[variances <= _FLAGGED * np.median(variances[variances > 0])].mean())
 
 
 def units_of(points: Points, units: Sequence[Kind] = ()) -> tuple[list[Kind], Index]:

@@ -3,27 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.devices import Device
 from covary.errors import CovaryError, InputError, MethodError, TooLargeError
 from covary.fitting.model import Model
 from covary.fitting.noise import units_of
 from covary.fitting.observations import Observations
 from covary.fitting.terms import detrended
-from covary.inputs import Array, at_rows
+from covary.inputs import EPSILON, Array, at_rows
 from covary.kernels.read import Intervals, Read
 from covary.kernels.terms import globe_of
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import Gradient, NoGradient, Tracked
-from covary.planner import Plan, keeps_structure, make_shortcut, require_room
+from covary.planner import ON_LATTICES, Plan, keeps_structure, make_shortcut, require_room
 from covary.process.data import observe
 from covary.process.law import Score
 from covary.process.prior import Prior
 from covary.solvers.markov.prepared import Prepared
+from covary.solvers.protocol import Sensitivity
 from covary.solvers.vecchia import Vecchia
 from covary.solvers.vecchia.graph import Graph
 from covary.solvers.vecchia.metric import metric_for
@@ -32,17 +33,22 @@ from covary.structures.matrices import variances
 _WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
 _TINY = 1e-150  # stands for 0, which has no logarithm to take a derivative in
 _PRIOR_STEP = 1e-5
+_MARGIN = 100  # of the jitter over the rank tolerance of the pivoted Cholesky factorisation
 _OUT_OF_RANGE = (ArithmeticError, ValueError)
 
 
 class Objective:
     """For a model's data, or some of their rows.
 
-    It is -inf where a covariance that should be regular is singular to rounding: a density on
-    fewer points cannot be compared with the rest.
+    If it is `exact`, it is -inf where a covariance that should be regular is singular to rounding:
+    a density on fewer points cannot be compared with the rest. Close to there, rounding would
+    decide where a search ends. So otherwise a `jitter`, a tiny share of each variance, is added to
+    the diagonal of any matrix that is factored.
     """
 
-    def __init__(self, model: Model, data: Observations, device: Device | None = None) -> None:
+    def __init__(
+        self, model: Model, data: Observations, device: Device | None = None, *, exact: bool = False
+    ) -> None:
         self.model, self.data = model, data
         self.points = points = data.points.near_origin()
         self.origin, self.intervals = points.columns.origin, Intervals(points.scheme, points.rows)
@@ -76,12 +82,57 @@ class Objective:
                 )
             self.y = detrended(self.y, self.template.sites.spread(basis.values))
         require_room(self.plan)
+        self.jitter = 0.0 if exact else self._safe_jitter()
+        self._latest: tuple[Array, Sensitivity] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Objective, (self.model, self.data, self.template.device), [self.template.method]
+        state = self.template.method, self.jitter  # with any neighbours that it has settled on
+        return Objective, (self.model, self.data, self.template.device), state
 
-    def __setstate__(self, method: list[Any]) -> None:
-        (self.template.method,) = method  # with any neighbours that it has settled on
+    def __setstate__(self, state: tuple[Any, float]) -> None:
+        self.template.method, self.jitter = state
+
+    def _safe_jitter(self) -> float:
+        """So far above the rounding of a factorisation that the density keeps its first digits."""
+        rest = self.template.structure.rest
+        if not (rest and self.needs_noise):
+            return 0.0
+        if self.plan.method in ON_LATTICES and not rest.stationary:
+            return 0.0  # it would differ between points, which those methods cannot take
+        return _MARGIN * (min(len(self.model.data), 10_000) + 32) * EPSILON
+
+    def rounding_error(self, coordinates: Array) -> float:
+        """About how far rounding moves the log density here. 0 if the noise keeps that slight."""
+        if not (self.jitter and self.prior_at(coordinates).jitter_matters):
+            return 0.0
+        return EPSILON / self.jitter * float(np.linalg.norm(self.jitter_terms(coordinates)[1]))
+
+    def values_with_jitter(self, coordinates: Array) -> Array:
+        """The parameters in their own units, where a fitted noise has taken in the jitter."""
+        values, slots = self.model.values(coordinates), self.model.noise_slots
+        if slots and self.jitter and (prior := self.prior_at(coordinates)).jitter_matters:
+            totals = np.bincount(self.groups, self._jitter_by_row(prior))
+            values[slots] += totals / np.bincount(self.groups)
+        return values
+
+    def _jitter_by_row(self, prior: Prior) -> Array:
+        return prior.sites.spread(np.zeros(len(prior.sites)) + prior.jitter_variances)
+
+    def jitter_terms(self, coordinates: Array) -> tuple[Array, Array]:
+        """At each site, the jitter times the square of K⁻¹y, and times the diagonal of K⁻¹."""
+        prior, (solved, precision, _) = self.prior_at(coordinates), self.sensitivity(coordinates)
+        rows = prior.sites.first_rows
+        jitter = self._jitter_by_row(prior)[rows]
+        return jitter * solved[rows] ** 2, np.nan_to_num(jitter * precision[rows]).clip(0, 1)
+
+    def sensitivity(self, coordinates: Array) -> Sensitivity:
+        """That of `y`. The latest gradient's serves, if it was taken all but here."""
+        if self._latest and abs(self._latest[0] - coordinates).max() < 1e-3:
+            return self._latest[1]
+        with np.errstate(all="ignore"):
+            found = self.prior_at(coordinates).linearise(self.y)[1](NoGradient())
+        self._latest = coordinates.copy(), found
+        return found
 
     def prior_at(self, coordinates: Array, *, tracked: bool = False) -> Prior:
         """The law of `y`."""
@@ -90,7 +141,9 @@ class Objective:
             np.zeros(1) if model.mean_slot is None else values[model.mean_slot] * self._of_the_mean
         )
         noise = self.data.errors + self._own_noise(values)
-        return self.template.retuned(self._kernel(values, tracked), mean, noise)
+        prior = self.template.retuned(self._kernel(values, tracked), mean, noise)
+        prior.jitter = self.jitter
+        return prior
 
     def in_log_noise(self, coordinates: Array) -> tuple[Array, Array]:
         """The slope in the logarithm of each row's fitted noise, and its expected curvature."""
@@ -117,7 +170,7 @@ class Objective:
             with np.errstate(all="ignore"):
                 prior = self.prior_at(coordinates)
                 score = prior.score(self.y[None])
-                return self._comparable(prior, score), score.squares.item()
+                return self.comparable(prior, score), score.squares.item()
         except _OUT_OF_RANGE as error:
             return self._impossible(error), math.inf
 
@@ -177,9 +230,10 @@ class Objective:
         prior = self.prior_at(coordinates)
         known = prior.mean + self.data.y - self.y
         observe(prior.retuned(prior.kernel, known, prior.noise), self.data.y)
+        remedy = "Take" if self.model.noise_slots else "Leave the noise to be fitted, or take"
         return InputError(
             "The covariance of the data is singular to rounding at every start. "
-            "Leave the noise to be fitted, or take a kernel that allows rougher paths."
+            f"{remedy} a kernel that allows rougher paths."
         )
 
     @cached_property
@@ -205,11 +259,13 @@ class Objective:
             with np.errstate(all="ignore"):
                 prior = self.prior_at(coordinates, tracked=True)
                 score, back = prior.linearise(self.y)
-                if (value := self._comparable(prior, score)) == -math.inf:
+                if (value := self.comparable(prior, score)) == -math.inf:
                     return value, slope
-                solved, precision, _ = back(gradient)
+                solved, precision, _ = sensitivity = back(gradient)
         except _OUT_OF_RANGE as error:
             return self._impossible(error), slope
+        if self.plan.exact:  # an approximation's precision has its gradient's excess in it
+            self._latest = coordinates.copy(), sensitivity
         values = model.values(coordinates)
         for number, derivative in gradient.items():
             slope[number] = derivative / (
@@ -244,7 +300,8 @@ class Objective:
         return 1.0 if self.model.logarithmic[number] else abs(coordinates[number]) or 1.0
 
     @staticmethod
-    def _comparable(prior: Prior, score: Score) -> float:
+    def comparable(prior: Prior, score: Score) -> float:
+        """The log density, or -inf if only rounding determines some points."""
         logpdf, rest = score.logpdf.item(), prior.structure.rest
         determined = prior.sites.points[score.determined]
         if len(determined) and rest and variances(rest, determined).any():

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary import inputs
 from covary.errors import InputError
+from covary.frames import name_of
 from covary.inputs import Array
 from covary.lattice import Grid
 from covary.observables import by_row, resolved
@@ -19,14 +20,13 @@ from covary.readings import VALUE
 class Labels(NamedTuple):
     """What the data are called.
 
-    If `log` is set, the values are the logarithms of `y`. If `utc` is, the dates had a time zone.
+    If `log` is set, the values are the logarithms of `y`.
     """
 
     x: tuple[str, ...]
     y: str = "y"
     yerr: str | None = None
     log: bool = False
-    utc: bool = False
 
     @property
     def values(self) -> str:
@@ -55,25 +55,22 @@ class Observations:
 
 
 def as_observations(
-    x: Inputs | Grid, y: ArrayLike, yerr: ArrayLike | None, outputs: Sequence[str] = ()
+    x: Inputs | Grid,
+    y: ArrayLike,
+    yerr: ArrayLike | None,
+    outputs: Sequence[str] = (),
+    x_name: str | None = None,
 ) -> Observations:
+    """`x_name` is that of one column of points that have been read already."""
     rows = resolved(x if isinstance(x, Grid) else as_points(x), VALUE, outputs)
-    y, yerr, points = (
-        by_row(y, rows, outputs, "y"),
-        by_row(yerr, rows, outputs, "yerr"),
-        as_points(rows),
-    )
-    values = inputs.as_values(y, len(points))
+    points = as_points(rows)
+    values = inputs.as_values(by_row(y, rows, outputs, "y"), len(points))
     if values.ndim > 1:
         raise InputError(f"y has shape {values.shape}. Fit one series, ({len(points)},).")
+    yerr = by_row(yerr, rows, outputs, "yerr")
     errors = inputs.as_noise(None, yerr, len(points), inputs.unobserved(values))
     count = len(points.columns)
-    names = points.columns.names or ([_name(x, "x")] if count == 1 else range(count))
+    names = points.columns.names or ([x_name or "x"] if count == 1 else range(count))
     columns = tuple(name if isinstance(name, str) else f"x{name}" for name in names)
-    labels = Labels(columns, ", ".join(outputs) or _name(y, "y"), utc=points.columns.zoned)
+    labels = Labels(columns, ", ".join(outputs) or name_of(y) or "y")
     return Observations(points, values.copy(), errors, labels)
-
-
-def _name(series: Any, default: str) -> str:
-    name = getattr(series, "name", None)
-    return name if isinstance(name, str) else default

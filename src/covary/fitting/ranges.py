@@ -1,10 +1,10 @@
 """Where the data say that each parameter can lie. Everything here follows a change of units."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.fitting.objective import Objective
 from covary.fitting.periodogram import likely_periods
 from covary.fitting.roughness import Roughness, spreads

@@ -14,17 +14,19 @@ from covary.errors import InputError
 from covary.fitting.model import Model, Noise
 from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.observations import Observations, as_observations
+from covary.frames import as_array, name_of
 from covary.kernels import Coregional, Kernel
 from covary.kernels.base import Sum
 from covary.kernels.coregional import MOST_OUTPUTS
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import outputs_of
 from covary.lattice import Grid
-from covary.observables import by_row, column_names
+from covary.observables import axes_in, by_row, named_columns, resolved
 from covary.parameters import Fixed, LeftOut, Param, read_marked, with_values
 from covary.planner import Method
-from covary.points import Inputs, Points, as_points
+from covary.points import Inputs, Points, aligned, as_points
 from covary.process import GP, Posterior
+from covary.readings import VALUE
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +60,12 @@ def request_for(
     starts: int | None,
     device: str | None,
 ) -> Request:
-    process = _with_outputs(as_process(gp), x, y)
-    data = as_observations(x, y, yerr, process.outputs)
+    places = x if isinstance(x, Grid) else as_points(x)
+    process = _with_outputs(as_process(gp), places, y)
+    data = as_observations(places, y, yerr, process.outputs, name_of(x))
     starts = None if starts is None else inputs.as_count(starts, "starts", least=1)
     return Request(
-        process, data, _as_noise(noise, data, process), method, starts, as_device(device)
+        process, data, _as_noise(noise, places, data, process), method, starts, as_device(device)
     )
 
 
@@ -77,7 +80,7 @@ def as_process(gp: GP | Kernel) -> GP:
     return gp if isinstance(gp, GP) else GP(gp)
 
 
-def _as_noise(noise: Any, data: Observations, gp: GP) -> Noise:
+def _as_noise(noise: Any, x: Points | Grid, data: Observations, gp: GP) -> Noise:
     if noise is VaryingNoise:
         raise InputError("Write VaryingNoise with its brackets, as in noise=VaryingNoise().")
     if isinstance(noise, list | tuple) and any(isinstance(own, Fixed | Param) for own in noise):
@@ -93,11 +96,11 @@ def _as_noise(noise: Any, data: Observations, gp: GP) -> Noise:
         return read_marked(lambda v, _: inputs.as_noise(v, None, 1).item(), noise, "noise", 1.0)
     if isinstance(noise, Param):
         raise InputError("The noise to fit is one variance. Give error bars as yerr=.")
-    value = by_row(value, data.points, gp.outputs, "noise")
+    value = by_row(value, resolved(x, VALUE, gp.outputs), gp.outputs, "noise")
     return np.zeros(len(data)) + inputs.as_noise(value, None, len(data), ~data.seen)
 
 
-def _with_outputs(gp: GP, x: Inputs | Grid, y: Any) -> GP:
+def _with_outputs(gp: GP, x: Points | Grid, y: Any) -> GP:
     """If the data have several outputs and the kernel has not, each summand gets a covariance."""
     names, kernel = _outputs_in(x, y), gp.kernel
     if not names:
@@ -114,7 +117,7 @@ def _with_outputs(gp: GP, x: Inputs | Grid, y: Any) -> GP:
     return GP(kernel.rebuilt(named), gp.mean) if takes_names else gp
 
 
-def _outputs_in(x: Inputs | Grid, y: Any) -> tuple[str, ...] | int:
+def _outputs_in(x: Points | Grid, y: Any) -> tuple[str, ...] | int:
     """Their names, or how many."""
     kinds = x.scheme.kinds if isinstance(x, Points) else ()
     if labels := [kind.output for kind in kinds if kind.output is not None]:
@@ -124,11 +127,14 @@ def _outputs_in(x: Inputs | Grid, y: Any) -> tuple[str, ...] | int:
             if len(numbers) == len(labels)
             else tuple(dict.fromkeys(map(str, labels)))
         )
-    if len(names := column_names(y)) > 1 and not (isinstance(x, Grid | Points) and x.shape[1:]):
-        return tuple(names)
+    axes = axes_in(x)
+    columns = named_columns(y, axes) if len(x.shape) == len(axes) else None
+    # On a grid, the columns of a data frame are an axis.
+    if columns and len(columns) > 1 and all(np.ndim(c) == len(axes) for c in columns.values()):
+        return tuple(map(str, columns))
     if isinstance(x, Points) and x.readings and x.readings.parts and isinstance(y, list | tuple):
         return 0
-    shape = inputs.as_array(y, "y").shape
+    shape = as_array(aligned(y, axes, "y", trailing=1), "y").shape
     if len(shape) < 2 or not 1 < shape[-1] <= MOST_OUTPUTS:
         return 0
-    return shape[-1] if shape[:-1] == (x if isinstance(x, Grid) else as_points(x)).shape else 0
+    return shape[-1] if shape[:-1] == x.shape else 0

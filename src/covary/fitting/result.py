@@ -1,36 +1,36 @@
 """`fit`, and the fitted model that it gives."""
 
-import copy
 import math
 import os
 import warnings
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covary.caching import cached_property
 from covary.devices import as_device, on_host
 from covary.display import as_html, as_text
 from covary.errors import FitWarning
 from covary.files import atomic
-from covary.fitting import storage, summary
+from covary.fitting import storage, summary, trends
 from covary.fitting.conditioning import conditioned, marginal_of, noise_by_row
 from covary.fitting.estimate import Estimate, estimate, standard_errors
-from covary.fitting.noise import FittedNoise, name_of, units_of
+from covary.fitting.frozen import frozen
+from covary.fitting.noise import FittedNoise, name_of, typical_variance, units_of
 from covary.fitting.observations import Labels, Observations, as_observations
 from covary.fitting.progress import Progress
 from covary.fitting.request import Request, request_for
 from covary.fitting.validation import Validation, folds_of, leave_one_out
-from covary.inputs import Array
+from covary.inputs import Array, ignore_underflow
 from covary.kernels import Kernel
 from covary.kernels.terms import globe_of
 from covary.lattice import Grid
 from covary.observables import output_number
 from covary.planner import Method, Plan
-from covary.points import Inputs, Points, stacked
+from covary.points import Inputs, Points, as_points, stacked
 from covary.points.longitudes import east_of, seam_of
 from covary.process import GP, Marginal, Posterior
 from covary.process.accuracy import Accuracy, accuracy_of
@@ -40,28 +40,24 @@ from covary.readings import VALUE, Kind
 class Fit:
     """A process with fitted parameters, and its data. Made by `fit` or `load`. Print it.
 
+    It cannot be changed, apart from its `labels`.
+
     Attributes
     ----------
-    gp
-        The process before the data, with the fitted parameters.
-    noise
-        The noise variance, beside any error bars. If it differs between kinds of row, or varies,
-        it is a function of points.
-    params
-        What was fitted, by name. A parameter with a value for each column is an array.
-    logpdf
-        The objective reached: the log density of the data, plus that of any priors.
-    warnings
-        What `fit` warned of.
     labels
         What the data are called, in summaries and pictures.
     """
 
     def __init__(self, request: Request, found: Estimate) -> None:
         self._request, self._found, self._fitted_to = request, found, request
-        self.gp, self.noise, self.params = found.gp, found.noise, copy.deepcopy(found.params)
-        self.logpdf, self.warnings = found.logpdf, found.warnings
         self.labels: Labels = request.data.labels
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "labels" and not name.startswith("_"):
+            raise AttributeError(
+                f"The {name} of a fit cannot be set. To hold a parameter, fit again with Fixed."
+            )
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return as_text(summary.of_fit(self))
@@ -72,6 +68,39 @@ class Fit:
     def summary(self) -> str:
         """The parameters with their standard errors, the scores, and any warnings."""
         return repr(self)
+
+    @property
+    def gp(self) -> GP:
+        """The process before the data, with the fitted parameters."""
+        return self._found.gp
+
+    @property
+    def noise(self) -> float | Array | FittedNoise:
+        """The noise variance, beside any error bars.
+
+        If it differs between kinds of row, or varies, it is a function of points.
+        """
+        return frozen(self._found.noise)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """What was fitted, by name. A parameter with a value for each column is an array."""
+        return frozen(self._found.params)
+
+    @property
+    def logpdf(self) -> float:
+        """The objective reached: the log density of the data, plus that of any priors."""
+        return self._found.logpdf
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What `fit` warned of: reasons to doubt the fit."""
+        return self._found.warnings
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What else the summary remarks on, such as an input column that does not matter."""
+        return self._found.notes
 
     @property
     def points(self) -> Points:
@@ -117,11 +146,11 @@ class Fit:
     @cached_property
     def stderr(self) -> dict[str, Any]:
         """Of `params`, from the curvature at the optimum. NaN on a bound; inf where it is flat."""
-        return standard_errors(self._fitted_to, self._found)
+        return frozen(standard_errors(self._fitted_to, self._found))
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion; lower is better. It compares fits of one mean to the same data."""
+        """Akaike's criterion; lower is better. It compares kernels and trends."""
         return self._criterion(2.0)
 
     @property
@@ -131,12 +160,15 @@ class Fit:
 
     def _criterion(self, price: float) -> float:
         count = sum(int(np.isfinite(value).sum()) for value in self._found.params.values())
-        return price * (count + len(self.coefficients)) - 2 * self._found.log_likelihood
+        trend = self.posterior.data.prior.trend
+        log_likelihood = trends.profiled(self._found.log_likelihood, self.posterior)
+        return price * (count + (trend.rank if trend else 0)) - 2 * log_likelihood
 
     @property
     def coefficients(self) -> dict[str, tuple[float, float]]:
         """Each term of the trend, with its estimate and its standard error."""
-        return self.posterior.coefficients(self.labels.x)
+        seen = self.points.take(self._request.data.seen)
+        return trends.coefficients(self.posterior, self._request.gp.kernel, seen, self.labels.x)
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -156,7 +188,8 @@ class Fit:
     ) -> Marginal:
         """The law of new observations at `x`: the latent function, plus the noise and `yerr`.
 
-        If the data had error bars and `yerr` is left out, it is their root mean square.
+        If the data had error bars and `yerr` is left out, it is their root mean square, without
+        any that are over ten times the median.
         Several outputs lie along a last axis, unless one `output` is chosen.
         """
         law = self._new_noise(with_errors=yerr is None)
@@ -169,11 +202,12 @@ class Fit:
     def update(self, x: Inputs | Grid, y: ArrayLike, *, yerr: ArrayLike | None = None) -> "Fit":
         """A fit with these observations too, and the same parameters. It is no refit.
 
-        As for `predict`, error bars that are left out are the data's root mean square.
+        As for `predict`, error bars that are left out are the data's typical ones.
         """
-        request, new = self._request, as_observations(x, y, yerr, self.outputs)
+        given = x if isinstance(x, Grid) else as_points(x)
+        matched = given.matched_to(self.points.columns, "x", "the data")
+        request, new = self._request, as_observations(matched, y, yerr, self.outputs)
         old, held = request.data, request.noise
-        new = replace(new, points=new.points.matched_to(self.points.columns, "x", "the data"))
         own = self._new_noise(with_errors=True)
         noise = noise_by_row(replace(own, added=None), new)
         if yerr is None and own.added:
@@ -235,21 +269,26 @@ class Fit:
                 bar.next_part()
         return Validation(y.copy(), mean, var, self._groups)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model and its data as JSON. The file appears only once it is whole."""
-        with atomic(Path(path)) as file:
-            self.write(file)
+    def save(self, path: str | os.PathLike[str], *, priors: bool = True) -> None:
+        """Write the model and its data as JSON. The file appears only once it is whole.
 
-    def write(self, file: BinaryIO) -> None:
+        A prior that is a function cannot be saved. With ``priors=False`` it is left out, and the
+        loaded model predicts the same, but cannot be fitted again.
+        """
+        with atomic(Path(path)) as file:
+            self.write(file, priors=priors)
+
+    def write(self, file: BinaryIO, *, priors: bool = True) -> None:
         """The same, to a file that is open for bytes."""
-        storage.write(file, self._request, self._found, self.stderr, self.labels)
+        storage.write(file, self._request, self._found, self.stderr, self.labels, priors=priors)
 
     @cached_property
+    @ignore_underflow
     def _loo(self) -> Validation:
         data, seen = self.posterior.data, self._request.data.seen
         error, var = np.full((2, len(seen)), np.nan)
         error[seen], var[seen] = leave_one_out(data.prior, data.values)
-        return Validation(self.y, self.y - error, var, self._groups)
+        return Validation(*map(frozen, (self.y, self.y - error, var, self._groups)))
 
     @property
     def _places(self) -> Array:
@@ -270,10 +309,10 @@ class Fit:
         def typical(variances: float | Array) -> dict[Any, float]:
             if np.size(variances) == 1:
                 return dict.fromkeys(units, np.asarray(variances).item())
-            counts = np.maximum(np.bincount(groups, data.seen), 1)
-            return dict(
-                zip(units, np.bincount(groups, variances * data.seen) / counts, strict=True)
-            )
+            each = np.asarray(variances)
+            return {
+                u: typical_variance(each[data.seen & (groups == k)]) for k, u in enumerate(units)
+            }
 
         law = self.noise
         if not isinstance(law, FittedNoise):
@@ -321,8 +360,8 @@ def fit(
     Warns
     -----
     FitWarning
-        If the fit is no better than the mean, ends on a bound, has not converged, or rests on a
-        poor approximation.
+        If the fit is no better than the mean, has a gross outlier, ends on a bound that was given,
+        has not converged, or rests on a poor approximation.
 
     Examples
     --------

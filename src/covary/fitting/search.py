@@ -1,10 +1,10 @@
 """The search for the best parameters: screen many starts, climb from a few, and polish the best."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.errors import InputError
 from covary.fitting.climb import Climber, Curvature, Summit
 from covary.fitting.objective import Objective

@@ -1,17 +1,18 @@
 """Many series, from one long table or from a list of each."""
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
-from datetime import date, timedelta
+from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from covary.errors import InputError
-from covary.inputs import as_array, index_of, require_aligned
+from covary.frames import Axis, as_array, columns_of
 from covary.lattice import Grid
-from covary.points import Points
+from covary.observables import named_columns
+from covary.points import Points, aligned
+from covary.points.coercion import row_axis
 
 
 def split(x: Any, y: Any, yerr: Any, by: Any) -> tuple[list[Hashable], list[tuple[Any, Any, Any]]]:
@@ -27,7 +28,12 @@ def split(x: Any, y: Any, yerr: Any, by: Any) -> tuple[list[Hashable], list[tupl
 
 def _listed(given: dict[str, Any]) -> tuple[list[Hashable], list[list[Any]]]:
     x, is_shared = given["x"], _is_one_set(given["x"])
-    tables = {name: _table(each) for name, each in given.items() if name != "x" or not is_shared}
+    rows = row_axis(x, None) if is_shared else Axis()
+    tables = {
+        name: named_columns(each, [rows]) or dict(enumerate(each))
+        for name, each in given.items()
+        if name != "x" or not is_shared
+    }
     if is_shared:
         tables = {"x": dict.fromkeys(tables["y"], x), **tables}
     tables = copy.deepcopy(tables)  # as they are read again on request
@@ -39,27 +45,22 @@ def _listed(given: dict[str, Any]) -> tuple[list[Hashable], list[list[Any]]]:
     return list(tables["y"]), [[table[name] for name in tables["y"]] for table in tables.values()]
 
 
-def _table(each: Any) -> dict[Hashable, Any]:
-    is_named = isinstance(each, Mapping) or hasattr(each, "columns")
-    return dict(each.items() if is_named else enumerate(each))
-
-
 def _is_one_set(x: Any) -> bool:
     """Whether these are the points of all the series."""
     if isinstance(x, Points | Grid):
         return True
-    first = next(iter(x), None) if isinstance(x, Sequence) or getattr(x, "ndim", 0) == 1 else None
-    return isinstance(first, Real | date | timedelta | np.datetime64 | np.timedelta64)
+    if columns_of(x) is not None:
+        return False
+    items = x if isinstance(x, Sequence) else np.atleast_1d(as_array(x, "x"))
+    return len(items) > 0 and not np.iterable(items[0]) and not isinstance(items[0], Points | Grid)
 
 
 def _grouped(given: dict[str, Any], by: Any) -> tuple[list[Hashable], list[list[Any]]]:
     """In the order in which they first appear."""
-    labels, numbers = as_array(by, "by"), dict[Hashable, int]()
+    axes, numbers = [row_axis(given["x"], columns_of(given["x"]))], dict[Hashable, int]()
+    labels = as_array(aligned(by, axes, "by", categories=True), "by", categories=True)
     if labels.ndim != 1:
         raise InputError(f"by has shape {labels.shape}. Give one name for each row.")
-    index = index_of(given["x"])
-    for argument, values in (*given.items(), ("by", by)):
-        require_aligned(index, values, argument)
     # Only where the name changes, as a series' rows mostly lie together.
     starts = np.flatnonzero(np.append(len(labels) > 0, labels[1:] != labels[:-1]))
     names = list(labels[starts]) if labels.dtype.kind in "Mm" else labels[starts].tolist()
@@ -71,12 +72,10 @@ def _grouped(given: dict[str, Any], by: Any) -> tuple[list[Hashable], list[list[
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
     def parts(values: Any, argument: str) -> list[Any]:
-        if hasattr(values, "iloc") and values.ndim == 2:
-            values = dict(values.items())
-        if isinstance(values, Mapping):
-            columns = zip(*(parts(column, argument) for column in values.values()), strict=True)
-            return [dict(zip(values, each, strict=True)) for each in columns]
-        array = np.atleast_1d(as_array(values, argument))
+        if table := columns_of(values):
+            columns = zip(*(parts(column, argument) for column in table.values()), strict=True)
+            return [dict(zip(table, each, strict=True)) for each in columns]
+        array = np.atleast_1d(as_array(aligned(values, axes, argument, trailing=1), argument))
         if len(array) != len(labels):
             raise InputError(f"{argument} has {len(array):,} rows, but by has {len(labels):,}.")
         return [array[rows] for rows in groups]

@@ -10,7 +10,8 @@ from covary.fitting.observations import Observations
 
 def require_sound(model: dict[str, Any], data: Observations) -> None:
     points, labels = data.points, data.labels
-    texts = [labels.y, *labels.x, *model["warnings"], *(each["name"] for each in model["params"])]
+    texts = [labels.y, *labels.x, *(each["name"] for each in model["params"])]
+    texts += [*model["warnings"], *model["notes"], points.columns.zone or ""]
     if len(labels.x) != len(points.columns) or not all(isinstance(text, str) for text in texts):
         raise ValueError("its names are not all there")
     for each in model["params"]:

@@ -1,11 +1,11 @@
 """Candidate starts, from what was given and from the data, screened by one evaluation each."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.fitting.objective import Objective
 from covary.fitting.ranges import Ranges
 from covary.inputs import Array

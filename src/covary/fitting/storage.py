@@ -9,10 +9,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from covary.errors import ModelFileError
+from covary.fitting import migration
 from covary.fitting.encoding import (
     array_from_json,
     method_from_json,
     method_to_json,
+    name_from_json,
+    name_to_json,
     numbers_to_json,
     points_from_json,
     points_to_json,
@@ -22,11 +25,12 @@ from covary.fitting.encoding import (
 from covary.fitting.estimate import Estimate
 from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.observations import Labels, Observations
+from covary.fitting.priors import with_priors_as_json
 from covary.fitting.request import Request
 from covary.fitting.soundness import require_sound
 from covary.points import Columns
 
-FORMAT, VERSION = "covary model", 1
+FORMAT, VERSION = "covary model", 2
 
 
 def write(
@@ -35,6 +39,8 @@ def write(
     found: Estimate,
     stderr: dict[str, Any],
     labels: Labels,
+    *,
+    priors: bool,
 ) -> None:
     points = request.data.points
     model = {
@@ -46,14 +52,15 @@ def write(
         "logpdf": found.logpdf,
         "log_likelihood": found.log_likelihood,
         "warnings": list(found.warnings),
+        "notes": list(found.notes),
         "given": process_to_json(request.gp, request.noise),
         "method": method_to_json(request.method),
         "starts": request.starts,
         "labels": labels._asdict(),
         "columns": {
             "dated": points.columns.dated,
-            "names": points.columns.names
-            and [n if type(n) in (int, float) else str(n) for n in points.columns.names],
+            "names": points.columns.names and name_to_json(points.columns.names),
+            "zone": points.columns.zone,
             "origin": numbers_to_json(points.columns.origin),
             "flat": points.flat,
         },
@@ -61,6 +68,8 @@ def write(
         "y": numbers_to_json(request.data.y),
         "error_variances": numbers_to_json(request.data.errors),
     }
+    model["given"] = with_priors_as_json(model["given"], required=priors)
+    model["fitted"] = with_priors_as_json(model["fitted"], required=False)
     texts = {key: _text(value) for key, value in model.items()}
     head = {"format": FORMAT, "version": VERSION, "sha256": _digest(texts)}
     entries = {key: _text(value) for key, value in head.items()} | texts
@@ -84,8 +93,12 @@ def load(path: str | os.PathLike[str]) -> tuple[Request, Estimate]:
             "It was saved by a newer covary: upgrade to open it."
         )
     try:
-        if version != VERSION or digest != _digest({k: _text(v) for k, v in model.items()}):
+        if version not in (1, VERSION) or digest != _digest(
+            {k: _text(v) for k, v in model.items()}
+        ):
             raise ValueError("its contents have changed since it was saved")
+        if version == 1:
+            migration.from_version_1(model)
         return _from_json(model)
     except (
         ArithmeticError,
@@ -105,7 +118,7 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
 
     own = model["columns"]
     origin = None if own["origin"] is None else array_from_json(own["origin"])
-    columns = Columns(tuple(own["dated"]), own["names"] and tuple(own["names"]), origin)
+    columns = Columns(tuple(own["dated"]), name_from_json(own["names"]), origin, own["zone"])
     points = points_from_json(model, columns, own["flat"])
     labels = Labels(**model["labels"] | {"x": tuple(model["labels"]["x"])})
     data = Observations(
@@ -122,9 +135,8 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     elif np.shape(noise) not in ((), (len(data),)) or isinstance(noise, VaryingNoise):
         raise ValueError("its noise has the wrong shape")
     scores = float(model["logpdf"]), float(model["log_likelihood"])
-    found = Estimate(
-        gp, noise, by_key("value"), *scores, tuple(model["warnings"]), by_key("stderr")
-    )
+    remarks = tuple(model["warnings"]), tuple(model["notes"])
+    found = Estimate(gp, noise, by_key("value"), *scores, *remarks, by_key("stderr"))
     return Request(
         given, data, given_noise, method_from_json(model["method"]), model["starts"]
     ), found

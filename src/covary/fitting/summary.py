@@ -54,6 +54,7 @@ def of_fit(fit: "Fit") -> Iterator[Block]:
     scores = str(fit.loo()).splitlines()
     yield f"leave-one-out: {scores[0]}" if len(scores) == 1 else "leave-one-out:"
     yield from (f"    {line}" for line in scores if len(scores) > 1)
+    yield from (f"Note: {message}" for message in fit.notes)
     yield from (f"Warning: {message}" for message in fit.warnings)
 
 

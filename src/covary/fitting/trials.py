@@ -55,6 +55,8 @@ def _sample(objective: Objective, size: int, device: Device) -> Objective:
         patches = np.argsort(np.round(distances, 9), axis=1, kind="stable")[:, : size // 24]
     try:
         kept = order[np.union1d(patches, scatter)]
-        return Objective(objective.model, objective.data.take(kept), device)
+        return Objective(
+            objective.model, objective.data.take(kept), device, exact=not objective.jitter
+        )
     except InputError:  # those rows miss a rare covariate
         return objective

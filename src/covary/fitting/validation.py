@@ -10,8 +10,10 @@ import numpy as np
 
 from covary.errors import InputError
 from covary.fitting.observations import Observations
-from covary.inputs import Array, Index, as_count, as_generator, require_aligned
+from covary.frames import as_array
+from covary.inputs import Array, Index, as_count, as_generator, ignore_underflow
 from covary.parameters import NoGradient
+from covary.points import aligned
 from covary.process.conditional import Conditional
 from covary.process.data import Data
 from covary.process.prior import Prior
@@ -58,6 +60,7 @@ class Validation:
         return math.sqrt(np.nanmean((self.y - self.mean) ** 2))
 
     @property
+    @ignore_underflow
     def crps(self) -> float:
         """The mean continuous ranked probability score, in the units of y. Lower is better."""
         from scipy.special import erf
@@ -108,8 +111,9 @@ def folds_of(folds: Any, data: Observations, places: Array | None, seed: int) ->
     They are boxes among any `places` of the rows, or else random.
     """
     seen, labels = data.seen, np.full(len(data), -1)
-    if np.ndim(folds) > 0:
-        require_aligned(data.points.index, folds, "folds")
+    if np.iterable(folds):
+        folds = aligned(folds, data.points.axes, "folds", trailing=1, categories=True)
+        folds = as_array(folds, "folds", categories=True)
         shape = data.points.shape
         if np.shape(folds) in (shape, shape[:1]):  # the values at a point may go together
             folds = np.ravel(folds).repeat(len(data) // np.size(folds))

@@ -15,13 +15,14 @@ from covary import structures
 from covary.devices import beside
 from covary.display import as_html
 from covary.errors import InputError, KernelError
-from covary.inputs import Array, as_count
+from covary.inputs import Array, as_count, ignore_underflow
 from covary.parameters import (
     Fixed,
     Param,
+    later_by,
     positive,
 )
-from covary.points import Points, as_points
+from covary.points import Points, as_points, stacked
 from covary.structures import Structure
 from covary.structures.formulas import combined
 from covary.structures.matrices import covariance_matrix
@@ -90,13 +91,17 @@ class Kernel(ABC):
         """The same covariance, for points from which `origin` has been subtracted."""
         return self if self.is_stationary(len(origin)) else _Moved(self, origin)
 
+    @ignore_underflow
     def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Array:
         """The matrix of covariances between the points `x` and `y`, or among `x`."""
         rows = as_points(x)
-        others = rows if y is None else as_points(y, "y").matched_to(rows.columns, "y", "the x")
+        others = (
+            rows if y is None else as_points(y, "y").matched_to(rows.columns, "y", "the points x")
+        )
         if rows.readings or others.readings:
             raise InputError("A kernel takes plain points. For others, use GP(kernel)(x).cov.")
-        (kernel, s), (_, t) = self.accept(rows), self.accept(others, "y")
+        started = self.started_by(stacked([rows, others])) if any(rows.columns.dated) else self
+        (kernel, s), (_, t) = started.accept(rows), started.accept(others, "y")
         return covariance_matrix(kernel.formula, s, t)
 
     def _repr_html_(self) -> str:
@@ -121,6 +126,21 @@ class Kernel(ABC):
     def is_stationary(self, columns: int) -> bool:
         """Whether the covariance depends only on the differences between points."""
         return all(leaf.is_stationary(len(seen)) for leaf, seen in self.leaves(range(columns)))
+
+    def started_by(self, points: Points) -> "Kernel":
+        """With each `start` that was left out at the first of these points, if they are dates."""
+        if not any(dated := points.columns.dated):
+            return self
+        lower, leaves = points.corners[0], list(self.leaves(range(len(dated))))
+        origin = np.zeros(len(dated)) if lower.columns.origin is None else lower.columns.origin
+        firsts = list(map(later_by, origin.tolist(), lower.from_origin.min(axis=0).tolist()))
+        started = [
+            leaf.started_at(firsts[seen[0]]) if len(seen) == 1 and dated[seen[0]] else leaf
+            for leaf, seen in leaves
+        ]
+        if all(new is old for new, (old, _) in zip(started, leaves, strict=True)):
+            return self
+        return self.rebuilt(lambda _: started.pop(0))
 
     def accept(self, points: Points, name: str = "x") -> tuple["Kernel", Array]:
         """This kernel and the points, both measured from the points' origin, if they have one.

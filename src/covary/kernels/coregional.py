@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from covary.errors import InputError, KernelError
+from covary.frames import columns_of, entries_of
 from covary.inputs import Array, Index, as_count, as_floats
 from covary.kernels.leaf import Leaf
 from covary.parameters import (
@@ -45,6 +46,16 @@ def _one_or_each(read: Reader, default: float) -> Reader:
     return each
 
 
+def _in_column_order(columns: dict[Any, Any]) -> Array:
+    """A square table, with any labelled rows put in the order of its columns."""
+
+    def ordered(column: Any) -> Any:
+        rows = entries_of(column) or {}
+        return [rows[name] for name in columns] if rows.keys() == columns.keys() else column
+
+    return as_floats(list(map(ordered, columns.values())), "Coregional's matrix")
+
+
 @parametrised
 class Coregional(Leaf):
     """Makes the terms that it multiplies several outputs, with this covariance between them.
@@ -79,7 +90,9 @@ class Coregional(Leaf):
     def __post_init__(self) -> None:
         is_fixed = isinstance(self.outputs, Fixed)
         given = self.outputs.value if is_fixed else self.outputs
-        is_listed = bool(np.iterable(given))
+        is_listed, columns = bool(np.iterable(given)), columns_of(given)
+        if columns:  # a covariance matrix whose columns may name the outputs
+            given = _in_column_order(columns)
         if is_listed and all(isinstance(name, str) for name in given):
             vars(self)["outputs"] = names = (given,) if isinstance(given, str) else tuple(given)
             if len(set(names)) < len(names):
@@ -87,9 +100,9 @@ class Coregional(Leaf):
         elif is_listed:
             variance, partials = _from_matrix(as_floats(given, "Coregional's matrix"))
             values = (Fixed(each) if is_fixed and each else each for each in (variance, partials))
-            vars(self).update(
-                zip(("variance", "partials"), values, strict=True), outputs=len(given)
-            )
+            is_named = columns and all(isinstance(name, str) for name in columns)
+            outputs = tuple(columns or ()) if is_named else len(given)
+            vars(self).update(zip(("variance", "partials"), values, strict=True), outputs=outputs)
         else:
             vars(self)["outputs"] = as_count(given, "Coregional's outputs")
         if not 1 <= self.count <= MOST_OUTPUTS:

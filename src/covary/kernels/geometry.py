@@ -1,12 +1,29 @@
 """Differences between points on a globe, and along axes that are turned."""
 
 import math
+import re
 
 import numpy as np
 
 from covary.inputs import Array
 
 EARTH_RADIUS = 6371.0088  # km, the mean
+
+
+def is_latitude_first(first: str, second: str) -> bool:
+    """By the words in two columns' names, as in dec_lat_va, decimalLatitude or XLAT."""
+
+    def says(name: str, pattern: str) -> bool:
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+        return any(re.fullmatch(pattern, word, re.IGNORECASE) for word in words)
+
+    latitude, longitude = (
+        r"lat.*|.*latitud.*|(\w|geo|dec)lat",
+        r"lon.*|.*longitud.*|(\w|geo|dec)long?|lng",
+    )
+    if says(first, latitude) != says(first, longitude):
+        return says(first, latitude)
+    return says(second, longitude) and not says(second, latitude)
 
 
 def on_globe(points: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from covary import structures
-from covary.errors import DomainError, KernelError
+from covary.errors import DomainError, InputError, KernelError
 from covary.inputs import Array
 from covary.kernels.base import Kernel
 from covary.parameters import (
@@ -131,6 +131,10 @@ class Leaf(Kernel):
 
         `remoteness` is the first time in the data, divided by their span.
         """
+        return self
+
+    def started_at(self, first_date: float) -> "Leaf":
+        """With this `start`, if it has one that was left out."""
         return self
 
     @property
@@ -271,6 +275,18 @@ class Started(Scaled):
     """One that counts every column from `start`."""
 
     start: float = parameter(instant, default=0.0)
+
+    def started_at(self, first_date: float) -> Leaf:
+        return replace(self, start=first_date) if is_left_out(self.start) else self
+
+    def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
+        is_zoned = bool(points.columns.zone)
+        for field_name in ("start", "end") if points.columns.dated[columns[0]] else ():
+            if getattr(getattr(self, field_name, None), "is_zoned", None) is (not is_zoned):
+                raise InputError(
+                    f"Only one of {name} and {field_name}= has a time zone. Give both one."
+                )
+        super().require_times(points, columns, name)
 
     def measured_from(self, origin: Array) -> Kernel:
         if len(origin) > 1:

@@ -52,10 +52,12 @@ class Periodic(Scaled):
         if name == "variance":
             yield value
             return
-        for turns, tangent, scale in self._columns(s, t):
+        lags = differences(s, t, self.period)
+        for _, tangent, scale in self._columns(s, t):
             if name == "lengthscale":
                 yield 4 / scale**2 * squared_sine(tangent) * value
             else:
+                turns = next(lags)
                 yield 2 * math.tau / scale**2 * turns * tangent / (1 + tangent * tangent) * value
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
@@ -75,7 +77,7 @@ class Periodic(Scaled):
 
     def _columns(self, s: Array, t: Array) -> Iterator[tuple[Array, Array, float]]:
         scales = np.broadcast_to(self.lengthscale, s.shape[-1])
-        for turns, scale in zip(differences(s, t, self.period), scales, strict=True):
+        for turns, scale in zip(_phases(s, t, self.period), scales, strict=True):
             yield turns, np.tan(math.pi * _part_turn(turns)), scale
 
 
@@ -91,7 +93,7 @@ class Cosine(Scaled):
     smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
-        return self.variance * np.cos(math.tau * _part_turn(distance(s, t, self.period)))
+        return self.variance * np.cos(math.tau * _part_turn(next(_phases(s, t, self.period))))
 
     def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
         if name != "period":
@@ -104,7 +106,7 @@ class Cosine(Scaled):
         return Structure(features=features)
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
-        return self.variance * _wave(next(differences(s, t, self.period)), self.period, len(axes))
+        return self.variance * _wave(next(_phases(s, t, self.period)), self.period, len(axes))
 
     def as_chain(self) -> Leaf:
         undamped = {"period": self.period, "variance": self.variance, "quality": math.inf}
@@ -136,6 +138,12 @@ class Cosine(Scaled):
         # fmod is exact, so the phase keeps its digits on Julian dates.
         phase = np.fmod(x[:, 0], self.period) * (math.tau / self.period)
         return math.sqrt(self.variance) * np.array([np.cos(phase), np.sin(phase)])
+
+
+def _phases(s: Array, t: Array, period: PerColumn) -> Iterator[Array]:
+    """(s - t) / period for each column, less whole turns. fmod is exact, so no digit is lost."""
+    periods = beside(np.array(period, dtype=float), s)
+    return differences(np.fmod(s, periods), np.fmod(t, periods), period)
 
 
 def _part_turn(turns: Array) -> Array:

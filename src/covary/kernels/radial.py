@@ -9,7 +9,7 @@ import numpy as np
 from covary.errors import DomainError, KernelError
 from covary.inputs import Array
 from covary.kernels.distance import distance, squared_distance, weighted_squares
-from covary.kernels.geometry import chords, on_globe, turned
+from covary.kernels.geometry import chords, is_latitude_first, on_globe, turned
 from covary.kernels.leaf import Scaled
 from covary.parameters import (
     LENGTH,
@@ -71,7 +71,7 @@ class Radial(Scaled):
 
     def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
         names = points.columns.names
-        if self.lonlat and names and str(names[columns[0]]).lower().startswith("lat"):
+        if self.lonlat and names and is_latitude_first(*(str(names[c]) for c in columns)):
             raise DomainError(
                 f"The column {names[columns[0]]} of {name} comes first, where the longitude "
                 "belongs. Give longitude first, and then latitude."

@@ -70,6 +70,8 @@ class Instant(Number):
     """A time that keeps the digits that its float lacks."""
 
     remainder = 0.0
+    is_zoned: bool | None = None
+    """Whether it came with a time zone, if it came as a date."""
 
 
 def instant(value: Any, name: str) -> float:
@@ -79,6 +81,7 @@ def instant(value: Any, name: str) -> float:
     points = as_points(value, name)
     time = Instant(real(points.values.squeeze(), name))
     time.remainder = 0.0 if points.remainder is None else points.remainder.item()
+    time.is_zoned = bool(points.columns.zone) if points.columns.dated[0] else None
     return time
 
 

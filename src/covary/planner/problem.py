@@ -1,10 +1,11 @@
 """What the planner is asked, and the account that it gives."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.devices import CPU, GPU, Device
 from covary.display import as_html
 from covary.inputs import Array

@@ -61,7 +61,7 @@ def fit(
     ax.plot(data_x, show(y), "k.", markersize=_dot_size(len(y)), label="data" if len(y) else None)
     middle = "median" if model.labels.log else "mean"
     ax.plot(t, show(on_host(latent.mean)), color="C0", lw=1, label=middle)
-    name_axes(ax, model.labels.x[column] + " (UTC)" * model.labels.utc, shown.labels.y)
+    name_axes(ax, _time_label(model, column), shown.labels.y)
     shorten_dates(t, ax.xaxis)
     ax.legend(frameon=False, fontsize="small", ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
@@ -96,7 +96,7 @@ def components(
         data = model.points.take(rows)
         left = model.y[rows] - on_host(model.posterior(data).mean)
         axes[-1].plot(data.column(column), left, "k.", markersize=_dot_size(len(rows)))
-    name_axes(axes[-1], model.labels.x[column] + " (UTC)" * model.labels.utc, "what is left")
+    name_axes(axes[-1], _time_label(model, column), "what is left")
     axes[0].set_title(shown.labels.values, fontsize="medium", parse_math=False)
     shorten_dates(t, axes[-1].xaxis)
     return axes
@@ -242,6 +242,10 @@ def variogram(source: Fit | Variogram, *, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(0, None), ylim=(0, None))
     name_axes(ax, "distance" + ", km" * found.in_km, "semivariance")
     return ax
+
+
+def _time_label(model: Fit, column: int) -> str:
+    return model.labels.x[column] + " (UTC)" * bool(model.points.columns.zone)
 
 
 def _dot_size(count: int) -> float:

@@ -15,11 +15,13 @@ from covary.errors import InputError
 from covary.inputs import Seed, as_values
 from covary.lattice import flattened
 from covary.plot.axes import along, name_axes, new_axes, paint, shorten_dates
+from covary.points import Inputs, aligned, as_points
 from covary.process import GP, Marginal
+from covary.wiener.paths import Paths
 
 
 def paths(
-    source: Marginal | ArrayLike,
+    source: Marginal | Paths | Inputs,
     draws: int | ArrayLike = 30,
     *,
     rng: Seed = None,
@@ -28,12 +30,22 @@ def paths(
 ) -> Axes:
     """Draw half-transparent paths: ``paths(marginal, 30, rng=0)`` or ``paths(t, values)``.
 
-    `style` goes to `Axes.plot`. A `label` is given to the first path only.
+    A motion at some times serves as a marginal. `style` goes to `Axes.plot`. A `label` is given to
+    the first path only.
     """
-    x, order = along(_points_of(source) if isinstance(source, Marginal | GP) else source)
-    if isinstance(source, Marginal) and isinstance(draws, int | np.integer):
+    if isinstance(source, GP):
+        _points_of(source)
+    points = source.points if isinstance(source, Marginal | Paths) else as_points(source)
+    x, order = along(points)
+    if isinstance(source, Marginal | Paths) and isinstance(draws, int | np.integer):
         draws = source.sample(int(draws), rng=rng)
-    values = np.atleast_2d(as_values(draws, len(x), "draws"))
+    if isinstance(source, Paths) and source.motion.components:
+        ax = ax or new_axes()
+        for number, component in enumerate(np.moveaxis(on_host(draws), -1, 0)):
+            coloured: dict[str, Any] = {"color": f"C{number}"} | style
+            paths(points, component, ax=ax, **coloured)
+        return ax
+    values = np.atleast_2d(as_values(aligned(draws, points.axes, "draws"), len(x), "draws"))
     ax, label = ax or new_axes(), style.pop("label", None)
     lines = ax.plot(x, values[:, order].T, **_styled(style, alpha=0.5, linewidth=0.8))
     for line in lines[:1]:

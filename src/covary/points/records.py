@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from covary.caching import cached_property
 from covary.errors import InputError
+from covary.frames import Axis, with_zone
 from covary.inputs import Array, Index
 from covary.readings import VALUE, Kind, Scheme
 
@@ -26,14 +27,14 @@ class Columns:
     origin
         A point near the data in the columns that have more digits than a float, and 0 in the
         others. None if there is no such column.
-    zoned
-        Whether any dates came with a time zone. They are held in UTC.
+    zone
+        The time zone that any dates came in. They are held in UTC.
     """
 
     dated: tuple[bool, ...]
     names: tuple[Any, ...] | None
     origin: Array | None
-    zoned: bool = False
+    zone: str | None = None
 
     def __len__(self) -> int:
         return len(self.dated)
@@ -51,6 +52,8 @@ class Readings:
         The lower and the upper, if any is a box. The points are then their middles.
     shape, parts
         Of the values as users give them: all together, and in any parts that they came in.
+    part_axes
+        The `axes` of each part.
     """
 
     kinds: tuple[Kind, ...]
@@ -58,6 +61,7 @@ class Readings:
     corners: "tuple[Points, Points] | None"
     shape: tuple[int, ...]
     parts: tuple[tuple[int, ...], ...] = ()
+    part_axes: tuple[tuple[Axis, ...], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +77,8 @@ class Points:
     columns: Columns
     flat: bool
     readings: Readings | None = None
-    index: Any = None
-    """pandas' labels of the rows, if they came with any."""
+    labelled: tuple[Axis, ...] = ()
+    """What is known of the rows, or of each axis of the grid that they came from."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -86,6 +90,12 @@ class Points:
     def shape(self) -> tuple[int, ...]:
         """Of their values."""
         return self.readings.shape if self.readings else (len(self),)
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """What labelled values are paired with. Any axis for outputs or a gradient follows."""
+        is_series = len(self.columns) == 1 and not self.readings
+        return self.labelled or (Axis(values=self.values[:, 0] if is_series else None),)
 
     @property
     def scheme(self) -> Scheme:
@@ -132,7 +142,8 @@ class Points:
         """The same, but dates are dates again, to the microsecond."""
         if not all(self.columns.dated) or self.remainder is None:
             return self.as_given
-        return as_dates(self.values, self.remainder).reshape(self.as_given.shape)
+        dates = as_dates(self.values, self.remainder).reshape(self.as_given.shape)
+        return with_zone(dates, self.columns.zone)
 
     @cached_property
     def from_origin(self) -> Array:
@@ -146,18 +157,19 @@ class Points:
         """One column, as dates or long integers if that is what it held."""
         values = self.values[:, number]
         if self.columns.dated[number]:
-            return as_dates(values, 0.0 if self.remainder is None else self.remainder[:, number])
+            dates = as_dates(values, 0.0 if self.remainder is None else self.remainder[:, number])
+            return with_zone(dates, self.columns.zone)
         if self.remainder is not None and 2**53 <= abs(values).max() < 2**63:
             return values.astype(np.int64) + self.remainder[:, number].astype(np.int64)
         return values
 
     def like(self, values: Array) -> "Points":
         """Other points in the same columns."""
-        return replace(self, values=values, remainder=None, readings=None, index=None)
+        return replace(self, values=values, remainder=None, readings=None, labelled=())
 
     def take(self, rows: NDArray[Any]) -> "Points":
         remainder = None if self.remainder is None else self.remainder[rows]
-        taken = replace(self, values=self.values[rows], remainder=remainder, index=None)
+        taken = replace(self, values=self.values[rows], remainder=remainder, labelled=())
         if not (own := self.readings):
             return taken
         corners = own.corners and (own.corners[0].take(rows), own.corners[1].take(rows))
@@ -197,6 +209,12 @@ class Points:
                     f"{name} holds {own} in column {column}, but {others} hold {theirs}. "
                     f"Give {theirs}."
                 )
+        if any(other.dated) and bool(self.columns.zone) != bool(other.zone):
+            raise InputError(
+                f"The times of {others} have a zone, and those of {name} have none. Add one."
+                if other.zone
+                else f"The times of {name} have a zone, and those of {others} have none. Drop it."
+            )
         if order == sorted(order):
             return replace(self, columns=other)
         return self._reordered(order, other)
@@ -207,7 +225,7 @@ class Points:
             corners = own.corners and tuple(c._reordered(order, columns) for c in own.corners)
             own = replace(own, kinds=tuple(k.reordered(order) for k in own.kinds), corners=corners)  # type: ignore[arg-type]
         values = np.ascontiguousarray(self.values[:, order])
-        return Points(values, remainder, columns, self.flat, own, self.index)
+        return Points(values, remainder, columns, self.flat, own, self.labelled)
 
 
 def stacked(parts: Sequence[Points]) -> Points:
@@ -225,7 +243,8 @@ def stacked(parts: Sequence[Points]) -> Points:
         corners = stacked([p.corners[0] for p in parts]), stacked([p.corners[1] for p in parts])
     firsts = np.cumsum([0, *(len(part.scheme.kinds) for part in parts)])
     numbers = np.concatenate([p.kind_numbers + n for p, n in zip(parts, firsts, strict=False)])
-    readings = Readings((), numbers, corners, (len(whole),), tuple(part.shape for part in parts))
+    shapes, axes = zip(*((part.shape, part.axes) for part in parts), strict=True)
+    readings = Readings((), numbers, corners, (len(whole),), shapes, axes)
     kinds = [kind for part in parts for kind in part.scheme.kinds]
     return replace(whole, readings=readings).with_kinds(kinds, numbers)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.inputs import ZERO
+from covary.inputs import ZERO, ignore_underflow
 from covary.process.prior import Prior
 from covary.solvers.low_rank import base_of
 from covary.solvers.vecchia import Neighbourly
@@ -43,6 +43,7 @@ class Accuracy:
         )
 
 
+@ignore_underflow
 def accuracy_of(data: Prior, query: Prior | None = None, tried: int = 300) -> Accuracy:
     """Of the data's density, or of predictions from them at the rows of a `query`."""
     base = base_of(data.solver)

@@ -1,11 +1,11 @@
 """The law of a process at some rows, given observations at others."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.normals import Stream, add_normals, other_key
 from covary.devices import CPU, Device, beside, device_of
 from covary.errors import KernelError

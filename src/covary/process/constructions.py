@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from covary.compiled.bridges import bisect
+from covary.compiled.triangular import pivoted_factor
 from covary.devices import on_host
 from covary.inputs import EPSILON, Array
 from covary.process.law import Law
@@ -88,17 +89,15 @@ class _Bisection:
 
 def _bridge(law: Law) -> Construction:
     """Each normal fixes the value that is least known so far. For a Wiener path, that bisects."""
-    from scipy.linalg import lapack
-
     if isinstance(law, Prior) and not law.noise.any():
         structure = law.structure
         if structure.state_size == 1 and not (structure.white or structure.features):
             return _Bisection(law)
     covariance, scale = on_host(law.covariance()), tie_breaks(law.count)
     tolerance = (law.count + 32) * EPSILON * covariance.diagonal().max()
-    factor, pivots, rank, _ = lapack.dpstrf(covariance / scale / scale[:, None], tol=tolerance)
+    factor, pivots, rank = pivoted_factor((covariance / scale / scale[:, None]).T, tolerance)
     root = np.empty((law.count, rank))
-    root[pivots - 1] = np.triu(factor[:rank]).T
+    root[pivots] = np.tril(factor[:, :rank])
     return _ByMatrix(root * scale[:, None])
 
 

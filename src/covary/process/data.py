@@ -1,10 +1,10 @@
 """Observations that a process is conditioned on, checked to be possible."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.devices import Device
 from covary.errors import ConflictError
 from covary.inputs import Array, Index

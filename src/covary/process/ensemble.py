@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from covary.compiled.normals import new_key
 from covary.devices import CPU, Device
 from covary.errors import InputError
-from covary.inputs import Array, Seed, as_count
+from covary.inputs import Array, Seed, as_count, ignore_underflow
 from covary.memory import require_memory
 from covary.process.law import Law
 from covary.process.sobol import SobolPaths
@@ -99,6 +99,7 @@ class Drawable(ABC):
         """A power of two, so that batches part neither antithetic pairs nor Sobol nets."""
         return 2 ** int(math.log2(max(1, self._device.batch // math.prod(self.shape))))
 
+    @ignore_underflow
     def _source(self, rng: Seed, antithetic: bool, sobol: Construction) -> Fill:
         law, key, copies = self._proper, new_key(rng), self._copies
         device = law.device
@@ -127,6 +128,7 @@ class Drawable(ABC):
 
         return mirrored if antithetic else fill
 
+    @ignore_underflow
     def _take(self, fill: Fill, count: int, first: int, dtype: DTypeLike) -> NDArray[Any]:
         width = math.prod(self.shape)
         if dtype not in (np.float64, np.float32, float, "float64", "float32", "f8", "f4"):

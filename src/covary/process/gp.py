@@ -11,7 +11,7 @@ from covary import inputs
 from covary.compiled.normals import new_key
 from covary.devices import CPU, Device, as_device
 from covary.errors import InputError
-from covary.inputs import Array, Seed
+from covary.inputs import Array, Seed, ignore_underflow
 from covary.kernels import Kernel
 from covary.kernels.read import Read, accept, require_smooth
 from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
@@ -157,7 +157,7 @@ class GP:
         """
         points = self._matched(x if isinstance(x, Grid) else as_points(x))
         where = self._device if device is None else as_device(device)
-        return Marginal(self, points, noise, yerr, method, where)
+        return Marginal(self._started_by(points), points, noise, yerr, method, where)
 
     def __repr__(self) -> str:
         mean = getattr(self._mean, "__name__", self._mean)
@@ -182,6 +182,14 @@ class GP:
 
     def _matched(self, points: Points | Grid) -> Points | Grid:
         return points
+
+    def _started_by(self, x: Points | Grid) -> Self:
+        """A posterior keeps the starts that its data's dates have set."""
+        if not any(x.columns.dated):
+            return self
+        started = copy.copy(self)
+        started._kernel = self._kernel.started_by(x.outline if isinstance(x, Grid) else x)
+        return self if started._kernel is self._kernel else started
 
     def _prior(self, places: Points | Grid, noise: Array, method: Method, device: Device) -> Prior:
         kernel: Kernel | Read
@@ -221,6 +229,7 @@ class Posterior(GP):
     def mean(self) -> Mean:
         raise AttributeError("A posterior's mean needs points: use post(x).mean.")
 
+    @ignore_underflow
     def coefficients(self, names: Sequence[str] | None = None) -> dict[str, tuple[float, float]]:
         """Each term of a `Trend`, with its estimate and error. `names` are for the columns."""
         prior = self.data.prior

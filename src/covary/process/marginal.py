@@ -1,6 +1,5 @@
 """The law of a process at finitely many points, as users hold it."""
 
-from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from covary import inputs
+from covary.caching import cached_property
 from covary.devices import Device
 from covary.errors import InputError
-from covary.inputs import Array
+from covary.inputs import Array, ignore_underflow
 from covary.lattice import Grid
 from covary.means import Trend
+from covary.memory import require_memory
 from covary.observables import by_row, resolved
 from covary.parameters import Fixed, Param
 from covary.planner import ON_LATTICES, Method, Plan
@@ -42,6 +43,7 @@ class Marginal(Drawable):
     Noise, if it was given, is part of the variances, the draws and the density.
     """
 
+    @ignore_underflow
     def __init__(
         self,
         process: "GP",
@@ -114,14 +116,22 @@ class Marginal(Drawable):
     def _flat(self, values: Any, name: str = "y") -> Any:
         return by_row(values, self._points, self._process._outputs, name)
 
+    def _require_room(self, what: str) -> None:
+        count = len(self)
+        require_memory(16 * count, f"{what} at {count:,} points", "Take fewer at a time.")
+
     @property
+    @ignore_underflow
     def mean(self) -> Array:
         """One value a point."""
+        self._require_room("The mean")
         return self._device.put(np.zeros(len(self)) + self._proper.mean).reshape(self.shape)
 
     @property
+    @ignore_underflow
     def var(self) -> Array:
         """Never negative."""
+        self._require_room("The variance")
         return self._device.put(self._proper.latent_variance() + self._law.noise).reshape(
             self.shape
         )
@@ -132,11 +142,13 @@ class Marginal(Drawable):
         return np.sqrt(self.var)
 
     @property
+    @ignore_underflow
     def cov(self) -> Array:
         """Shape (n, n)."""
         return self._device.put(self._proper.covariance())
 
     @cached_property
+    @ignore_underflow
     def rank(self) -> int:
         """How many points are not determined by the others, to rounding: the rank of `cov`."""
         return self._law.score(np.zeros((1, len(self))) + self._proper.mean).rank
@@ -148,20 +160,24 @@ class Marginal(Drawable):
         mean, reach = self.mean, -NormalDist().inv_cdf((1 - level) / 2) * self.std
         return mean - reach, mean + reach
 
+    @ignore_underflow
     def plan(self, task: str = "logpdf") -> Plan:
         """How "sample", "logpdf" or "condition" will be done, and why."""
         return self._law.plan(task)
 
+    @ignore_underflow
     def accuracy(self) -> Accuracy:
         """How far an approximate method is from exact: for the density, or a posterior's points."""
         if isinstance(self._law, Conditional):
             return accuracy_of(self._law.data.prior, self._law.query)
         return accuracy_of(self._prior)
 
+    @ignore_underflow
     def karhunen_loeve(self, terms: int | None = None) -> Expansion:
         """The first `terms` of the expansion in eigenfunctions, or all that are above rounding."""
         return expand(self._proper, terms, self.shape)
 
+    @ignore_underflow
     def logpdf(self, y: ArrayLike) -> Any:
         """The log density: a float for `y` of shape (n,), or an array for shape (paths, n).
 
@@ -183,6 +199,7 @@ class Marginal(Drawable):
             logpdf = self._law.score(paths).logpdf
         return float(logpdf[0]) if values.ndim == 1 else self._device.put(logpdf)
 
+    @ignore_underflow
     def condition(self, y: ArrayLike) -> "GP":
         """The process given the observations `y`, of shape (n,). NaN means unobserved."""
         values = inputs.as_values(self._flat(y), len(self))

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.devices import CPU, Device
-from covary.inputs import Array, Index, at_rows
+from covary.inputs import ZERO, Array, Index, at_rows
 from covary.kernels import Kernel
 from covary.kernels.read import Intervals, Read
 from covary.lattice import Lattice, columns_in, rows_of
@@ -40,6 +40,9 @@ from covary.structures.matrices import covariance_matrix, variances
 
 class Prior(Law):
     """`core` is as for a `Problem`."""
+
+    jitter = 0.0
+    """The share of each site's variance that is added to the diagonal. Only a search sets it."""
 
     def __init__(
         self,
@@ -201,6 +204,9 @@ class Prior(Law):
             if white := self.structure.white:
                 weights = np.where(self.white > 0, 0.5 * (solved * solved - precision), 0.0)
                 white.pull(self.sites.points, self.sites.points, weights, gradient)
+            if self.structure.rest and self.jitter_matters:
+                weights = 0.5 * self.jitter * (solved * solved - precision)
+                self.structure.rest.pull(self.sites.points, self.sites.points, weights, gradient)
             if self.sites.repeats:
                 return Sensitivity(*self.sites.unmerge(values - self.mean, solved, precision))
             return Sensitivity(self.sites.spread(solved), self.sites.spread(precision))
@@ -220,6 +226,19 @@ class Prior(Law):
         return variances(
             white, np.zeros((1, columns_in(self.layout))) if white.stationary else self.sites.points
         )
+
+    @cached_property
+    def jitter_variances(self) -> Array:
+        """What the `jitter` adds at each site, with shape (1,) if all get the same."""
+        rest = self.structure.rest
+        if not (self.jitter and rest):
+            return ZERO
+        return self.jitter * variances(rest, self.sites.points[: 1 if rest.stationary else None])
+
+    @property
+    def jitter_matters(self) -> bool:
+        """Whether it is more than a negligible part of the diagonal anywhere."""
+        return bool(self.jitter and (self.jitter_variances > 1e-7 * self.problem.diagonal).any())
 
     @cached_property
     def solver(self) -> Solver:
@@ -243,6 +262,8 @@ class Prior(Law):
     @cached_property
     def problem(self) -> Problem:
         diagonal = self.white + self.sites.noise
+        if self.jitter:
+            diagonal = diagonal + self.jitter_variances
         return Problem(
             self.structure,
             self.sites.layout,

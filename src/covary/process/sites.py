@@ -1,12 +1,12 @@
 """From rows in any order, with repeats, to the distinct sorted points that solvers work on."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from covary.caching import cached_property
 from covary.inputs import Array, Index
 from covary.lattice import Lattice, rows_of
 from covary.threads import in_bands

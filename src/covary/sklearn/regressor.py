@@ -1,6 +1,8 @@
 """`covary.fit` behind scikit-learn's interface."""
 
-from dataclasses import fields, replace
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +14,26 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import covary as cv
 from covary.devices import on_host
+from covary.frames import as_array, columns_of, is_dataframe
 from covary.inputs import Array
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import LeftOut, numbers_in, searches
+from covary.points import aligned
+from covary.points.coercion import row_axis
 from covary.sklearn.kernels import translate
 
 _DEFAULT_KERNEL = cv.Matern(nu=2.5)
 _THEIR_ALPHA = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class _FittedWith:
+    """The rest of the model that a `kernel_` came from. scikit-learn's hold all of theirs."""
+
+    mean: Any
+    noise: Any
+    alpha: Any
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -51,7 +65,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     fits_
         A `covary.Fit` for each target. `fit_` is the first.
     kernel_, noise_, log_marginal_likelihood_value_
-        What was found. The first two are of the first target, and `kernel_` has no noise in it.
+        What was found. The first two are of the first target. `kernel_` has no noise in its
+        covariance, but brings the noise and the mean to an estimator with ``optimizer=None``.
     """
 
     def __init__(
@@ -81,7 +96,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             raise cv.InputError(
                 f"optimizer must be 'fmin_l_bfgs_b' or None; got {self.optimizer!r}."
             )
-        if _has_dates(X):
+        y = aligned(y, [row_axis(X, columns_of(X))], "y", trailing=1)
+        if _needs_own_reading(X):
             validate_data(self, X, y, skip_check_array=True)
             points, values = X, check_array(y, ensure_2d=False, input_name="y")
         else:
@@ -119,8 +135,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             )
             for target in (targets - self._shift[:, None]) / self._scale[:, None]
         ]
-        self.fit_, self.kernel_ = self.fits_[0], self.fits_[0].gp.kernel
-        self.noise_ = self.fit_.noise
+        self.fit_, self.noise_ = self.fits_[0], self.fits_[0].noise
+        self.kernel_ = copy.copy(self.fit_.gp.kernel)
+        vars(self.kernel_)["_fitted_with"] = _FittedWith(self.fit_.gp.mean, self.noise_, self.alpha)
         self.log_marginal_likelihood_value_ = sum(fit.logpdf for fit in self.fits_)
         return self
 
@@ -178,6 +195,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             if white is not None and noise is not None:
                 raise cv.InputError("Give a WhiteKernel or noise=, not both.")
             noise = noise if white is None else white
+        mean = self.mean
+        if as_written and (earlier := getattr(kernel, "_fitted_with", None)):
+            mean = earlier.mean if mean is None else mean
+            if noise is None and (self.alpha is None or np.array_equal(self.alpha, earlier.alpha)):
+                noise = earlier.noise
         if noise is None and (as_written or self.alpha is not None):
             if self.alpha is None and isinstance(self.kernel, TheirKernel):
                 self._alpha = _THEIR_ALPHA
@@ -186,13 +208,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             kernel = cv.GP(kernel).kernel.rebuilt(held)
         if self.optimizer is None:
             noise = cv.Fixed(getattr(noise, "value", noise))
-        if self.mean is None:
+        if mean is None:
             return (cv.GP(kernel, 0.0) if as_written else cv.GP(kernel)), noise
-        return cv.GP(kernel, self.mean), noise
+        return cv.GP(kernel, mean), noise
 
     def _laws(self, X: ArrayLike, latent: bool = False) -> list[cv.Marginal]:
         check_is_fitted(self)
-        points = validate_data(self, X, reset=False, skip_check_array=_has_dates(X))
+        points = validate_data(self, X, reset=False, skip_check_array=_needs_own_reading(X))
         if latent:
             return [fit.posterior(points) for fit in self.fits_]
         return [
@@ -200,10 +222,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         ]
 
 
-def _has_dates(table: Any) -> bool:
-    """scikit-learn cannot make one array of those."""
-    types = table.dtypes if hasattr(table, "iloc") and table.ndim == 2 else ()
-    return any(dtype.kind in "Mm" for dtype in types)
+def _needs_own_reading(table: Any) -> bool:
+    """scikit-learn cannot take dates, reads text as numbers, and sees only a data frame's names."""
+    columns = None if isinstance(table, Mapping) else columns_of(table)
+    if not columns:
+        return False
+    kinds = {as_array(column, "X").dtype.kind for column in columns.values()}
+    return not (is_dataframe(table) and kinds <= set("biuf"))
 
 
 def _by_target(results: list[Array], scale: Array, shift: Array | float = 0.0) -> Array:

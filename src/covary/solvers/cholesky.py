@@ -117,12 +117,10 @@ class Cholesky:
 
 
 def _pivoted(matrix: Array, tolerance: float) -> tuple[Array, Index, int]:
-    from scipy.linalg import lapack
-
-    factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1, overwrite_a=1)
+    factor, pivots, rank = triangular.pivoted_factor(matrix, tolerance)
     if rank and factor[0, 0] ** 2 <= tolerance:
         rank = 0  # LAPACK does not test its first pivot
     # With the identity here, a solve leaves the misfit of each determined point.
     factor[:, rank:] = 0
     np.fill_diagonal(factor[rank:, rank:], 1)
-    return factor, pivots - 1, rank
+    return factor, pivots, rank

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covary.compiled.products import add_product
-from covary.compiled.triangular import subtract_gram
+from covary.compiled.triangular import regular_factor, subtract_gram
 from covary.devices import CPU, Device, beside, on_host
 from covary.errors import KernelError
 from covary.inputs import Array, Index
@@ -77,14 +77,12 @@ class Dense(Cholesky):
 
 def verified_matrix(formula: Formula, points: Array) -> Array:
     """Refuse a matrix that is not a covariance, before noise can hide that."""
-    from scipy.linalg import lapack
-
     matrix = covariance_matrix(formula, points, points)
     correlations, _ = as_correlations(matrix)
     allowance = rounding_allowance(len(matrix))
     symmetric = asymmetric_pair(correlations, allowance) is None
     correlations.flat[:: len(matrix) + 1] += allowance
-    if not symmetric or lapack.dpotrf(correlations.T, overwrite_a=1)[1]:
+    if not symmetric or regular_factor(correlations.T, 0.0) is None:
         fault = "gives a combination of them a negative variance" if symmetric else "is asymmetric"
         raise KernelError(
             f"The Custom kernel is not a covariance at these points: it {fault}. "

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.normals import Stream, add_normals, normal_rows
 from covary.devices import device_of
 from covary.inputs import ZERO, Array, Index

@@ -6,12 +6,12 @@ taken away again, so a vague offset or a slope on calendar years costs no digits
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product, rowwise_product
 from covary.devices import device_of

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from covary.caching import cached_property
 from covary.errors import InputError
+from covary.frames import axes_of, columns_of
 from covary.inputs import Array, as_floats
 from covary.kernels import Wiener
 from covary.kernels.leaf import Leaf
@@ -42,7 +43,8 @@ class Motion:
         if self.start is not None:
             instant(self.start, "start")
         given = [getattr(self, name) for name in (*self._each, "correlation")]
-        orders = {tuple(axis) for each in given for axis in getattr(each, "axes", ())}
+        indexes = [axis.index for each in given for axis in axes_of(each)]
+        orders = {tuple(each) for each in (*indexes, *map(columns_of, given)) if each is not None}
         if len(set(map(frozenset, orders))) < len(orders):
             raise InputError("The parameters' labels are in different orders. Give all in one.")
         for name in self._each:

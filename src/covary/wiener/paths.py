@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary.compiled.normals import new_key
 from covary.errors import InputError
-from covary.inputs import Array, Seed, as_count, as_values
-from covary.parameters import instant, real
+from covary.inputs import Array, Seed, as_count, as_values, ignore_underflow
+from covary.parameters import real
 from covary.planner import Plan
-from covary.points import as_dates, as_points
+from covary.points import aligned, as_dates, as_points
 from covary.process import Marginal
 from covary.process.ensemble import Drawable
 from covary.process.law import Law
 from covary.threads import for_each, row_groups
 from covary.wiener import extremes
-from covary.wiener.walk import elapsed
+from covary.wiener.walk import elapsed, start_of
 
 if TYPE_CHECKING:
     from covary.wiener.motions import BrownianMotion, Motion
@@ -27,10 +27,9 @@ class Paths(Drawable):
     """A motion at some times. It has a marginal's `sample` and `batches`."""
 
     def __init__(self, motion: "Motion", t: ArrayLike, device: str | None) -> None:
-        self.motion, self.points, self._start = motion, as_points(t, "t"), motion.start
-        if self._start is None:
-            self._start = self.points.column(0).min() if self.points.columns.dated[0] else 0.0
-        self._elapsed = elapsed(t, self._start)
+        self.motion, self.points = motion, as_points(t, "t")
+        self._start = start_of(self.points, motion.start)
+        self._elapsed = elapsed(self.points, self._start)
         self._standard: Marginal = motion._standard()(self._elapsed, device=device)
         self._copies = len(motion._mix)
 
@@ -108,7 +107,7 @@ class BrownianPaths(Paths):
     ) -> Any:
         """Draw when each path first reached the barrier: infinity, or NaT for dates, if never."""
         key, first, times = new_key(rng), as_count(first, "first"), np.append(0, self._elapsed)
-        when = instant(self._start, "start") + self._each(
+        when = float(self._start) + self._each(
             paths,
             *self._side(barrier),
             lambda h, v, row: extremes.first_passage(h, v, times, key, first + row),
@@ -132,6 +131,7 @@ class BrownianPaths(Paths):
         height = float(self.motion._heights(np.array(real(barrier, "barrier")), "barrier"))
         return 1.0 if np.all(barrier >= np.asarray(self.motion.initial)) else -1.0, height
 
+    @ignore_underflow
     def _each(
         self,
         paths: ArrayLike,
@@ -145,7 +145,7 @@ class BrownianPaths(Paths):
         gaps = np.diff(self._elapsed, prepend=0)
         if gaps.min() < 0:
             raise InputError(f"t goes back in row {np.argmax(gaps < 0)}. Sort the times.")
-        given = as_values(paths, len(self), "paths")
+        given = as_values(aligned(paths, self.points.axes, "paths"), len(self), "paths")
         table, variances = np.atleast_2d(given), gaps * np.square(motion.volatility)
         out = np.empty(len(table))
 

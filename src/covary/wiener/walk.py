@@ -12,7 +12,7 @@ from covary.inputs import EPSILON, Array, Seed, as_count, as_generator, as_value
 from covary.kernels import White, Wiener
 from covary.memory import require_memory
 from covary.parameters import non_negative, positive
-from covary.points import as_points
+from covary.points import Inputs, Points, aligned, as_points
 from covary.process import GP, Marginal
 from covary.structures.matrices import variances
 from covary.threads import row_groups
@@ -24,8 +24,8 @@ _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
 class RandomWalk:
     """Every `step` units of time, a move of +h or -h with equal chance: h = sqrt(variance step).
 
-    It is 0 at `start`, a number or a date. As `step` shrinks, it tends to the process with the
-    kernel ``Wiener(variance, start=start)``.
+    It is 0 at `start`, which if left out is 0, or the first date. As `step` shrinks, it tends to
+    the process with the kernel ``Wiener(variance, start=start)``.
 
     Examples
     --------
@@ -36,12 +36,13 @@ class RandomWalk:
 
     variance: float = 1.0
     step: float = 0.01
-    start: Any = 0.0
+    start: Any = None
 
     def __post_init__(self) -> None:
         positive(self.variance, "variance")
         positive(self.step, "step")
-        Wiener(start=self.start)
+        if self.start is not None:
+            Wiener(start=self.start)
 
     @property
     def height(self) -> float:
@@ -72,10 +73,11 @@ class RandomWalk:
         return out[0] if size is None else out
 
 
-def wiener_increments(t: ArrayLike, variance: float = 1.0, *, start: Any = 0.0) -> Marginal:
+def wiener_increments(t: Inputs, variance: float = 1.0, *, start: Any = None) -> Marginal:
     """The law of a Wiener process's increments, from `start` to t[0], t[0] to t[1], and so on.
 
-    They are independent, and each has `variance` times the length of its interval.
+    They are independent, and each has `variance` times the length of its interval. Left out,
+    `start` is 0, or the first date.
 
     >>> wiener_increments([1, 3, 7], variance=2).var
     array([2., 4., 8.])
@@ -87,19 +89,28 @@ def wiener_increments(t: ArrayLike, variance: float = 1.0, *, start: Any = 0.0) 
     return GP(White(0.0))(times, noise=non_negative(variance, "variance") * lengths)
 
 
-def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0, *, start: Any = 0.0) -> Any:
+def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0, *, start: Any = None) -> Any:
     """The log density of Wiener paths `z` at sorted times, as the product over their increments.
 
     >>> round(wiener_logpdf([1, 2], [0, 0]), 6)  # twice the standard normal's, at its peak
     -1.837877
     """
-    increments = wiener_increments(t, variance, start=start)
-    values = as_values(z, len(increments), "z")
+    points = as_points(t, "t")
+    increments = wiener_increments(points, variance, start=start)
+    values = as_values(aligned(z, points.axes, "z"), len(increments), "z")
     if np.isnan(values).any():
         raise InputError("z contains NaN. For a path with gaps, use GP(Wiener())(t).logpdf(z).")
     return increments.logpdf(np.diff(values, prepend=0.0))
 
 
-def elapsed(t: ArrayLike, start: Any) -> Array:
-    kernel, times = Wiener(start=start).accept(as_points(t, "t"), "t")
+def start_of(points: Points, start: Any) -> float:
+    """The time that was given, or else 0, or the first date."""
+    kernel = Wiener().started_by(points) if start is None else Wiener(start=start)
+    assert isinstance(kernel, Wiener)
+    return kernel.start
+
+
+def elapsed(t: Inputs, start: Any) -> Array:
+    points = as_points(t, "t")
+    kernel, times = Wiener(start=start_of(points, start)).accept(points, "t")
     return variances(kernel.formula, times)  # with unit variance, that is the time since the start

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,6 +10,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from covary.caching import cached_property
 from covary.errors import InputError
 
 Database = duckdb.DuckDBPyConnection

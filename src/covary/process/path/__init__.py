@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.compiled.normals import Stream, other_key
 from covary.errors import InputError
-from covary.inputs import Array
+from covary.inputs import Array, ignore_underflow
 from covary.kernels import Kernel
 from covary.kernels.read import Intervals, Read, accept
 from covary.kernels.terms import outputs_of
@@ -33,6 +33,7 @@ class Path:
     gives the same values for the same calls. One number or date gives a float.
     """
 
+    @ignore_underflow
     def __init__(
         self,
         kernel: Kernel,
@@ -70,6 +71,7 @@ class Path:
     def __repr__(self) -> str:
         return f"<Path of {self._kernel!r}, known at {len(self._known):,} points>"
 
+    @ignore_underflow
     def __call__(self, x: Inputs | Grid) -> Any:
         with self._lock:
             if isinstance(x, float) and self._plain_times[0] <= x <= self._plain_times[1]:
@@ -92,6 +94,7 @@ class Path:
                 "A path takes plain points. For its slope, use gp.derivative().draw()."
             )
         if self._columns is None:
+            self._kernel = self._kernel.started_by(points)
             kernel, rows = accept(self._kernel, asked := self._resolved(points))
             self._begin(kernel, rows.shape[1])
             self._columns, self._scheme = points.columns, asked.scheme

@@ -5,6 +5,7 @@ import numpy as np
 from covary.compiled.bridges import add_weighted_means, bridge
 from covary.compiled.normals import Stream, standard_normals
 from covary.compiled.transitions import cholesky
+from covary.compiled.triangular import subtract_gram
 from covary.errors import KernelError
 from covary.inputs import EPSILON, Array
 from covary.process.path.times import Times
@@ -156,11 +157,11 @@ class Sequential:
             explained = lapack.dtrtrs(
                 self._factor[:old].T, with_old, trans=1, lda=len(self._factor)
             )[0]
-            left -= explained.T @ explained
+            subtract_gram(left.T, explained)
         allowed = 0.0 if self._is_data else 4 * (old + len(points) + 32) * EPSILON
         block = Cholesky(entries_of(left), allowed * own, own)
         root, kept = block.root(), block.order[: block.rank]
-        if not self._proven and abs(root @ root.T - left).max() > 1e-6 * own.max():
+        if not self._proven and abs(root @ root.T.copy() - left).max() > 1e-6 * own.max():
             raise KernelError(
                 "The kernel is not a covariance at these points and the earlier ones together. "
                 "covary.check(kernel, x) shows where."

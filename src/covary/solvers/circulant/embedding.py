@@ -7,11 +7,12 @@ until its spectrum is negative only by rounding. Nothing more is ever clipped.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.inputs import EPSILON, Array
 from covary.lattice import Lattice
 from covary.solvers.circulant.transform import long_irfft

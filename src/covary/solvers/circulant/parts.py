@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product
 from covary.compiled.spectra import running_sums

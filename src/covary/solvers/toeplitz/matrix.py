@@ -4,11 +4,11 @@ Schur's recursion is split in halves that are joined by FFT, which takes O(n log
 the best linear predictor, from which the Gohberg-Semencul formula gives the inverse.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.schur import schur_steps
 from covary.inputs import Array
 from covary.threads import TILE, for_each, row_groups, slices

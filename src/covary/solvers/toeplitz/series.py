@@ -1,10 +1,10 @@
 """The covariance at each lag of an evenly spaced series, or of its increments."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.inputs import EPSILON, Array, Index
 from covary.lattice import Lattice, rounding
 from covary.parameters import Gradient

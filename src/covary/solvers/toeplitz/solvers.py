@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.inputs import EPSILON, Array, Index
 from covary.parameters import Gradient
 from covary.solvers.protocol import Back, Predictor, Sensitivity, Solver, Whitened, mixed

@@ -1,11 +1,11 @@
 """The points in order from coarse to fine, and their neighbours, in the kernel's metric."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.cells import cell_codes, cell_levels
 from covary.compiled.jit import Rows
 from covary.inputs import Array, Index

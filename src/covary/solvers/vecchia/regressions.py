@@ -3,11 +3,11 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.blocks import block_derivatives, neighbour_sums, spread_to_neighbours
 from covary.compiled.jit import Rows
 from covary.devices import CPU, device_of, on_host

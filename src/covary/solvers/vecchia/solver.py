@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from covary.caching import cached_property
 from covary.compiled.blocks import (
     draw_in_order,
     neighbour_sums,

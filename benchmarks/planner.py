@@ -51,7 +51,7 @@ def main():
             except cv.MethodError:
                 continue
             calls[method] = call
-        times, count = best_times(calls, seconds=0, rest=0), count + 1
+        times, count = best_times(calls, seconds=0, full_rank=0), count + 1
         if times[None] > SLOWER * times[best := min(times, key=times.get)]:
             chosen = cv.GP(kernel)(x, noise=NOISE).plan("sample" if "draw" in task else "logpdf")
             cells = (

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.fft
 from scipy.linalg import lapack, solve_triangular
 
-from covary import devices
+from covary.runtime import devices
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):

@@ -35,7 +35,7 @@ def files():
 
 @pytest.mark.parametrize(("batch", "text_batch"), [(2**21, 2**18), (150, 100), (150, 4), (5, 4)])
 def test_files_hold_the_librarys_paths_in_any_batches(monkeypatch, batch, text_batch):
-    monkeypatch.setattr("covary.devices.CPU.batch", batch)
+    monkeypatch.setattr("covary.runtime.devices.CPU.batch", batch)
     monkeypatch.setattr(output, "_TEXT_BATCH", text_batch)
     for name in ("paths.CSV", "paths.npy"):
         assert "low_rank" in covary(*SAMPLE, "--paths=30", "--seed=0", "-o", name).stderr
@@ -136,7 +136,7 @@ def test_being_terminated_leaves_no_file(monkeypatch):
 
 
 def test_a_long_run_shows_a_bar_on_a_terminal(monkeypatch, capsys):
-    monkeypatch.setattr("covary.devices.CPU.batch", 20)
+    monkeypatch.setattr("covary.runtime.devices.CPU.batch", 20)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     app([*SAMPLE, "--paths=30", "-o", "paths.npy"], standalone_mode=False)

@@ -15,7 +15,7 @@ from test_cli_fit import T, Y, covary
 
 import covary as cv
 from covary.cli import app, pictures
-from covary.files import atomic
+from covary.runtime.files import atomic
 
 FIT = "fit s.csv --kernel Matern() -o m.json"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and links")

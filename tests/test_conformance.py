@@ -12,7 +12,7 @@ from numpy import testing
 from scipy.stats import multivariate_normal
 
 import covary as cv
-from covary.devices import on_host
+from covary.runtime.devices import on_host
 
 NOISES = ["even", "uneven", "none"]
 SOLVERS = [

@@ -15,7 +15,7 @@ from test_fit_each import made
 
 import covary as cv
 import covary.dask
-from covary.threads import thread_count
+from covary.runtime.threads import thread_count
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 

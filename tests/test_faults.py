@@ -29,7 +29,7 @@ from covary.cli.expressions import (
     parse_motion,
     parse_setting,
 )
-from covary.fitting import storage
+from covary.fitting.io import storage
 
 on_posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 

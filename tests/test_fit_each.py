@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from test_cli_fit import covary
 
 import covary as cv
-from covary.fitting import each
+from covary.fitting.many import each
 
 
 def made(kernel, count, sizes=(150, 500)):

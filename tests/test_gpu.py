@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from test_cli_fit import covary, table
 
 import covary as cv
-from covary.devices import GPU, device_of, on_host
+from covary.runtime.devices import GPU, device_of, on_host
 from covary.sklearn import GPRegressor
 
 X = np.random.default_rng(0).random((40, 2))

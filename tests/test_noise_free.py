@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covary as cv
-from covary.fitting.objective import Objective
-from covary.fitting.request import request_for
+from covary.fitting.model.objective import Objective
+from covary.fitting.model.request import request_for
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((60, 2)), RNG.random((300, 2))

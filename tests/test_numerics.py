@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
-from covary.structures.dynamics import Cascade, Oscillation
+from covary.structures.dynamics import MaternSDE, OscillatorSDE
 
 X = np.sort(np.random.default_rng(0).uniform(0, 4, 16))
 NEW = np.array([0.0, 0.31, X[4] + 1e-3, 1.7, 3.99, 5])
@@ -17,7 +17,7 @@ CLUSTER = 1 + 1e-5 * np.arange(12)
 AROUND = np.array([0, 1 - 1e-5, 1 + 2.5e-5, 1.1, 2])
 QUADRATIC = (cv.Constant() + cv.Linear()) * (cv.Constant() + cv.Linear())
 
-DELICATE = {
+ILL_CONDITIONED = {
     "tight exact cluster": (cv.Matern(nu=1.5), CLUSTER, 0, AROUND),
     "tight exact cluster, smoother": (cv.Matern(nu=2.5), CLUSTER, 0, AROUND),
     "tight exact cluster, a sum": (
@@ -53,7 +53,9 @@ DELICATE = {
 }
 
 
-@pytest.mark.parametrize(("kernel", "x", "noise", "new"), DELICATE.values(), ids=DELICATE)
+@pytest.mark.parametrize(
+    ("kernel", "x", "noise", "new"), ILL_CONDITIONED.values(), ids=ILL_CONDITIONED
+)
 def test_the_posterior_is_right_relative_to_its_own_spread(kernel, x, noise, new):
     marginal = cv.GP(kernel)(x, noise=noise)
     y = marginal.sample(rng=1)
@@ -73,7 +75,7 @@ def step(dynamics, gap):
 
 
 def test_the_step_covariance_of_a_tiny_step():
-    _, Q = step(Cascade(3, np.sqrt(5) / 0.8), 1e-4)
+    _, Q = step(MaternSDE(3, np.sqrt(5) / 0.8), 1e-4)
     assert Q[0, 0] == pytest.approx(4.547e-19, rel=1e-4, abs=0)
 
 
@@ -81,15 +83,15 @@ def test_the_step_covariance_of_a_tiny_step():
 @pytest.mark.parametrize(
     "dynamics",
     [
-        *(Cascade(size, 1.0) for size in (1, 2, 3, 6)),
-        *(Oscillation(1.0, q) for q in (0.01, 0.5, 30)),
+        *(MaternSDE(size, 1.0) for size in (1, 2, 3, 6)),
+        *(OscillatorSDE(1.0, q) for q in (0.01, 0.5, 30)),
     ],
     ids=str,
 )
 def test_steps_against_the_matrix_exponential(dynamics, gap):
     size = dynamics.size
     with mp.workdps(160):
-        if isinstance(dynamics, Cascade):
+        if isinstance(dynamics, MaternSDE):
             F = mp.matrix((np.eye(size, k=1) - np.eye(size)).tolist())
             depths = range(size - 1, -1, -1)
             P = mp.matrix([[mp.binomial(a + b, a) / 2 ** (a + b) for b in depths] for a in depths])

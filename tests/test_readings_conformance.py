@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 import covary as cv
-from covary.devices import on_host
+from covary.runtime.devices import on_host
 
 LINE = cv.Linear(0.3) + cv.Constant(2)
 SMOOTH = [

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import covary as cv
-from covary import cgroups
 from covary.compiled import triangular
-from covary.threads import thread_count
+from covary.runtime import cgroups
+from covary.runtime.threads import thread_count
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.random((70, 2)), RNG.normal(size=70)
@@ -133,7 +133,7 @@ def test_sizes_that_cannot_be_held_are_refused():
 )
 def test_limits_on_cores(groups, monkeypatch, membership, files, variables, count):
     groups(membership, files)
-    monkeypatch.setattr("covary.threads._visible_cores", lambda: 8)
+    monkeypatch.setattr("covary.runtime.threads._visible_cores", lambda: 8)
     monkeypatch.setattr(os, "environ", variables)
     assert thread_count() == count
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import covary as cv
-from covary.threads import for_each, prefetch
+from covary.runtime.threads import for_each, prefetch
 
 SCORE = """
 import covary as cv, numpy as np

@@ -12,7 +12,7 @@ from scipy import stats
 
 import covary as cv
 from covary import Fixed, Param
-from covary.fitting.storage import VERSION
+from covary.fitting.io.storage import VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::covary.FitWarning")
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
 from covary.compiled import triangular
-from covary.solvers.markov.timeline import Timeline
+from covary.solvers.markov.state_space import StateSpaceModel
 
 T = np.sort(np.random.default_rng(0).uniform(0, 60, 400))
 Y = np.sin(T) + 0.05 * T
@@ -23,7 +23,9 @@ def assert_same(a, b, x):
 def test_later_times_touch_only_themselves():
     prior = cv.GP(M32 + RINGING + cv.Cosine(), cv.Trend(1))
     f = prior(T[:300], noise=0.1).condition(Y[:300])(T[300:301], noise=0.1).condition(Y[300:301])
-    with mock.patch.object(Timeline, "run", autospec=True, side_effect=Timeline.run) as run:
+    with mock.patch.object(
+        StateSpaceModel, "run", autospec=True, side_effect=StateSpaceModel.run
+    ) as run:
         for k in range(301, 400, 3):
             f = f(T[k : k + 3], noise=0.1).condition(Y[k : k + 3])
             ahead = f([61, 70])

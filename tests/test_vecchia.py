@@ -16,7 +16,7 @@ from test_cli_fit import covary, table
 from test_gradients import assert_right, by_oracle
 
 import covary as cv
-from covary.fitting import trials
+from covary.fitting.search import subsets
 from covary.sklearn import GPRegressor
 from covary.solvers.vecchia.graph import Graph
 
@@ -237,11 +237,11 @@ def test_a_faint_term_with_wild_scales_does_not_choose_the_neighbours(variance):
 
 @pytest.mark.parametrize("method", ["dense", cv.Vecchia()], ids=["dense", "vecchia"])
 def test_a_fit_in_stages_ends_at_the_dense_optimum(monkeypatch, method):
-    monkeypatch.setattr(trials, "_ROWS", dict.fromkeys(["dense", "vecchia"], (100, 100)))
-    monkeypatch.setattr(trials, "_STAGES", dict.fromkeys(["dense", "vecchia"], (2, 2)))
+    monkeypatch.setattr(subsets, "_ROWS", dict.fromkeys(["dense", "vecchia"], (100, 100)))
+    monkeypatch.setattr(subsets, "_STAGES", dict.fromkeys(["dense", "vecchia"], (2, 2)))
     x, gp = X[:600], cv.GP(cv.Matern(nu=0.5, lengthscale=0.2), 0)
-    y, sizes, sample = gp(x, noise=0.1).sample(rng=0), [], trials._sample
-    monkeypatch.setattr(trials, "_sample", lambda *given: sizes.append(given[1]) or sample(*given))
+    y, sizes, sample = gp(x, noise=0.1).sample(rng=0), [], subsets._sample
+    monkeypatch.setattr(subsets, "_sample", lambda *given: sizes.append(given[1]) or sample(*given))
     fit, distances = cv.fit(gp, x, y, method=method), cdist(x, x)
     assert sizes == [100, 300]
 

@@ -1,6 +1,8 @@
 """The public names. Use them from `covary` itself."""
 
 from covary.checking import Report, check, check_consistency
+from covary.diagnostics.ranking import Ranking, compare
+from covary.diagnostics.variogram import Variogram, variogram
 from covary.errors import (
     ConflictError,
     CovaryError,
@@ -13,20 +15,14 @@ from covary.errors import (
     ModelFileError,
     TooLargeError,
 )
-from covary.fitting import (
-    Fit,
-    Fits,
-    Likelihood,
-    Ranking,
-    Validation,
-    Variogram,
-    VaryingNoise,
-    compare,
-    fit,
-    fit_each,
-    load,
-    variogram,
-)
+from covary.fitting.likelihood import Likelihood
+from covary.fitting.many.each import Fits, fit_each
+from covary.fitting.noise import VaryingNoise
+from covary.fitting.result import Fit, fit, load
+from covary.fitting.validation import Validation
+from covary.inference.accuracy import Accuracy
+from covary.inputs.grid import Grid
+from covary.inputs.observables import Averages, Integrals, Outputs, Slopes, Together
 from covary.kernels import (
     RBF,
     BrownianBridge,
@@ -48,13 +44,10 @@ from covary.kernels import (
     White,
     Wiener,
 )
-from covary.lattice import Grid
 from covary.means import Trend
-from covary.observables import Averages, Integrals, Outputs, Slopes, Together
 from covary.parameters import Fixed, Param
 from covary.planner import Plan
 from covary.process import GP, Expansion, Marginal, Path, Posterior
-from covary.process.accuracy import Accuracy
 from covary.solvers.vecchia import Vecchia
 from covary.wiener import (
     BrownianMotion,

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from covary.checking.report import Report
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_floats, ignore_underflow
-from covary.points import as_points
+from covary.inputs.arrays import Array, Index, as_floats, ignore_underflow
+from covary.inputs.coercion import as_points
 
 Builder = Callable[[Array], ArrayLike]
 

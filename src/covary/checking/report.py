@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

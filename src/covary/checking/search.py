@@ -8,7 +8,7 @@ import numpy as np
 from covary.checking.report import Report
 from covary.checking.witness import refutation
 from covary.errors import KernelError
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.structures import Formula
 from covary.structures.matrices import covariance_matrix
 

@@ -12,9 +12,10 @@ from covary.checking.report import Report
 from covary.checking.search import point_sets, refute_on_ball
 from covary.checking.witness import examine, is_rounding
 from covary.errors import DomainError, InputError, KernelError
-from covary.inputs import as_count, as_floats, ignore_underflow
+from covary.inputs.arrays import as_count, as_floats, ignore_underflow
+from covary.inputs.coercion import as_points
+from covary.inputs.points import Points
 from covary.kernels import Custom, Kernel
-from covary.points import Points, as_points
 from covary.process import GP
 from covary.structures.matrices import rounding_allowance
 

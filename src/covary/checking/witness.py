@@ -3,7 +3,7 @@
 import numpy as np
 
 from covary.checking.report import Report
-from covary.inputs import EPSILON, Array, Index
+from covary.inputs.arrays import EPSILON, Array, Index
 from covary.structures import Formula
 from covary.structures.matrices import as_correlations, asymmetric_pair, covariance_matrix
 

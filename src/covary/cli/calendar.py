@@ -102,7 +102,8 @@ def working_days(times: Times, count: int) -> NDArray[Any]:
 
     Weekdays are counted from that time, as a zone may move them in UTC.
     """
-    days, week = np.arange(1, count + 3), np.unique(np.rint((times - times[-1]) / DAY) % 7)
+    days = np.arange(1, count + 3)
+    week = np.unique(np.rint((times - times[-1]) / DAY) % 7)
     if len(times) > 10 and len(week) == 5:
         days = days[np.isin(days % 7, week)]
     return days[days <= max(count, days[0])]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import covary as cv
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.planner import Method
 from covary.wiener import Motion
 
@@ -75,10 +75,10 @@ def parse_kernel(text: str) -> cv.Kernel:
 
 def parse_setting(text: str, role: str) -> Any:
     """Read a mean or a noise to fit with, such as "0.1", "Fixed(0.1)" or "Trend(1)"."""
-    own: dict[str, Any] = (
+    extra: dict[str, Any] = (
         {"Trend": cv.Trend} if role == "mean" else {"VaryingNoise": cv.VaryingNoise}
     )
-    value = _Expression(text, role).value(own | _MARKS | _FUNCTIONS | _CONSTANTS)
+    value = _Expression(text, role).value(extra | _MARKS | _FUNCTIONS | _CONSTANTS)
     if callable(value) or np.iterable(getattr(value, "value", value)):
         raise cv.InputError(f"The {role} must be one value; got {text!r}.")
     return value

@@ -75,7 +75,7 @@ def fit(
     from covary.cli.expressions import parse_method, parse_setting
     from covary.cli.roles import choose_columns, read_rows
     from covary.cli.tables import read_table
-    from covary.devices import as_device
+    from covary.runtime.devices import as_device
 
     with common.plain_errors():
         wanted = [

@@ -18,13 +18,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import covary as cv
-from covary.devices import on_host
-from covary.files import atomic, follow_links
-from covary.fitting import Labels
-from covary.frames import zone_of
-from covary.inputs import Array
-from covary.memory import format_bytes
-from covary.threads import slices
+from covary.fitting.model.observations import Labels
+from covary.inputs.arrays import Array
+from covary.inputs.frames import zone_of
+from covary.runtime.devices import on_host
+from covary.runtime.files import atomic, follow_links
+from covary.runtime.memory import format_bytes
+from covary.runtime.threads import slices
 from covary.wiener.paths import Paths
 
 _TEXT_BATCH = 2**18  # text takes more room, and far more time
@@ -86,10 +86,8 @@ class Ensemble:
                 batch.stop - batch.start, -1, self.width
             )
             if paths.shape[1] < self.rows:
-                whole, paths = (
-                    paths,
-                    np.full((len(paths), self.rows, self.width), np.nan, self.dtype),
-                )
+                whole = paths
+                paths = np.full((len(paths), self.rows, self.width), np.nan, self.dtype)
                 paths[:, self.whole] = whole
             yield batch, paths
 

@@ -50,8 +50,10 @@ def of_paths(
                 cv.plot.fit(model, source.points, output=output, ax=ax)
             elif output:
                 ax.set_ylabel(output, parse_math=False)
-            own = paths[..., number] if output else paths
-            for colour, component in enumerate(np.moveaxis(np.atleast_3d(own), 2, 0), bool(model)):
+            chosen_paths = paths[..., number] if output else paths
+            for colour, component in enumerate(
+                np.moveaxis(np.atleast_3d(chosen_paths), 2, 0), bool(model)
+            ):
                 cv.plot.paths(times, component, ax=ax, color=f"C{colour}")
         ax.set_xlabel(names[inputs[0]], parse_math=False)
     ax.figure.suptitle(textwrap.fill(title, 80), fontsize="medium", parse_math=False)
@@ -89,11 +91,11 @@ def of_reading(
     """A component or a slope."""
     outputs: Sequence[Any] = process.outputs or [None]
     for output, ax in zip(outputs, _stack(len(outputs)), strict=True):
-        law = (process.output(output) if output else process)(at)
+        distribution = (process.output(output) if output else process)(at)
         if len(at) > 1:
-            cv.plot.fields(law, law.mean, axes=[ax], names=list(at))
+            cv.plot.fields(distribution, distribution.mean, axes=[ax], names=list(at))
         else:
-            cv.plot.band(law, level, ax=ax)
+            cv.plot.band(distribution, level, ax=ax)
             ax.set_xlabel(next(iter(at)), parse_math=False)
         ax.set_title(output or "", loc="left", fontsize="medium", parse_math=False)
     ax.figure.suptitle(title, fontsize="medium", parse_math=False)

@@ -24,8 +24,8 @@ from covary.cli.calendar import (
 )
 from covary.cli.tables import Table
 from covary.cli.zones import infer_zone, named_zone, to_local, to_utc
-from covary.frames import with_zone, zone_of
-from covary.memory import require_memory
+from covary.inputs.frames import with_zone, zone_of
+from covary.runtime.memory import require_memory
 
 Columns = Mapping[str, NDArray[Any]]
 

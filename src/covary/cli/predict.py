@@ -109,7 +109,7 @@ def predict(
             what = "the slope of " * bool(derivative) + "a part of " * bool(component) + labels.y
         what += "" if model.plan().exact else ", approximately,"
         what = f"averages of {what}" if width else what
-        if model.points.scheme.has_boxes and not width:
+        if model.points.operator.has_boxes and not width:
             say("The data were averages, and these are values at points. See --width.")
         seeded = f", with --seed {seed}" * (draws > 0)
         say(f"Predicting {what} at {marginal.shape[0]:,} points{seeded}.")

@@ -10,8 +10,8 @@ import covary as cv
 from covary.cli import places
 from covary.cli.common import listed, say
 from covary.cli.tables import Table
-from covary.devices import on_host
-from covary.frames import with_zone
+from covary.inputs.frames import with_zone
+from covary.runtime.devices import on_host
 
 
 class Query(NamedTuple):

@@ -8,8 +8,8 @@ import covary as cv
 from covary.cli.common import listed, say
 from covary.cli.places import Columns
 from covary.cli.tables import Table
-from covary.fitting import Labels
-from covary.frames import with_zone
+from covary.fitting.model.observations import Labels
+from covary.inputs.frames import with_zone
 
 
 class Roles(NamedTuple):

@@ -109,10 +109,8 @@ def sample(
                     skip=skip,
                     sheet=sheet,
                 )
-            query, title = (
-                query_for(model, table, None, grid, horizon, step),
-                f"{model.labels.y}, given the data",
-            )
+            query = query_for(model, table, None, grid, horizon, step)
+            title = f"{model.labels.y}, given the data"
             marginal = model.posterior(
                 query.grid or query.points(model), noise=noise, method=parse_method(method)
             )
@@ -130,13 +128,12 @@ def sample(
             points = places.read_grid(grid or _UNIT_INTERVAL, names, [False] * len(names))
             gp = cv.GP(parse_kernel(kernel), parse_mean(mean, names) if mean else 0.0)
             marginal = gp(points, noise=noise, method=parse_method(method), device=device)
-            columns, whole = places.Listed(points, names), np.ones(len(points), dtype=bool)
+            columns = places.Listed(points, names)
+            whole = np.ones(len(points), dtype=bool)
             job, title = Ensemble(marginal, paths, seed, columns, whole, outputs=gp.outputs), kernel
         else:
-            job, title = (
-                of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed, device),
-                str(process),
-            )
+            job = of_motion(str(process), grid or _UNIT_INTERVAL, paths, seed, device)
+            title = str(process)
         dtype = np.float32 if float32 else np.float64
         job = replace(
             job, options={"antithetic": antithetic, "sobol": sobol and sobol.value, "dtype": dtype}

@@ -6,7 +6,7 @@ import covary as cv
 from covary.cli.calendar import DAY, Times, periods, read_duration, require_in_range
 from covary.cli.common import say
 from covary.cli.places import Columns
-from covary.frames import with_zone, zone_of
+from covary.inputs.frames import with_zone, zone_of
 
 
 def intervals(

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.extending import get_cython_function_address
 
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 def subtract_product(out: Array, a: Array, b: Array, transposed: str = "") -> None:

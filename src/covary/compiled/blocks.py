@@ -7,7 +7,7 @@ rows. Its last point is the one that is predicted from the others.
 import math
 
 from covary.compiled.jit import In1, In2, Out1, Out2, Rows, compiled, fma, inlined, portable
-from covary.inputs import Array, Index
+from covary.inputs.arrays import Array, Index
 
 
 @portable
@@ -64,11 +64,11 @@ def _subtract_products(entry: Out1, blocks: In2, row: int, column: int, count: i
 @inlined
 def _solve_backwards(factors: In2, values: Out2) -> None:
     for i in range(len(values) - 1, -1, -1):
-        row, own = i * (i + 1) // 2, values[i]
+        row, target = i * (i + 1) // 2, values[i]
         for j in range(i, -1, -1):
             entry, other = factors[row + j], values[j]
-            for k in range(len(own)):
-                other[k] = own[k] * entry[k] if j == i else fma(-entry[k], own[k], other[k])
+            for k in range(len(target)):
+                other[k] = target[k] * entry[k] if j == i else fma(-entry[k], target[k], other[k])
 
 
 @portable
@@ -81,11 +81,11 @@ def block_derivatives(factors: Out2, weights: In2, pulled: Out2, bend: In1) -> N
     """
     count, lanes = weights.shape
     for i in range(count):
-        row, own = i * (i + 1) // 2, pulled[i]
+        row, target = i * (i + 1) // 2, pulled[i]
         for j in range(i + 1):
             entry, other = factors[row + j], pulled[j]
             for k in range(lanes):
-                own[k] = own[k] * entry[k] if j == i else fma(-entry[k], other[k], own[k])
+                target[k] = target[k] * entry[k] if j == i else fma(-entry[k], other[k], target[k])
     _solve_backwards(factors, pulled[:count])
     for i in range(count + 1):
         z = pulled[i]

@@ -23,25 +23,25 @@ def bridge(A: In3, G: In3, neighbours: Table, normals: In1, column: int, states:
             for j in range(d if left >= 0 else 0):
                 x[i] = fma(A[i, j, here], states[left, column + j], x[i])
         for i in range(d if right >= 0 else 0):
-            own = equations[i]
-            own[2 * d] = states[right, column + i]
+            equation = equations[i]
+            equation[2 * d] = states[right, column + i]
             for j in range(d):
-                own[2 * d] = fma(-A[i, j, on], x[j], own[2 * d])
-                own[j], own[d + j] = 0.0, G[i, j, on] if j <= i else 0.0
+                equation[2 * d] = fma(-A[i, j, on], x[j], equation[2 * d])
+                equation[j], equation[d + j] = 0.0, G[i, j, on] if j <= i else 0.0
                 for m in range(j, d):
-                    own[j] = fma(A[i, m, on], G[m, j, here], own[j])
-            whole = _dot(own, own, 2 * d)
+                    equation[j] = fma(A[i, m, on], G[m, j, here], equation[j])
+            whole = _dot(equation, equation, 2 * d)
             for earlier in range(i):
-                overlap = _dot(own, equations[earlier], 2 * d)
+                overlap = _dot(equation, equations[earlier], 2 * d)
                 for j in range(2 * d + 1):
-                    own[j] = fma(-overlap, equations[earlier, j], own[j])
-            square = _dot(own, own, 2 * d)
+                    equation[j] = fma(-overlap, equations[earlier, j], equation[j])
+            square = _dot(equation, equation, 2 * d)
             scale = 1 / math.sqrt(square) if square > 1e-28 * whole + 1e-300 else 0.0
             for j in range(2 * d + 1):
-                own[j] *= scale
-            miss = own[2 * d] - _dot(own, z, 2 * d)
+                equation[j] *= scale
+            miss = equation[2 * d] - _dot(equation, z, 2 * d)
             for j in range(2 * d):
-                z[j] = fma(miss, own[j], z[j])
+                z[j] = fma(miss, equation[j], z[j])
         for i in range(d):
             for j in range(i + 1):
                 x[i] = fma(G[i, j, here], z[j], x[i])

@@ -13,9 +13,9 @@ def squared_distances(rows: In2, columns: In2, inverse_scale: In1, out: Out2) ->
         for j in range(len(target)):
             target[j] = 0.0
         for axis in range(len(columns)):
-            own, others, factor = rows[i, axis], columns[axis], inverse_scale[axis]
+            coordinate, others, factor = rows[i, axis], columns[axis], inverse_scale[axis]
             for j in range(len(target)):
-                difference = (own - others[j]) * factor
+                difference = (coordinate - others[j]) * factor
                 target[j] = fma(difference, difference, target[j])
 
 
@@ -29,9 +29,9 @@ def sum_weighted_squares(
         for j in range(len(work)):
             work[j] = 0.0
         for i in range(len(rows)):
-            own, weight = rows[i, axis], weights[i]
+            coordinate, weight = rows[i, axis], weights[i]
             for j in range(len(work)):
-                difference = (own - others[j]) * factor
+                difference = (coordinate - others[j]) * factor
                 work[j] = fma(difference * weight[j], difference, work[j])
         total = 0.0
         for j in range(len(work)):
@@ -43,9 +43,9 @@ def sum_weighted_squares(
 def paired_squares(s: In2, t: In2, inverse_scale: In1, out: Out1) -> None:
     """The squared distance of each pair, for points of shape (d, n)."""
     for axis in range(len(s)):
-        own, others, factor = s[axis], t[axis], inverse_scale[axis]
+        coordinate, others, factor = s[axis], t[axis], inverse_scale[axis]
         for k in range(len(out)):
-            difference = (own[k] - others[k]) * factor
+            difference = (coordinate[k] - others[k]) * factor
             out[k] = fma(difference, difference, out[k] if axis else 0.0)
 
 
@@ -57,9 +57,9 @@ def sum_paired_squares(s: In2, t: In2, inverse_scale: In1, weights: In1, out: Ou
         for k in range(_RUN):
             sums[k] = 0.0
         for low in range(0, len(weights), _RUN):
-            own, others, weight = s[axis, low:], t[axis, low:], weights[low : low + _RUN]
+            coordinate, others, weight = s[axis, low:], t[axis, low:], weights[low : low + _RUN]
             for k in range(len(weight)):
-                difference = (own[k] - others[k]) * inverse_scale[axis]
+                difference = (coordinate[k] - others[k]) * inverse_scale[axis]
                 sums[k] = fma(difference * weight[k], difference, sums[k])
         out[axis] = 0.0
         for k in range(_RUN):

@@ -20,9 +20,9 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from covary.devices import CPU, device_of
 from covary.errors import CovaryError
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.runtime.devices import CPU, device_of
 
 P = ParamSpec("P")
 R = TypeVar("R")

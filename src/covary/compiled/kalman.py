@@ -3,19 +3,19 @@
 import math
 
 from covary.compiled.jit import In1, In2, Out1, Out2, Out3, Table, compiled, fma, inlined, scratch
-from covary.compiled.layouts import FIXED, add_weights, observed
+from covary.compiled.layouts import FIXED, add_H, observed
 
-ABREAST = 4  # paths that go in step, as each one waits on its own last result
+LANES = 4  # paths that go in step, as each one waits on its own last result
 
 
 @inlined
 def _innovate(
     layout: Table,
     A: In2,
-    weights: In2,
-    cross: In2,
+    H: In2,
+    PH: In2,
     k: int,
-    scale: float,
+    inverse_std: float,
     y: float,
     mean: Out1,
     moved: Out1,
@@ -28,20 +28,20 @@ def _innovate(
             for j in range(size):
                 total = fma(A[layout[1, block] + i * size + j, k], mean[low + j], total)
             moved[low + i] = total
-    error = -observed(layout, weights, k, moved, -y)
+    error = -observed(layout, H, k, moved, -y)
     for i in range(layout[0, -1]):
-        mean[i] = fma(cross[k, i] * scale * scale, error, moved[i])
-    return error * scale if scale else error
+        mean[i] = fma(PH[k, i] * inverse_std * inverse_std, error, moved[i])
+    return error * inverse_std if inverse_std else error
 
 
 @inlined
 def innovate_step(
     layout: Table,
     A: In2,
-    weights: In2,
-    cross: In2,
+    H: In2,
+    PH: In2,
     k: int,
-    scale: float,
+    inverse_std: float,
     offset: int,
     means: Out2,
     paths: Out2,
@@ -52,9 +52,7 @@ def innovate_step(
     d = layout[0, -1]
     for path in range(len(paths)):
         y = paths[path, offset + k]
-        paths[path, offset + k] = _innovate(
-            layout, A, weights, cross, k, scale, y, means[path], moved
-        )
+        paths[path, offset + k] = _innovate(layout, A, H, PH, k, inverse_std, y, means[path], moved)
         if len(record):
             for i in range(d):
                 record[k, d + path, i] = means[path, i]
@@ -65,11 +63,11 @@ def covariance_filter(
     layout: Table,
     A: In2,
     Q: In2,
-    weights: In2,
+    H: In2,
     noise: In1,
     state_covariance: Out2,
-    cross: Out2,
-    scale: Out1,
+    PH: Out2,
+    inverse_std: Out1,
     offset: int,
     state_means: Out2,
     paths: Out2,
@@ -88,7 +86,7 @@ def covariance_filter(
         c[i] = 0.0
         for j in range(d):
             P[i, j] = state_covariance[i, j]
-    for k in range(len(scale)):
+    for k in range(len(inverse_std)):
         for block in range(blocks):
             low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
             for i in range(size):
@@ -112,15 +110,15 @@ def covariance_filter(
                     P[i, low + j] = P[low + j, i] = fma(-Ac[i] * Ac[low + j], pending, total)
 
         for i in range(d):
-            c[i] = cross[k, i] = observed(layout, weights, k, P[i], -0.0)
-        variance = observed(layout, weights, k, c, noise[k])
+            c[i] = PH[k, i] = observed(layout, H, k, P[i], -0.0)
+        variance = observed(layout, H, k, c, noise[k])
         precision = 1 / variance if variance else 0.0
         if d > 1:
             pending = precision
         elif precision:  # this form subtracts nothing, so it holds at any noise
             P[0, 0] *= noise[k] * precision
-        scale[k] = root = math.sqrt(precision)
-        innovate_step(layout, A, weights, cross, k, root, offset, state_means, paths, record, moved)
+        inverse_std[k] = root = math.sqrt(precision)
+        innovate_step(layout, A, H, PH, k, root, offset, state_means, paths, record, moved)
         if len(record):
             for i in range(d):
                 for j in range(d):
@@ -134,9 +132,9 @@ def covariance_filter(
 def innovate(
     layout: Table,
     A: In2,
-    weights: In2,
-    cross: In2,
-    scale: In1,
+    H: In2,
+    PH: In2,
+    inverse_std: In1,
     offset: int,
     state_means: Out2,
     paths: Out2,
@@ -144,20 +142,18 @@ def innovate(
     """Replace paths[:, offset:] by their innovations."""
     layout = FIXED if len(FIXED) else layout
     d = layout[0, -1]
-    means, moved = scratch(ABREAST, d), scratch(1, d)[0]
-    for low in range(0, len(paths), ABREAST):
-        count = min(ABREAST, len(paths) - low)
-        for lane in range(ABREAST):
+    means, moved = scratch(LANES, d), scratch(1, d)[0]
+    for low in range(0, len(paths), LANES):
+        count = min(LANES, len(paths) - low)
+        for lane in range(LANES):
             for i in range(d):
                 means[lane, i] = state_means[low + min(lane, count - 1), i]
-        for k in range(len(scale)):
-            for lane in range(ABREAST):
+        for k in range(len(inverse_std)):
+            for lane in range(LANES):
                 if lane < count:
                     y = paths[low + lane, offset:]
-                    y[k] = _innovate(
-                        layout, A, weights, cross, k, scale[k], y[k], means[lane], moved
-                    )
-        for lane in range(ABREAST):
+                    y[k] = _innovate(layout, A, H, PH, k, inverse_std[k], y[k], means[lane], moved)
+        for lane in range(LANES):
             for i in range(d if lane < count else 0):
                 state_means[low + lane, i] = means[lane, i]
 
@@ -166,9 +162,9 @@ def innovate(
 def smooth_means(
     layout: Table,
     A: In2,
-    weights: In2,
-    cross: In2,
-    scale: In1,
+    H: In2,
+    PH: In2,
+    inverse_std: In1,
     offset: int,
     adjoints: Out2,
     paths: Out2,
@@ -185,13 +181,13 @@ def smooth_means(
         values = paths[path, offset:]
         for i in range(d):
             r[i] = adjoints[path, i]
-        for k in range(len(scale) - 1, -1, -1):
-            hindsight = -0.0
+        for k in range(len(inverse_std) - 1, -1, -1):
+            correction = -0.0
             for i in range(d):
-                hindsight = fma(cross[k, i], r[i], hindsight)
-            pull = scale[k] * fma(-scale[k], hindsight, values[k])
-            values[k] = hindsight - values[k]
-            add_weights(layout, weights, k, pull, r)
+                correction = fma(PH[k, i], r[i], correction)
+            alpha = inverse_std[k] * fma(-inverse_std[k], correction, values[k])
+            values[k] = correction - values[k]
+            add_H(layout, H, k, alpha, r)
             for block in range(blocks):
                 low, size = layout[0, block], layout[0, block + 1] - layout[0, block]
                 for j in range(size):
@@ -207,7 +203,7 @@ def smooth_means(
 
 @inlined
 def absorb(
-    layout: Table, weights: In2, cross: In2, k: int, precision: float, N: Out2, u: Out1, Nc: Out1
+    layout: Table, H: In2, PH: In2, k: int, precision: float, N: Out2, u: Out1, Nc: Out1
 ) -> float:
     """Take observation k into the smoother's N. Gives c' N c, and N c, from before that."""
     blocks, d = layout.shape[1] - 1, layout[0, -1]
@@ -215,18 +211,18 @@ def absorb(
     for i in range(d):
         total = -0.0
         for j in range(d):
-            total = fma(N[i, j], cross[k, j], total)
-        explained = fma(cross[k, i], total, explained)
+            total = fma(N[i, j], PH[k, j], total)
+        explained = fma(PH[k, i], total, explained)
         Nc[i], u[i] = total, -total * precision
     # N += h u' + u h', once u has taken in half of the term in h h'.
     half = 0.5 * precision * fma(explained, precision, 1.0)
-    add_weights(layout, weights, k, half, u)
+    add_H(layout, H, k, half, u)
     for block in range(blocks):
         for row in range(layout[2, block], layout[2, block + 1]):
             seen = layout[0, block] + row - layout[2, block]
             for i in range(d):
-                N[seen, i] = fma(weights[row, k], u[i], N[seen, i])
-                N[i, seen] = fma(weights[row, k], u[i], N[i, seen])
+                N[seen, i] = fma(H[row, k], u[i], N[seen, i])
+                N[i, seen] = fma(H[row, k], u[i], N[i, seen])
     return explained
 
 
@@ -254,7 +250,7 @@ def step_back(layout: Table, A: In2, k: int, N: Out2, AN: Out2, whole: bool) -> 
 
 @compiled
 def smooth_variances(
-    layout: Table, A: In2, weights: In2, cross: In2, scale: In1, adjoint: Out2, out: Out1
+    layout: Table, A: In2, H: In2, PH: In2, inverse_std: In1, adjoint: Out2, out: Out1
 ) -> None:
     """As `smooth_means`, for the posterior variances at steps with no observation."""
     layout = FIXED if len(FIXED) else layout
@@ -263,9 +259,9 @@ def smooth_variances(
     for i in range(d):
         for j in range(d):
             N[i, j] = adjoint[i, j]
-    for k in range(len(scale) - 1, -1, -1):
-        predicted = observed(layout, weights, k, cross[k], -0.0)
-        out[k] = predicted - absorb(layout, weights, cross, k, scale[k] * scale[k], N, u, Nc)
+    for k in range(len(inverse_std) - 1, -1, -1):
+        predicted = observed(layout, H, k, PH[k], -0.0)
+        out[k] = predicted - absorb(layout, H, PH, k, inverse_std[k] * inverse_std[k], N, u, Nc)
         step_back(layout, A, k, N, AN, False)
     for i in range(d):
         for j in range(d):

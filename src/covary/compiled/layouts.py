@@ -3,15 +3,15 @@
 Every loop takes a run of time steps, and carries its state on in an array:
 
 - `layout[0]` lists where each block starts in the state, and `layout[1]` where its entries
-  start in `A` and `Q`, and `layout[2]` where its rows start in `weights`. All end with the total.
+  start in `A` and `Q`, and `layout[2]` where its rows start in `H`. All end with the total.
 - `A` and `Q` hold each block's transition and step covariance row by row: shape (entries, steps).
 - `G` is `Q` with each block's lower triangle replaced by its Cholesky factor.
 - What is observed is the sum of each block's weights times its first entries. A value needs only
   one, and a derivative or an average needs more.
-- `cross[step]` is the covariance of the state with the observation, given all before it.
-- `scale[step]` is one over the observation's standard deviation, given all before it. It is 0
+- `PH[step]` is the covariance of the state with the observation, given all before it.
+- `inverse_std[step]` is one over the observation's standard deviation, given all before it. It is 0
   where the observation tells nothing: its noise is infinite, or its value is determined.
-- `innovations` are prediction errors times `scale`, or the plain errors where that is 0.
+- `innovations` are prediction errors times `inverse_std`, or the plain errors where that is 0.
 - `record[step]`, unless `record` is empty, gets the filtered state: the rows of its covariance,
   and then its mean for each path.
 """
@@ -45,21 +45,21 @@ def layout_of(blocks: Blocks) -> Table:
 
 
 @inlined
-def observed(layout: Table, weights: In2, k: int, state: In1, total: float) -> float:
+def observed(layout: Table, H: In2, k: int, state: In1, total: float) -> float:
     """`total`, plus what step k sees of a state."""
     for block in range(layout.shape[1] - 1):
         for i in range(layout[2, block + 1] - layout[2, block]):
-            total = fma(weights[layout[2, block] + i, k], state[layout[0, block] + i], total)
+            total = fma(H[layout[2, block] + i, k], state[layout[0, block] + i], total)
     return total
 
 
 @inlined
-def add_weights(layout: Table, weights: In2, k: int, factor: float, state: Out1) -> None:
+def add_H(layout: Table, H: In2, k: int, factor: float, state: Out1) -> None:
     """The transpose of `observed`."""
     for block in range(layout.shape[1] - 1):
         for i in range(layout[2, block + 1] - layout[2, block]):
             entry = layout[0, block] + i
-            state[entry] = fma(weights[layout[2, block] + i, k], factor, state[entry])
+            state[entry] = fma(H[layout[2, block] + i, k], factor, state[entry])
 
 
 def tuned(loop: Loop, blocks: Blocks, steps: int) -> Loop:

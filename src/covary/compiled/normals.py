@@ -12,9 +12,9 @@ from itertools import product
 import numpy as np
 
 from covary.compiled.jit import In1, Out1, Word, compiled, fma, inlined, portable
-from covary.devices import CPU, Device, device_of
-from covary.inputs import Array, Seed, as_generator, at_rows
-from covary.threads import for_each, row_groups, slices
+from covary.inputs.arrays import Array, Seed, as_generator, at_rows
+from covary.runtime.devices import CPU, Device, device_of
+from covary.runtime.threads import for_each, row_groups, slices
 
 U = np.uint64
 _LOW = U(0xFFFFFFFF)

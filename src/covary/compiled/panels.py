@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from covary.devices import CPU, device_of
-from covary.inputs import Array
-from covary.threads import slices
+from covary.inputs.arrays import Array
+from covary.runtime.devices import CPU, device_of
+from covary.runtime.threads import slices
 
 
 def factor_by_panels(matrix: Array, width: int, blas: Any) -> bool:

@@ -5,7 +5,7 @@ with the number of paths drawn.
 """
 
 from covary.compiled.jit import In2, Out2, compiled, fma, portable
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 def rowwise_product(rows: Array, matrix: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from covary.compiled.jit import In1, Out1, Out2, Table, compiled, fma, scratch
 from covary.compiled.normals import logarithm
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 BITS = 32
 

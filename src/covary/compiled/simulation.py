@@ -3,7 +3,7 @@
 from covary.compiled.jit import In1, In2, Out2, Table, compiled, fma, portable, scratch
 from covary.compiled.layouts import FIXED, layout_of, observed, tuned
 from covary.compiled.normals import standard_normals
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 @portable
@@ -49,7 +49,7 @@ def simulate(
     layout: Table,
     A: In2,
     G: In2,
-    weights: In2,
+    H: In2,
     normals: In1,
     offset: int,
     overwrite: bool,
@@ -61,10 +61,10 @@ def simulate(
     d = layout[0, -1]
     x, moved = scratch(1, d)[0], scratch(1, d)[0]
     for path in range(len(paths)):
-        target, z = paths[path, offset:], normals[path * weights.shape[1] * d :]
+        target, z = paths[path, offset:], normals[path * H.shape[1] * d :]
         for i in range(d):
             x[i] = states[path, i]
-        for k in range(weights.shape[1]):
+        for k in range(H.shape[1]):
             for i in range(d):
                 total = -0.0
                 for j in range(i + 1):
@@ -74,6 +74,6 @@ def simulate(
                 moved[i] = total
             for i in range(d):
                 x[i] = moved[i]
-            target[k] = observed(layout, weights, k, x, 0.0 if overwrite else target[k])
+            target[k] = observed(layout, H, k, x, 0.0 if overwrite else target[k])
         for i in range(d):
             states[path, i] = x[i]

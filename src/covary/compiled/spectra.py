@@ -5,7 +5,7 @@ from typing import Any
 
 from covary.compiled.jit import In2, Out2, compiled, portable
 from covary.compiled.normals import Stream, standard_normals
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 @portable

@@ -55,12 +55,12 @@ def root_filter(
     layout: Table,
     A: In2,
     G: In2,
-    weights: In2,
+    H: In2,
     noise: In1,
     floor: In1,
     state_root: Out2,
-    cross: Out2,
-    scale: Out1,
+    PH: Out2,
+    inverse_std: Out1,
     offset: int,
     state_means: Out2,
     paths: Out2,
@@ -78,7 +78,7 @@ def root_filter(
     for i in range(d):
         for j in range(d):
             L[i, j] = state_root[i, j]
-    for k in range(len(scale)):
+    for k in range(len(inverse_std)):
         for j in range(width):
             seen[j] = 0.0
         for block in range(blocks):
@@ -94,7 +94,7 @@ def root_filter(
                 M[low + i, 2 * d] = 0.0
             for i in range(layout[2, block + 1] - layout[2, block]):
                 for j in range(2 * d):
-                    seen[j] = fma(weights[layout[2, block] + i, k], M[low + i, j], seen[j])
+                    seen[j] = fma(H[layout[2, block] + i, k], M[low + i, j], seen[j])
         for i in range(d, rows):
             for j in range(width):
                 M[i, j] = j == i - d
@@ -104,7 +104,7 @@ def root_filter(
             variance = fma(seen[j], seen[j], variance)
         precision = 1 / variance if variance > floor[k] else 0.0
         seen[2 * d] = math.sqrt(noise[k]) if precision else 0.0
-        scale[k] = math.sqrt(precision)
+        inverse_std[k] = math.sqrt(precision)
         for i in range(rows):
             total = -0.0
             for j in range(2 * d):
@@ -112,13 +112,11 @@ def root_filter(
             for j in range(width):
                 M[i, j] = fma(-total * precision, seen[j], M[i, j])
             if i < d:
-                cross[k, i] = total
+                PH[k, i] = total
             else:
-                back[k, i - d, d + width] = total * scale[k]
+                back[k, i - d, d + width] = total * inverse_std[k]
         _triangulate(M, rows, L)
-        innovate_step(
-            layout, A, weights, cross, k, scale[k], offset, state_means, paths, record, seen
-        )
+        innovate_step(layout, A, H, PH, k, inverse_std[k], offset, state_means, paths, record, seen)
         for i in range(d if len(record) else 0):
             for j in range(d):
                 total = -0.0
@@ -131,7 +129,7 @@ def root_filter(
                 back[k, i, j] = L[d + i, j]
             for j in range(width):
                 back[k, i, d + j] = M[d + i, j]
-            back[k, d, i] = observed(layout, weights, k, L[:, i], -0.0)
+            back[k, d, i] = observed(layout, H, k, L[:, i], -0.0)
     for i in range(d):
         for j in range(d):
             state_root[i, j] = L[i, j]

@@ -15,7 +15,7 @@ _OSCILLATOR_REACH = 0.25  # the largest step, times the fastest rate, that those
 
 
 @compiled
-def cascade(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
+def matern(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
     """Steps of x_i' = x_(i+1) - x_i, where white noise drives the last x. `decay` is exp(-tau).
 
     Q[i, j] is stationary[i, j] times P(top - i - j, 2 tau), the regularised incomplete gamma
@@ -84,8 +84,8 @@ def oscillator(tau: In1, friction: float, A: Out3, Q: Out3) -> None:
     # Coefficients of g / h, e / h² and q / h³, in powers of h * fastest.
     series[1, 0], series[1, 1] = 1.0, -friction / fastest / 2
     for n in range(2, _OSCILLATOR_TERMS):
-        pull = friction * n * series[1, n - 1] + series[1, n - 2] / fastest
-        series[1, n] = -pull / (fastest * n * (n + 1))
+        force = friction * n * series[1, n - 1] + series[1, n - 2] / fastest
+        series[1, n] = -force / (fastest * n * (n + 1))
     for n in range(_OSCILLATOR_TERMS):
         series[0, n], series[2, n] = -series[1, n] / (n + 2), 0.0
         for i in range(n + 1):
@@ -128,13 +128,13 @@ def oscillator(tau: In1, friction: float, A: Out3, Q: Out3) -> None:
 def cholesky(Q: Out3) -> None:
     """Replace the lower triangle of each step's covariance by its factor. Q may be singular."""
     size, steps = Q.shape[1:]
-    own, inverse = scratch(1, _RUN)[0], scratch(1, _RUN)[0]
+    diagonal, inverse = scratch(1, _RUN)[0], scratch(1, _RUN)[0]
     for low in range(0, steps, _RUN):
         count = min(_RUN, steps - low)
         for j in range(size):
             pivot = Q[j, j, low:]
             for k in range(count):
-                own[k] = pivot[k]
+                diagonal[k] = pivot[k]
             for i in range(j, size):
                 entry = Q[i, j, low:]
                 for earlier in range(j):
@@ -143,6 +143,8 @@ def cholesky(Q: Out3) -> None:
                         entry[k] = fma(-left[k], right[k], entry[k])
                 if i == j:
                     for k in range(count):
-                        inverse[k] = 1 / math.sqrt(pivot[k]) if pivot[k] > 1e-15 * own[k] else 0.0
+                        inverse[k] = (
+                            1 / math.sqrt(pivot[k]) if pivot[k] > 1e-15 * diagonal[k] else 0.0
+                        )
                 for k in range(count):
                     entry[k] *= inverse[k]

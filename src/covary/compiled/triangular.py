@@ -5,8 +5,8 @@ import math
 from covary.compiled import blas as panel_blas
 from covary.compiled.jit import portable
 from covary.compiled.panels import factor_by_panels, invert_by_panels
-from covary.inputs import Array, Index
-from covary.threads import blas_threads
+from covary.inputs.arrays import Array, Index
+from covary.runtime.threads import blas_threads
 
 # OpenBLAS's threaded dsyrk overruns its buffer on large matrices, and the process dies. dpotrf,
 # dpotri and dpstrf all call it, so they get no larger matrix than this.

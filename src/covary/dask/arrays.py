@@ -11,14 +11,14 @@ from numpy.typing import DTypeLike
 
 from covary.compiled.normals import new_key
 from covary.dask.tasks import Parcel, in_task
-from covary.devices import on_host
 from covary.errors import InputError
-from covary.fitting import Fit
-from covary.inputs import Array, Seed, as_count, as_generator
-from covary.lattice import Grid
-from covary.points import Inputs, as_points
+from covary.fitting.result import Fit
+from covary.inputs.arrays import Array, Seed, as_count, as_generator
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.grid import Grid
 from covary.process import GP
 from covary.process.ensemble import Construction, Drawable
+from covary.runtime.devices import on_host
 
 _POINTS_A_CHUNK = 2**17
 
@@ -140,5 +140,5 @@ def _at_rows(rows: Array, parcel: Parcel, flat: bool, outputs: tuple[int, ...]) 
 
 
 def _moments(at: Any, points: Any) -> Array:
-    law = at(points)
-    return np.stack([on_host(law.mean), on_host(law.var)], axis=-1)
+    distribution = at(points)
+    return np.stack([on_host(distribution.mean), on_host(distribution.var)], axis=-1)

@@ -7,7 +7,7 @@ import distributed
 
 import covary as cv
 from covary.dask.tasks import client_for, in_task, large_tasks
-from covary.fitting.each import Batch, Outcome
+from covary.fitting.many.each import Batch, Outcome
 
 
 def fit_each(gp: cv.GP | cv.Kernel, x: Any, y: Any, **options: Any) -> cv.Fits:

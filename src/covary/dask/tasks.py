@@ -11,7 +11,7 @@ import dask
 import distributed
 
 from covary.errors import InputError
-from covary.threads import ALONE
+from covary.runtime.threads import ALONE
 
 Result = TypeVar("Result")
 

@@ -8,13 +8,13 @@ from dask.sizeof import sizeof
 
 import covary as cv
 from covary.dask.tasks import client_for, in_task, large_tasks
-from covary.devices import CPU
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_count, at_rows
+from covary.inputs.arrays import Array, Index, as_count, at_rows
 from covary.parameters import Gradient
+from covary.runtime.devices import CPU
+from covary.runtime.threads import ALONE, slices
 from covary.solvers.vecchia.graph import Graph
-from covary.solvers.vecchia.regressions import Derivatives, Patch, Regressions, Sums
-from covary.threads import ALONE, slices
+from covary.solvers.vecchia.regressions import Derivatives, Partition, Regressions, Sums
 
 
 @dataclass(frozen=True)
@@ -49,26 +49,28 @@ class Vecchia(cv.Vecchia):
         self._clients.add(client.id)
         if (key := (client.id, self.partition)) not in graph.kept:
             parts = slices(len(graph.order), self.partition)
-            graph.kept[key] = [_Partition(client, whole.patch, part) for part in parts]
+            graph.kept[key] = [_Partition(client, whole.partition, part) for part in parts]
         return _Summed(client, graph.kept[key], whole)
 
 
 class _Partition:
     """Nearby points, and then those of their neighbours that are elsewhere. It is sent once."""
 
-    def __init__(self, client: Any, whole: Patch, part: slice) -> None:
-        self.own = whole.visits[part]
-        neighbours, places = (
-            whole.neighbours[self.own],
-            np.full(len(whole.visits) + 1, -1, np.int32),
-        )
+    def __init__(self, client: Any, whole: Partition, part: slice) -> None:
+        self.responses = whole.visits[part]
+        neighbours = whole.neighbours[self.responses]
+        places = np.full(len(whole.visits) + 1, -1, np.int32)
         places[neighbours] = 0
-        places[self.own] = places[-1] = -1  # the last is for missing neighbours
-        self.rows: Index = np.append(self.own, np.flatnonzero(places == 0))
+        places[self.responses] = places[-1] = -1  # the last is for missing neighbours
+        self.rows: Index = np.append(self.responses, np.flatnonzero(places == 0))
         places[self.rows] = np.arange(len(self.rows))
-        arrays = whole.columns.take(self.rows, axis=1), places[neighbours], np.arange(len(self.own))
+        arrays = (
+            whole.columns.take(self.rows, axis=1),
+            places[neighbours],
+            np.arange(len(self.responses)),
+        )
         with large_tasks():
-            self.patch = client.submit(Patch, *arrays, pure=False)
+            self.partition = client.submit(Partition, *arrays, pure=False)
 
 
 class _Summed:
@@ -78,7 +80,7 @@ class _Summed:
         self._regressions = client.map(
             in_task,
             [_regress] * count,
-            [part.patch for part in partitions],
+            [part.partition for part in partitions],
             [at_rows(whole.diagonal, part.rows) for part in partitions],
             [whole.formula] * count,
             pure=False,
@@ -89,7 +91,7 @@ class _Summed:
             return self._whole.innovations(paths)
         innovations, scale = np.empty(paths.shape), np.empty(paths.shape[1])
         for part, found in self._each(Regressions.innovations, paths):
-            innovations[:, part.own], scale[part.own] = found
+            innovations[:, part.responses], scale[part.responses] = found
         return innovations, scale
 
     def derivatives(self, paths: Array, in_kernel: bool) -> Derivatives:
@@ -98,8 +100,8 @@ class _Summed:
         precision, in_noise = np.zeros((2, paths.shape[1]))
         total = Derivatives(np.zeros(paths.shape), precision, in_noise, Gradient())
         for part, found in self._each(Regressions.derivatives, paths, in_kernel):
-            for whole, own in zip(total[:-1], found, strict=False):
-                whole[..., part.rows] += own
+            for whole, addend in zip(total[:-1], found, strict=False):
+                whole[..., part.rows] += addend
             total.gradient.merge(found.gradient)
         return total
 
@@ -107,19 +109,20 @@ class _Summed:
         """In order, so that the number of workers changes no bit."""
         shares = [paths.take(part.rows, axis=1) for part in self._partitions]
         with large_tasks():
-            methods, others = [method] * len(shares), ([each] * len(shares) for each in options)
+            methods = [method] * len(shares)
+            others = ([each] * len(shares) for each in options)
             futures = self._client.map(
                 in_task, methods, self._regressions, shares, *others, pure=False
             )
         return zip(self._partitions, self._client.gather(futures), strict=True)
 
 
-def _regress(patch: Patch, diagonal: Array, formula: Any) -> Regressions:
-    regressions = Regressions(formula, patch, diagonal)
+def _regress(partition: Partition, diagonal: Array, formula: Any) -> Regressions:
+    regressions = Regressions(formula, partition, diagonal)
     regressions.found  # noqa: B018 (for both of the calls that follow)
     return regressions
 
 
 # So that the scheduler takes tasks to these, and not the other way round.
-sizeof.register(Patch)(lambda patch: patch.neighbours.nbytes + patch.columns.nbytes)
-sizeof.register(Regressions)(lambda regressions: 3 * sizeof(regressions.patch))
+sizeof.register(Partition)(lambda partition: partition.neighbours.nbytes + partition.columns.nbytes)
+sizeof.register(Regressions)(lambda regressions: 3 * sizeof(regressions.partition))

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covary.caching import cached_property
 from covary.errors import InputError
-from covary.fitting.objective import Objective
-from covary.fitting.request import request_for
-from covary.fitting.search import Search
-from covary.inputs import Array, as_floats, ignore_underflow
+from covary.fitting.model.objective import Objective
+from covary.fitting.model.request import request_for
+from covary.fitting.search.multistart import MultiStart
+from covary.inputs.arrays import Array, as_floats, ignore_underflow
+from covary.inputs.coercion import Inputs
+from covary.inputs.grid import Grid
 from covary.kernels import Kernel
-from covary.lattice import Grid
 from covary.planner import Method, Plan
-from covary.points import Inputs
 from covary.process import GP
+from covary.runtime.caching import cached_property
 
 _INSIDE = 1e-6  # a start that lies on a bound is moved this far in
 
@@ -52,14 +52,15 @@ class Likelihood:
         device: str | None = None,
     ) -> None:
         self._model = model = request_for(gp, x, y, noise, yerr, method, None, device).model()
-        self._objective, self._shape = Objective(model, model.data, exact=True), (len(model.slots),)
+        self._objective = Objective(model, model.data, exact=True)
+        self._shape = (len(model.slots),)
         self._bounded = [
             (number, *slot.bounds)
             for number, slot in enumerate(model.slots)
             if any(map(math.isfinite, slot.bounds))
         ]
         if not self._objective.plan.exact:
-            self._objective.settle(self._constrained(self._start)[0])
+            self._objective.fix_neighbors(self._constrained(self._start)[0])
         self._with_priors = [number for number, _ in self._model.priors] + model.wave_slots.tolist()
 
     def __repr__(self) -> str:
@@ -94,14 +95,14 @@ class Likelihood:
     @ignore_underflow
     def value_and_grad(self, theta: ArrayLike) -> tuple[float, Array]:
         """The log density, and its gradient in `theta`."""
-        coordinates, slopes, bends = self._constrained(self._read(theta))
+        coordinates, slopes, curvatures = self._constrained(self._read(theta))
         value, gradient = self._objective.value_and_grad(coordinates)
         if value == -math.inf:
             return value, gradient
         chosen = self._with_priors
         gradient[chosen] += self._model.logarithmic[chosen]
         gradient *= slopes
-        gradient[chosen] += bends[chosen]
+        gradient[chosen] += curvatures[chosen]
         return value + self._jacobian(coordinates, slopes), gradient
 
     def params(self, theta: ArrayLike) -> dict[str, Any]:
@@ -129,7 +130,9 @@ class Likelihood:
 
     def _constrained(self, theta: Array) -> tuple[Array, Array, Array]:
         """The coordinates, their slopes in `theta`, and the slopes of the logarithms of those."""
-        coordinates, slopes, bends = theta.copy(), np.ones(len(theta)), np.zeros(len(theta))
+        coordinates = theta.copy()
+        slopes = np.ones(len(theta))
+        curvatures = np.zeros(len(theta))
         for number, low, high in self._bounded:
             free = float(theta[number])
             rising, falling = math.exp(-_softplus(-free)), math.exp(-_softplus(free))
@@ -143,8 +146,8 @@ class Likelihood:
                     (high - low) * rising * falling,
                     falling - rising,
                 )
-            coordinates[number], slopes[number], bends[number] = result
-        return coordinates, slopes, bends
+            coordinates[number], slopes[number], curvatures[number] = result
+        return coordinates, slopes, curvatures
 
     def _jacobian(self, coordinates: Array, slopes: Array) -> float:
         return sum(
@@ -158,7 +161,7 @@ class Likelihood:
         slots = self._model.slots
         theta = np.array([np.nan if s.start is None else s.coordinate(s.start) for s in slots])
         if np.isnan(theta).any():
-            theta = np.where(np.isnan(theta), Search(self._objective).best_guess(), theta)
+            theta = np.where(np.isnan(theta), MultiStart(self._objective).best_guess(), theta)
         for number, low, high in self._bounded:
             above, below = (
                 max(gap, _INSIDE) for gap in (theta[number] - low, high - theta[number])

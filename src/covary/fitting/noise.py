@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.errors import InputError
-from covary.inputs import Array, Index, as_count
-from covary.lattice import Grid
-from covary.observables import resolved
-from covary.points import Columns, Inputs, Points, as_points
-from covary.readings import VALUE, Kind
+from covary.inputs.arrays import Array, Index, as_count
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.functionals import VALUE, Functional
+from covary.inputs.grid import Grid
+from covary.inputs.observables import resolved
+from covary.inputs.points import Columns, Points
 
 _MOST_TERMS = 200
 _FLAGGED = 10**2  # times the median variance
@@ -50,7 +51,7 @@ class VaryingNoise:
         given = [f"{name}={value}" for name, value in vars(self).items() if value is not None]
         return f"VaryingNoise({', '.join(given)})"
 
-    def across(self, points: Points) -> "Waves":
+    def across(self, points: Points) -> "LogNoiseBasis":
         count, x = len(points.columns), points.from_origin
         chosen = range(count) if self.columns is None else self.columns
         if max(chosen, default=0) >= count:
@@ -58,38 +59,43 @@ class VaryingNoise:
                 f"{self!r} asks for column {max(chosen)}, but the last input column is {count - 1}."
             )
         columns = [column for column in dict.fromkeys(chosen) if np.ptp(x[:, column])]
-        units = units_of(points)[0]
-        curves = len(columns) * len(units)
+        noise_groups = observation_groups(points)[0]
+        curves = len(columns) * len(noise_groups)
         terms = self.terms or int(np.clip(_USUAL_IN_ALL // max(1, curves), 2, _USUAL_TERMS))
         if terms * curves > _MOST_TERMS:
             raise InputError(
                 f"{self!r} has {terms * curves:,} terms in all, and the limit is "
                 f"{_MOST_TERMS}. Take fewer, or choose its columns=."
             )
-        return Waves(columns, x[:, columns].min(axis=0), x[:, columns].max(axis=0), terms, units)
+        return LogNoiseBasis(
+            columns, x[:, columns].min(axis=0), x[:, columns].max(axis=0), terms, noise_groups
+        )
 
 
-class Waves(NamedTuple):
+class LogNoiseBasis(NamedTuple):
     """The Karhunen-Loève terms of a centred Wiener process in each column, flat beyond the data."""
 
     columns: Sequence[int]
     low: Array
     high: Array
     terms: int
-    units: Sequence[Kind]
+    noise_groups: Sequence[Functional]
     """Each has waves of its own."""
 
     @property
     def rank(self) -> int:
-        return self.terms * len(self.columns) * len(self.units)
+        return self.terms * len(self.columns) * len(self.noise_groups)
 
     def at(self, points: Points) -> Array:
         """Shape (rank, points)."""
         places = (points.from_origin[:, self.columns] - self.low) / (self.high - self.low)
         turns = np.arange(1, self.terms + 1)[:, None]
         waves = np.cos(np.pi * turns * places.clip(0, 1).T[:, None]) / turns
-        is_own = units_of(points, self.units)[1] == np.arange(len(self.units))[:, None]
-        return (waves * is_own[:, None, None]).reshape(self.rank, len(points))
+        in_group = (
+            observation_groups(points, self.noise_groups)[1]
+            == np.arange(len(self.noise_groups))[:, None]
+        )
+        return (waves * in_group[:, None, None]).reshape(self.rank, len(points))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,17 +112,18 @@ class FittedNoise:
         For each kind, a variance that does not vary.
     """
 
-    levels: Mapping[Kind, float]
+    levels: Mapping[Functional, float]
     columns: Columns
     outputs: Sequence[str]
-    waves: Waves | None = None
+    waves: LogNoiseBasis | None = None
     weights: Array | None = None
     spreads: Array | None = None
-    added: Mapping[Kind, float] | None = None
+    added: Mapping[Functional, float] | None = None
 
     def __repr__(self) -> str:
         named = (
-            f"{name_of(kind, self.outputs)} {level:.6g}" for kind, level in self.levels.items()
+            f"{name_of(functional, self.outputs)} {level:.6g}"
+            for functional, level in self.levels.items()
         )
         return f"<Noise{', which varies' * bool(self.waves)}: {', '.join(named)}>"
 
@@ -127,20 +134,24 @@ class FittedNoise:
 
     def of_rows(self, points: Points) -> Array:
         """One a row, for rows whose outputs are numbers."""
-        units, groups = units_of(points)
-        if unknown := [unit for unit in units if unit not in self.levels]:
+        noise_groups, groups = observation_groups(points)
+        if unknown := [
+            noise_group for noise_group in noise_groups if noise_group not in self.levels
+        ]:
             raise InputError(
                 f"The data had no observations like these ({name_of(unknown[0], self.outputs)}), "
                 "so their noise is not known. Use fit.posterior(x, noise=...), which can also be "
                 "conditioned."
             )
-        noise = np.array([self.levels[unit] for unit in units])[groups]
+        noise = np.array([self.levels[noise_group] for noise_group in noise_groups])[groups]
         if self.waves and self.weights is not None:
             noise *= np.exp(
                 self.weights @ self.waves.at(points.matched_to(self.columns, "x", "the data"))
             )
         return (
-            noise + np.array([self.added[unit] for unit in units])[groups] if self.added else noise
+            noise + np.array([self.added[noise_group] for noise_group in noise_groups])[groups]
+            if self.added
+            else noise
         )
 
 
@@ -151,18 +162,23 @@ def typical_variance(variances: Array) -> float:
     return float(variances[variances <= _FLAGGED * np.median(variances[variances > 0])].mean())
 
 
-def units_of(points: Points, units: Sequence[Kind] = ()) -> tuple[list[Kind], Index]:
+def observation_groups(
+    points: Points, noise_groups: Sequence[Functional] = ()
+) -> tuple[list[Functional], Index]:
     """The different units of some rows, after any given ones, and each row's place among them."""
-    own = [kind.unit for kind in points.scheme.kinds]
-    distinct = list(dict.fromkeys([*units, *own]))
-    return distinct, np.array([distinct.index(unit) for unit in own])[points.kind_numbers]
+    of_functionals = [functional.noise_group for functional in points.operator.functionals]
+    distinct = list(dict.fromkeys([*noise_groups, *of_functionals]))
+    return distinct, np.array([distinct.index(noise_group) for noise_group in of_functionals])[
+        points.functional_numbers
+    ]
 
 
-def name_of(unit: Kind, outputs: Sequence[str]) -> str:
+def name_of(noise_group: Functional, outputs: Sequence[str]) -> str:
     """Such as "value", "slope_0" or "zinc.integral"."""
     parts = [
-        *[outputs[unit.output] if isinstance(unit.output, int) else ""] * bool(outputs),
-        *["slope_" + "_".join(map(str, unit.axes))] * bool(unit.axes),
-        *["integral"] * bool(unit.measure),
+        *[outputs[noise_group.output] if isinstance(noise_group.output, int) else ""]
+        * bool(outputs),
+        *["slope_" + "_".join(map(str, noise_group.axes))] * bool(noise_group.axes),
+        *["integral"] * bool(noise_group.measure),
     ]
     return ".".join(parts) or "value"

@@ -10,31 +10,33 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary.caching import cached_property
-from covary.devices import as_device, on_host
-from covary.display import as_html, as_text
 from covary.errors import FitWarning
-from covary.files import atomic
-from covary.fitting import storage, summary, trends
-from covary.fitting.conditioning import conditioned, marginal_of, noise_by_row
-from covary.fitting.estimate import Estimate, estimate, standard_errors
+from covary.fitting import summary, trends
 from covary.fitting.frozen import frozen
-from covary.fitting.noise import FittedNoise, name_of, typical_variance, units_of
-from covary.fitting.observations import Labels, Observations, as_observations
-from covary.fitting.progress import Progress
-from covary.fitting.request import Request, request_for
+from covary.fitting.io import storage
+from covary.fitting.model.conditioning import conditioned, marginal_of, noise_by_row
+from covary.fitting.model.observations import Labels, Observations, as_observations
+from covary.fitting.model.request import Request, request_for
+from covary.fitting.noise import FittedNoise, name_of, observation_groups, typical_variance
+from covary.fitting.search.estimate import Estimate, estimate, standard_errors
 from covary.fitting.validation import Validation, folds_of, leave_one_out
-from covary.inputs import Array, ignore_underflow
+from covary.inference.accuracy import Accuracy, accuracy_of
+from covary.inputs.arrays import Array, ignore_underflow
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.functionals import VALUE, Functional
+from covary.inputs.grid import Grid
+from covary.inputs.longitudes import east_of, seam_of
+from covary.inputs.observables import output_number
+from covary.inputs.points import Points, stacked
 from covary.kernels import Kernel
 from covary.kernels.terms import globe_of
-from covary.lattice import Grid
-from covary.observables import output_number
 from covary.planner import Method, Plan
-from covary.points import Inputs, Points, as_points, stacked
-from covary.points.longitudes import east_of, seam_of
 from covary.process import GP, Marginal, Posterior
-from covary.process.accuracy import Accuracy, accuracy_of
-from covary.readings import VALUE, Kind
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import as_device, on_host
+from covary.runtime.display import as_html, as_text
+from covary.runtime.files import atomic
+from covary.runtime.progress import Progress
 
 
 class Fit:
@@ -141,7 +143,9 @@ class Fit:
     def rows_of(self, output: int | str | None = None) -> NDArray[np.bool_]:
         """Which rows are observed values or averages, of one `output` or of the first."""
         number = output_number(0 if output is None and self.outputs else output, self.outputs)
-        return (units_of(self.points, [Kind(output=number)])[1] == 0) & self._request.data.seen
+        return (
+            observation_groups(self.points, [Functional(output=number)])[1] == 0
+        ) & self._request.data.seen
 
     @cached_property
     def stderr(self) -> dict[str, Any]:
@@ -192,12 +196,14 @@ class Fit:
         any that are over ten times the median.
         Several outputs lie along a last axis, unless one `output` is chosen.
         """
-        law = self._new_noise(with_errors=yerr is None)
+        noise_model = self._new_noise(with_errors=yerr is None)
         process = self.posterior if output is None else self.posterior.output(output)
-        if list(law.levels) == [VALUE] and not (law.waves or getattr(x, "readings", None)):
+        if list(noise_model.levels) == [VALUE] and not (
+            noise_model.waves or getattr(x, "row_functionals", None)
+        ):
             # As one number, it spares a grid the listing of its points.
-            return process(x, noise=law.of_rows(self.points.take(np.arange(1))), yerr=yerr)
-        return process(x, noise=law, yerr=yerr)
+            return process(x, noise=noise_model.of_rows(self.points.take(np.arange(1))), yerr=yerr)
+        return process(x, noise=noise_model, yerr=yerr)
 
     def update(self, x: Inputs | Grid, y: ArrayLike, *, yerr: ArrayLike | None = None) -> "Fit":
         """A fit with these observations too, and the same parameters. It is no refit.
@@ -208,13 +214,16 @@ class Fit:
         matched = given.matched_to(self.points.columns, "x", "the data")
         request, new = self._request, as_observations(matched, y, yerr, self.outputs)
         old, held = request.data, request.noise
-        own = self._new_noise(with_errors=True)
-        noise = noise_by_row(replace(own, added=None), new)
-        if yerr is None and own.added:
+        typical = self._new_noise(with_errors=True)
+        noise = noise_by_row(replace(typical, added=None), new)
+        if yerr is None and typical.added:
             new = replace(
-                new, errors=noise_by_row(FittedNoise(own.added, own.columns, own.outputs), new)
+                new,
+                errors=noise_by_row(
+                    FittedNoise(typical.added, typical.columns, typical.outputs), new
+                ),
             )
-        law = marginal_of(self.posterior, replace(request, data=new), noise)
+        marginal = marginal_of(self.posterior, replace(request, data=new), noise)
         errors = [np.broadcast_to(data.errors, len(data)) for data in (old, new)]
         data = Observations(
             stacked([old.points, new.points]),
@@ -222,7 +231,9 @@ class Fit:
             np.concatenate(errors),
             self.labels,
         )
-        posterior, gain, found = law.condition(new.y), law.logpdf(new.y), self._found
+        posterior = marginal.condition(new.y)
+        gain = marginal.logpdf(new.y)
+        found = self._found
         assert isinstance(posterior, Posterior)
         logpdf, likelihood = found.logpdf + gain, found.log_likelihood + gain
         found = replace(found, logpdf=logpdf, log_likelihood=likelihood, posterior=posterior)
@@ -264,8 +275,9 @@ class Fit:
                 rest, held = request.hiding(labels == fold), request.on(labels == fold)
                 found = estimate(rest, bar, diagnose=False) if refit else self._found
                 noise = held.noise if isinstance(held.noise, np.ndarray) else found.noise
-                law = marginal_of(conditioned(rest, found.gp, found.noise), held, noise)
-                mean[labels == fold], var[labels == fold] = on_host(law.mean), on_host(law.var)
+                marginal = marginal_of(conditioned(rest, found.gp, found.noise), held, noise)
+                mean[labels == fold] = on_host(marginal.mean)
+                var[labels == fold] = on_host(marginal.var)
                 bar.next_part()
         return Validation(y.copy(), mean, var, self._groups)
 
@@ -300,24 +312,28 @@ class Fit:
 
     @property
     def _groups(self) -> dict[str, NDArray[np.bool_]]:
-        units, groups = units_of(self.points)
-        return {name_of(unit, self.outputs): groups == k for k, unit in enumerate(units)}
+        noise_groups, groups = observation_groups(self.points)
+        return {
+            name_of(noise_group, self.outputs): groups == k
+            for k, noise_group in enumerate(noise_groups)
+        }
 
     def _new_noise(self, *, with_errors: bool) -> FittedNoise:
-        data, (units, groups) = self._request.data, units_of(self.points)
+        data, (noise_groups, groups) = self._request.data, observation_groups(self.points)
 
         def typical(variances: float | Array) -> dict[Any, float]:
             if np.size(variances) == 1:
-                return dict.fromkeys(units, np.asarray(variances).item())
+                return dict.fromkeys(noise_groups, np.asarray(variances).item())
             each = np.asarray(variances)
             return {
-                u: typical_variance(each[data.seen & (groups == k)]) for k, u in enumerate(units)
+                u: typical_variance(each[data.seen & (groups == k)])
+                for k, u in enumerate(noise_groups)
             }
 
-        law = self.noise
-        if not isinstance(law, FittedNoise):
-            law = FittedNoise(typical(law), self.points.columns, self.outputs)
-        return replace(law, added=typical(data.errors)) if with_errors else law
+        noise_model = self.noise
+        if not isinstance(noise_model, FittedNoise):
+            noise_model = FittedNoise(typical(noise_model), self.points.columns, self.outputs)
+        return replace(noise_model, added=typical(data.errors)) if with_errors else noise_model
 
 
 def fit(

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covary.display import Block, Table
 from covary.fitting.noise import FittedNoise
+from covary.inference.accuracy import posterior_accuracy
 from covary.kernels import Coregional
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import searches, with_values
-from covary.process.accuracy import posterior_accuracy
+from covary.runtime.display import Block, Table
 
 if TYPE_CHECKING:
     from covary.fitting.result import Fit

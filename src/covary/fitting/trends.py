@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from covary.inputs import ignore_underflow
+from covary.inputs.arrays import ignore_underflow
+from covary.inputs.points import Points
 from covary.kernels import Constant, Coregional, Kernel, Wiener
 from covary.kernels.terms import leaf_names, leaves_of, terms_of
 from covary.parameters import is_left_out
-from covary.points import Points
 from covary.process import GP, Posterior
 from covary.solvers.low_rank import LowRank
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from covary.errors import InputError
-from covary.fitting.observations import Observations
-from covary.frames import as_array
-from covary.inputs import Array, Index, as_count, as_generator, ignore_underflow
+from covary.fitting.model.observations import Observations
+from covary.inference.conditional import Conditional
+from covary.inference.data import Data
+from covary.inference.finite_gp import FiniteGP
+from covary.inputs.alignment import aligned
+from covary.inputs.arrays import Array, Index, as_count, as_generator, ignore_underflow
+from covary.inputs.frames import as_array
 from covary.parameters import NoGradient
-from covary.points import aligned
-from covary.process.conditional import Conditional
-from covary.process.data import Data
-from covary.process.prior import Prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,23 +83,23 @@ class Validation:
         return float(np.mean(abs(z[~np.isnan(z)]) <= NormalDist().inv_cdf(0.975)))
 
 
-def leave_one_out(prior: Prior, y: Array) -> tuple[Array, Array]:
+def leave_one_out(prior: FiniteGP, y: Array) -> tuple[Array, Array]:
     """Each row's error and variance given all the others, for the cost of one gradient."""
-    score, back = prior.linearise(y)
+    density, back = prior.linearise(y)
     solved, precision, _ = back(NoGradient())
-    determined = prior.sites.rows_at(score.determined) & (prior.noise == 0)
+    determined = prior.unique.rows_at(density.determined) & (prior.noise == 0)
     # These rows alone fix some of the weights, or so nearly that the precision has no digits.
-    own = 1 / np.maximum(prior.noise + prior.latent_variance(), 1e-300)
-    direct = np.flatnonzero(~determined & ~(precision > 1e-9 * own))
+    prior_precision = 1 / np.maximum(prior.noise + prior.latent_variance(), 1e-300)
+    direct = np.flatnonzero(~determined & ~(precision > 1e-9 * prior_precision))
     with np.errstate(divide="ignore", invalid="ignore"):
         variance = np.where(determined, 0.0, 1 / precision)
         error = np.where(variance == 0, 0.0, solved * variance)
     for row in direct[: prior.problem.rank]:
         held = np.arange(len(y)) == row
         try:
-            law = Conditional(Data(prior.subset(~held), y[~held]), prior.subset(held))
-            error[row] = y[row] - law.mean.item()
-            variance[row] = (law.latent_variance() + law.noise).item()
+            distribution = Conditional(Data(prior.subset(~held), y[~held]), prior.subset(held))
+            error[row] = y[row] - distribution.mean.item()
+            variance[row] = (distribution.latent_variance() + distribution.noise).item()
         except InputError:  # without it, the trend cannot be found
             error[row] = variance[row] = np.nan
     return error, variance

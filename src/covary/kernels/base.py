@@ -12,17 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary import structures
-from covary.devices import beside
-from covary.display import as_html
 from covary.errors import InputError, KernelError
-from covary.inputs import Array, as_count, ignore_underflow
-from covary.parameters import (
-    Fixed,
-    Param,
-    later_by,
-    positive,
-)
-from covary.points import Points, as_points, stacked
+from covary.inputs.arrays import Array, as_count, ignore_underflow
+from covary.inputs.coercion import as_points
+from covary.inputs.points import Points, stacked
+from covary.parameters import Fixed, Param, later_by, positive
+from covary.runtime.devices import to_device_of
+from covary.runtime.display import as_html
 from covary.structures import Structure
 from covary.structures.formulas import combined
 from covary.structures.matrices import covariance_matrix
@@ -54,10 +50,8 @@ class Kernel(ABC):
         return vars(self)
 
     def _require_modest(self, parts: Sequence["Kernel"]) -> None:
-        count, depth = (
-            sum(k._leaf_count for k in parts),
-            1 + max((k._depth for k in parts), default=0),
-        )
+        count = sum(k._leaf_count for k in parts)
+        depth = 1 + max((k._depth for k in parts), default=0)
         if count > _MOST_LEAVES or depth > _DEEPEST:
             raise KernelError(
                 f"A kernel can be made of at most {_MOST_LEAVES:,} others, nested {_DEEPEST} deep."
@@ -98,7 +92,7 @@ class Kernel(ABC):
         others = (
             rows if y is None else as_points(y, "y").matched_to(rows.columns, "y", "the points x")
         )
-        if rows.readings or others.readings:
+        if rows.row_functionals or others.row_functionals:
             raise InputError("A kernel takes plain points. For others, use GP(kernel)(x).cov.")
         started = self.started_by(stacked([rows, others])) if any(rows.columns.dated) else self
         (kernel, s), (_, t) = started.accept(rows), started.accept(others, "y")
@@ -286,4 +280,4 @@ class _Moved(Kernel):
         return _Moved(self.kernel.rebuilt(change), self.origin)
 
     def _restored(self, points: Array) -> Array:
-        return points + beside(self.origin, points)
+        return points + to_device_of(self.origin, points)

@@ -6,17 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes
 from covary.kernels.leaf import Leaf, Started
-from covary.parameters import (
-    VARIANCE,
-    Gradient,
-    is_left_out,
-    non_negative,
-    parameter,
-    parametrised,
-)
-from covary.readings import Axes
+from covary.parameters import VARIANCE, Gradient, is_left_out, non_negative, parameter, parametrised
 from covary.structures import Features, Structure, features_of, inner
 
 
@@ -45,17 +38,17 @@ class Linear(Started):
         scale = math.sqrt(self.variance)
 
         def values(axes: Axes, x: Array) -> Array:
-            own = self._derived(axes, x) if axes or self.start else x
-            return np.multiply(own.T, scale, order="C")
+            shifted = self._derived(axes, x) if axes or self.start else x
+            return np.multiply(shifted.T, scale, order="C")
 
-        def pull(axes: Axes, x: Array, weights: Array, gradient: Gradient) -> None:
+        def vjp(axes: Axes, x: Array, weights: Array, gradient: Gradient) -> None:
             gradient.add(self.variance, 0.5 * scale * inner(weights, self._derived(axes, x).T))
 
         def derived(axes: Axes) -> Features:
-            return features_of(columns, partial(values, axes), partial(pull, axes))
+            return features_of(columns, partial(values, axes), partial(vjp, axes))
 
-        own = partial(values, ()), partial(pull, ())
-        return Structure(features=Features(columns, *own, self.covariance, None, derived))
+        shifted = partial(values, ()), partial(vjp, ())
+        return Structure(features=Features(columns, *shifted, self.covariance, None, derived))
 
     def anchored(self, start: float, remoteness: float) -> Leaf:
         # A far origin changes nothing then, but costs digits.

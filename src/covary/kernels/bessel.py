@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from covary.compiled.pieces import evaluate_pieces
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 LARGEST = 2000.0
 """Past this z, every correlation is 0."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from covary.errors import InputError, KernelError
-from covary.frames import columns_of, entries_of
-from covary.inputs import Array, Index, as_count, as_floats
+from covary.inputs.arrays import Array, Index, as_count, as_floats
+from covary.inputs.frames import columns_of, entries_of
 from covary.kernels.leaf import Leaf
 from covary.parameters import (
     VARIANCE,
@@ -158,7 +158,7 @@ class Coregional(Leaf):
         def which(rows: Array) -> Index:
             return outputs[rows[:, -1].astype(np.intp)]
 
-        def pull(rows: Array, weights: Array, gradient: Gradient) -> None:
+        def vjp(rows: Array, weights: Array, gradient: Gradient) -> None:
             chosen = which(rows)
             in_root = np.array([np.bincount(chosen, each, self.count) for each in weights]).T
             for variance, part in zip(variances, (in_root * root).sum(axis=1), strict=True):
@@ -169,7 +169,7 @@ class Coregional(Leaf):
                 later = shares[i, j + 1 :].sum()
                 gradient.add(p, shares[i, j] - later * float(p) ** 2 / (1 - float(p) ** 2 or 1))
 
-        return features_of(self.count, lambda rows: root.T.take(which(rows), axis=1), pull)
+        return features_of(self.count, lambda rows: root.T.take(which(rows), axis=1), vjp)
 
     def _each(self, name: str) -> Sequence[float]:
         value = getattr(self, name)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from covary.devices import CPU, beside, device_of, on_host
 from covary.errors import KernelError
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.kernels.distance import squared_distance
 from covary.kernels.leaf import Scaled
 from covary.parameters import parametrised
+from covary.runtime.devices import CPU, device_of, on_host, to_device_of
 
 _PROBES = 6
 
@@ -39,7 +39,7 @@ class Custom(Scaled):
 
     def formula(self, s: Array, t: Array) -> Array:
         if device_of(s) is not CPU:
-            return beside(self.formula(on_host(s), on_host(t)), s)
+            return to_device_of(self.formula(on_host(s), on_host(t)), s)
         gaps = squared_distance(s, t, 1.0)
         left, right = (
             np.broadcast_to(x, (*gaps.shape, x.shape[-1])).reshape(gaps.size, -1) for x in (s, t)

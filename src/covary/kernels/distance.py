@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from covary.compiled import distances
-from covary.devices import CPU, device_of
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.parameters import PerColumn
+from covary.runtime.devices import CPU, device_of
 from covary.structures import inner
 
 _FAR = 1e100  # every kernel has decayed by then, and a square is still finite

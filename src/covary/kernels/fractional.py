@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.kernels.distance import distance, squared_distance
 from covary.kernels.leaf import Leaf, Scaled, Started
 from covary.parameters import Gradient, Search, fraction, is_left_out, parameter, parametrised
@@ -35,7 +35,9 @@ class FractionalBrownian(Started):
         s, t = s - self.start, t - self.start
         H, s2, t2 = self.hurst, (s * s).sum(axis=-1), (t * t).sum(axis=-1)
         s_power, t_power = s2**H, t2**H
-        near, far, far_power = np.minimum(s2, t2), np.maximum(s2, t2), np.maximum(s_power, t_power)
+        near = np.minimum(s2, t2)
+        far = np.maximum(s2, t2)
+        far_power = np.maximum(s_power, t_power)
         excess = far_power - squared_distance(s, t, 1.0) ** H
         # That difference cancels where one point is much nearer to the origin than the other.
         lopsided = near < 0.01 * far
@@ -62,11 +64,11 @@ class FractionalBrownian(Started):
         power = 2 * float(self.hurst) * math.log(step)
         unit = FractionalNoise(hurst=self.hurst, variance=self.variance * math.exp(power))
 
-        def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-            unit.pull(s, t, weights, gradient)
+        def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+            unit.vjp(s, t, weights, gradient)
             gradient.add(self.hurst, power * inner(weights, unit.formula(s, t)))
 
-        return Covariance(unit.formula, pull, stationary=True)
+        return Covariance(unit.formula, vjp, stationary=True)
 
     def placed(self, points: Array, spans: Array) -> Array:
         return points / spans.max()

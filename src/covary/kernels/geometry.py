@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 EARTH_RADIUS = 6371.0088  # km, the mean
 
@@ -17,10 +17,8 @@ def is_latitude_first(first: str, second: str) -> bool:
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
         return any(re.fullmatch(pattern, word, re.IGNORECASE) for word in words)
 
-    latitude, longitude = (
-        r"lat.*|.*latitud.*|(\w|geo|dec)lat",
-        r"lon.*|.*longitud.*|(\w|geo|dec)long?|lng",
-    )
+    latitude = r"lat.*|.*latitud.*|(\w|geo|dec)lat"
+    longitude = r"lon.*|.*longitud.*|(\w|geo|dec)long?|lng"
     if says(first, latitude) != says(first, longitude):
         return says(first, latitude)
     return says(second, longitude) and not says(second, latitude)

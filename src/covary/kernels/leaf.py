@@ -10,7 +10,9 @@ import numpy as np
 
 from covary import structures
 from covary.errors import DomainError, InputError, KernelError
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes
+from covary.inputs.points import Points, as_dates
 from covary.kernels.base import Kernel
 from covary.parameters import (
     VARIANCE,
@@ -28,9 +30,7 @@ from covary.parameters import (
     since,
     with_values,
 )
-from covary.points import Points, as_dates
-from covary.readings import Axes
-from covary.structures import Chain, Covariance, Structure, inner
+from covary.structures import Covariance, MarkovComponent, Structure, inner
 from covary.structures.dynamics import Dynamics
 from covary.structures.formulas import on_columns
 
@@ -84,7 +84,7 @@ class Leaf(Kernel):
         is_open = searches(type(self))[name][1] and is_left_out(getattr(self, name))
         return columns if is_open and columns > 1 and not getattr(self, "lonlat", None) else None
 
-    def as_chain(self) -> "Leaf":
+    def as_state_space(self) -> "Leaf":
         """The same covariance, with a state-space form in place of any features that vary."""
         return self
 
@@ -94,9 +94,11 @@ class Leaf(Kernel):
             return self.unstructured(obstacle, self.by_column(columns))
         return self.unstructured(obstacle)
 
-    def unstructured(self, obstacle: str, rest: Covariance | None = None) -> Structure:
+    def unstructured(self, obstacle: str, full_rank: Covariance | None = None) -> Structure:
         return Structure(
-            rest=rest or self.covariance, obstacle=obstacle, proven=bool(self.why_valid)
+            full_rank=full_rank or self.covariance,
+            obstacle=obstacle,
+            known_psd=bool(self.why_valid),
         )
 
     def by_column(self, columns: int) -> Covariance:
@@ -108,14 +110,14 @@ class Leaf(Kernel):
                 for name, value in vars(self).items()
                 if isinstance(value, tuple)
             }
-            own = with_values(self, listed | {"variance": 1.0} if column else listed)
-            return own.covariance.after(on_columns([column]), [column])
+            on_column = with_values(self, listed | {"variance": 1.0} if column else listed)
+            return on_column.covariance.after(on_columns([column]), [column])
 
         return replace(self.covariance, factors=lambda: list(map(factor, range(columns))))
 
     def markov(self, dynamics: Dynamics, variance: float) -> Structure:
-        chain = Chain(dynamics, structures.constant(variance))
-        return Structure(rest=self.covariance, chains=(chain,))
+        component = MarkovComponent(dynamics, structures.constant(variance))
+        return Structure(full_rank=self.covariance, components=(component,))
 
     def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
         yield self, columns
@@ -141,16 +143,16 @@ class Leaf(Kernel):
     def covariance(self) -> Covariance:
         return Covariance(
             self.formula,
-            self.pull,
+            self.vjp,
             self.is_even,
             placed=self.placed,
             differentiate=self._differentiated,
         )
 
     def _differentiated(self, a: Axes, b: Axes) -> Covariance:
-        return Covariance(partial(self.partial, a, b), partial(self._pull_partial, a, b))
+        return Covariance(partial(self.partial, a, b), partial(self._partial_vjp, a, b))
 
-    def _pull_partial(
+    def _partial_vjp(
         self, a: Axes, b: Axes, s: Array, t: Array, weights: Array, gradient: Gradient
     ) -> None:
         whole = inner(weights, self.partial(a, b, s, t))
@@ -181,11 +183,13 @@ class Leaf(Kernel):
         """Coordinates in which near points are the most correlated."""
         return points / spans
 
-    def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+    def vjp(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
         """Add the gradient of sum(weights * formula) in the parameters that are tracked."""
         if any(is_tracked(getattr(self, name)) for name in searches(type(self))):
             value = self.formula(s, t)
-            self._add_parts(lambda name: self.weighted_slopes(name, s, t, value, weights), gradient)
+            self._add_parts(
+                lambda name: self.weighted_derivatives(name, s, t, value, weights), gradient
+            )
 
     def _add_parts(self, parts: Callable[[str], Iterable[float]], gradient: Gradient) -> None:
         for name in searches(type(self)):
@@ -193,7 +197,7 @@ class Leaf(Kernel):
             for column, part in enumerate(parts(name) if is_tracked(numbers) else ()):
                 gradient.add(numbers[column % len(numbers)], part)
 
-    def weighted_slopes(
+    def weighted_derivatives(
         self, name: str, s: Array, t: Array, value: Array, weights: Array
     ) -> Iterable[float]:
         return [inner(weights, slope) for slope in self.slopes(name, s, t, value)]

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from covary.devices import beside, on_host
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.kernels import bessel
 from covary.kernels.distance import capped
 from covary.kernels.leaf import Leaf
@@ -23,8 +22,9 @@ from covary.parameters import (
     positive,
     positive_or_infinite,
 )
+from covary.runtime.devices import on_host, to_device_of
 from covary.structures import Structure
-from covary.structures.dynamics import Cascade
+from covary.structures.dynamics import MaternSDE
 
 _LARGEST_MARKOV = 10.5  # beyond it, the state's covariance is too ill-conditioned to factor
 _LARGEST_BESSEL = 35.0  # up to it, K overflows only where the correlation rounds to 1
@@ -48,11 +48,11 @@ class Matern(Radial):
         return np.multiply(value, float(self.variance), out=value)
 
     @property
-    def _own_smoothness(self) -> tuple[float, str]:
+    def _profile_smoothness(self) -> tuple[float, str]:
         count = math.ceil(self.nu) - 1 if self.nu < math.inf else math.inf
         return count, f"that needs nu above {count + 1}"
 
-    def steepness(self, s: Array, t: Array, value: Array) -> Array:
+    def radial_derivative(self, s: Array, t: Array, value: Array) -> Array:
         if self.nu != 0.5:
             return self.profile(1, s, t)
         r = self.distance(s, t)
@@ -65,11 +65,12 @@ class Matern(Radial):
             factor = math.prod(1 / (1 - k / nu) for k in range(1, order + 1))
             return factor * self.variance * _correlation(nu - order, r / math.sqrt(1 - order / nu))
         r[r == 0] = 1
-        z, factor = math.sqrt(2 * nu) * r, nu**order * float(self.variance) / math.gamma(nu)
+        z = math.sqrt(2 * nu) * r
+        factor = nu**order * float(self.variance) / math.gamma(nu)
         if nu == order:
             from scipy.special import k0
 
-            return 2 * factor * beside(k0(on_host(z)), z)
+            return 2 * factor * to_device_of(k0(on_host(z)), z)
         mirrored = _correlation(order - nu, z / math.sqrt(2 * (order - nu)))  # as K is even in nu
         return factor * math.gamma(order - nu) * mirrored * (z / 2) ** (2 * (nu - order))
 
@@ -82,7 +83,7 @@ class Matern(Radial):
             orders = f"0.5, 1.5, ... {_LARGEST_MARKOV}"
             return self.unstructured(f"Matern is Markov for nu = {orders}, not for {self.nu:g}")
         rate = math.sqrt(2 * self.nu) / numbers_in(self.lengthscale)[0]
-        return self.markov(Cascade(math.ceil(self.nu), rate), self.variance)
+        return self.markov(MaternSDE(math.ceil(self.nu), rate), self.variance)
 
 
 def _correlation(nu: float, r: Array) -> Array:
@@ -93,7 +94,7 @@ def _correlation(nu: float, r: Array) -> Array:
     return (
         _polynomial(nu, z)
         if nu % 1 == 0.5
-        else beside(bessel.correlation(float(nu), on_host(z)), z)
+        else to_device_of(bessel.correlation(float(nu), on_host(z)), z)
     )
 
 
@@ -145,8 +146,8 @@ class OrnsteinUhlenbeck(Leaf):
     def structure(self, columns: int) -> Structure:
         return self._as_matern().structure(columns)
 
-    def pull(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-        self._as_matern().pull(s, t, weights, gradient)
+    def vjp(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        self._as_matern().vjp(s, t, weights, gradient)
 
     def placed(self, points: Array, spans: Array) -> Array:
         return points * float(self.rate)

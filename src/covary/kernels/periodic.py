@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from covary.devices import beside, on_host
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes
 from covary.kernels.distance import differences, distance
 from covary.kernels.geometry import squared_sine
 from covary.kernels.leaf import Leaf, Scaled
@@ -23,9 +23,9 @@ from covary.parameters import (
     positive,
     with_values,
 )
-from covary.readings import Axes
+from covary.runtime.devices import on_host, to_device_of
 from covary.structures import Features, Structure, features_of, inner
-from covary.structures.dynamics import Oscillation, drift_of, readout, steps
+from covary.structures.dynamics import OscillatorSDE, drift_of, readout, steps
 
 
 @parametrised
@@ -102,13 +102,13 @@ class Cosine(Scaled):
         return [math.tau * self.variance * turns * np.sin(math.tau * _part_turn(turns))]
 
     def structure(self, columns: int) -> Structure:
-        features = Features(2, self._features, self._pull, self.covariance, None, self._derived)
+        features = Features(2, self._features, self._vjp, self.covariance, None, self._derived)
         return Structure(features=features)
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
         return self.variance * _wave(next(_phases(s, t, self.period)), self.period, len(axes))
 
-    def as_chain(self) -> Leaf:
+    def as_state_space(self) -> Leaf:
         undamped = {"period": self.period, "variance": self.variance, "quality": math.inf}
         return with_values(Oscillator(), undamped)
 
@@ -117,16 +117,16 @@ class Cosine(Scaled):
         rate = (math.tau / self.period) ** len(axes)
         turn = float(rate) * np.linalg.matrix_power([[0, -1], [1, 0]], len(axes))
 
-        def pull(x: Array, weights: Array, gradient: Gradient) -> None:
-            self._pull(x, turn.T @ weights, gradient)
+        def vjp(x: Array, weights: Array, gradient: Gradient) -> None:
+            self._vjp(x, turn.T @ weights, gradient)
             gradient.add(rate, inner(turn.T @ weights, self._features(x)))
 
-        return features_of(2, lambda x: turn @ self._features(x), pull)
+        return features_of(2, lambda x: turn @ self._features(x), vjp)
 
     def placed(self, points: Array, spans: Array) -> Array:
         return points[:, :0]
 
-    def _pull(self, x: Array, weights: Array, gradient: Gradient) -> None:
+    def _vjp(self, x: Array, weights: Array, gradient: Gradient) -> None:
         if not (is_tracked(self.variance) or is_tracked(self.period)):
             return
         cosine, sine = values = self._features(x)
@@ -142,7 +142,7 @@ class Cosine(Scaled):
 
 def _phases(s: Array, t: Array, period: PerColumn) -> Iterator[Array]:
     """(s - t) / period for each column, less whole turns. fmod is exact, so no digit is lost."""
-    periods = beside(np.array(period, dtype=float), s)
+    periods = to_device_of(np.array(period, dtype=float), s)
     return differences(np.fmod(s, periods), np.fmod(t, periods), period)
 
 
@@ -189,10 +189,10 @@ class Oscillator(Scaled):
             return super().slopes(name, s, t, value)
         # The formula is the variance times the first entry of the transition across the lag.
         dynamics, lags = self._dynamics, on_host(distance(s, t, 1.0)).ravel()
-        slopes = dynamics.slopes(0 * lags, lags, steps(dynamics, 0 * lags, lags)[0])
+        slopes = dynamics.step_derivatives(0 * lags, lags, steps(dynamics, 0 * lags, lags)[0])
         sign, wanted = (-1, dynamics.frequency) if name == "period" else (1, dynamics.quality)
         dA = next(dA for coefficient, dA, _ in slopes if coefficient is wanted)
-        return [sign * self.variance * beside(dA[0, 0], value).reshape(value.shape)]
+        return [sign * self.variance * to_device_of(dA[0, 0], value).reshape(value.shape)]
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
         lags = s[..., 0] - t[..., 0]
@@ -207,5 +207,5 @@ class Oscillator(Scaled):
         return points * (math.tau / float(self.period))
 
     @property
-    def _dynamics(self) -> Oscillation:
-        return Oscillation(math.tau / self.period, self.quality)
+    def _dynamics(self) -> OscillatorSDE:
+        return OscillatorSDE(math.tau / self.period, self.quality)

@@ -7,7 +7,9 @@ from functools import reduce
 import numpy as np
 
 from covary.errors import DomainError, KernelError
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes
+from covary.inputs.points import Points
 from covary.kernels.distance import distance, squared_distance, weighted_squares
 from covary.kernels.geometry import chords, is_latitude_first, on_globe, turned
 from covary.kernels.leaf import Scaled
@@ -22,8 +24,6 @@ from covary.parameters import (
     positive,
     real,
 )
-from covary.points import Points
-from covary.readings import Axes
 from covary.structures import inner
 
 _ANGLES = Search("angle", usual=(0.0, 180.0), limits=(-360.0, 540.0), optional=True)
@@ -94,7 +94,7 @@ class Radial(Scaled):
         plain = on_globe(points) if self.lonlat else self._plain(points, 0 * spans)[0]
         return plain / np.asarray(self.lengthscale)
 
-    def steepness(self, s: Array, t: Array, value: Array) -> Array | None:
+    def radial_derivative(self, s: Array, t: Array, value: Array) -> Array | None:
         """Minus the derivative of the formula, which is `value`, in r²/2. Finite where r is 0."""
         return None
 
@@ -106,10 +106,10 @@ class Radial(Scaled):
     def smoothness(self) -> tuple[float, str]:
         if self.lonlat:
             return 0, "slopes on the globe are not supported"
-        return self._own_smoothness or super().smoothness
+        return self._profile_smoothness or super().smoothness
 
     @property
-    def _own_smoothness(self) -> tuple[float, str] | None:
+    def _profile_smoothness(self) -> tuple[float, str] | None:
         return None
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
@@ -119,18 +119,20 @@ class Radial(Scaled):
         root = turned(np.eye(s.shape[-1]), self.angle) if self._is_turned else np.eye(s.shape[-1])
         return _ChainRule(self, root / np.square(self.lengthscale) @ root.T, s, t)
 
-    def weighted_slopes(
+    def weighted_derivatives(
         self, name: str, s: Array, t: Array, value: Array, weights: Array
     ) -> Iterable[float]:
-        steepness = self.steepness(s, t, value) if name in ("lengthscale", "angle") else None
-        if steepness is None:
-            return super().weighted_slopes(name, s, t, value, weights)
+        radial_derivative = (
+            self.radial_derivative(s, t, value) if name in ("lengthscale", "angle") else None
+        )
+        if radial_derivative is None:
+            return super().weighted_derivatives(name, s, t, value, weights)
         s, t = self._plain(s, t)
         if name == "lengthscale":
-            return weighted_squares(s, t, self.lengthscale, weights * steepness)
+            return weighted_squares(s, t, self.lengthscale, weights * radial_derivative)
         first, second = np.resize(self.lengthscale, 2)
         rate = math.radians(self.angle) * (1 / second**2 - 1 / first**2)
-        return [rate * inner(weights * steepness, s[..., 0] * s[..., 1])]
+        return [rate * inner(weights * radial_derivative, s[..., 0] * s[..., 1])]
 
     def _plain(self, s: Array, t: Array) -> tuple[Array, Array]:
         """Points whose Euclidean distance is this kernel's."""
@@ -174,7 +176,7 @@ class RBF(Radial):
 
     separable = True
     why_valid = "its spectral density is a Gaussian, which is positive"
-    _own_smoothness = math.inf, ""
+    _profile_smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * np.exp(-0.5 * self.squared_distance(s, t))
@@ -182,7 +184,7 @@ class RBF(Radial):
     def profile(self, order: int, s: Array, t: Array) -> Array:
         return self.formula(s, t)
 
-    def steepness(self, s: Array, t: Array, value: Array) -> Array:
+    def radial_derivative(self, s: Array, t: Array, value: Array) -> Array:
         return value
 
 
@@ -193,12 +195,12 @@ class RationalQuadratic(Radial):
     alpha: float = parameter(positive, Search("shape", usual=(0.5, 3.0)), default=1.0)
 
     why_valid = "it is a mixture of RBF kernels with positive weights"
-    _own_smoothness = math.inf, ""
+    _profile_smoothness = math.inf, ""
 
     def formula(self, s: Array, t: Array) -> Array:
         return self.variance * np.exp(-self.alpha * np.log1p(self._ratio(s, t)))
 
-    def steepness(self, s: Array, t: Array, value: Array) -> Array:
+    def radial_derivative(self, s: Array, t: Array, value: Array) -> Array:
         return value / (1 + self._ratio(s, t))
 
     def profile(self, order: int, s: Array, t: Array) -> Array:
@@ -226,6 +228,6 @@ class Spherical(Radial):
         r = np.minimum(self.distance(s, t), 1.0)
         return self.variance * (1 - r) ** 2 * (1 + 0.5 * r)
 
-    def steepness(self, s: Array, t: Array, value: Array) -> Array:
+    def radial_derivative(self, s: Array, t: Array, value: Array) -> Array:
         r = np.minimum(self.distance(s, t), 1.0)
         return 1.5 * self.variance * (1 - r * r) / np.where(r > 0, r, np.inf)

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, product
 
-from covary.display import Table
 from covary.errors import InputError, KernelError
+from covary.inputs.functionals import MEAN
 from covary.kernels.base import Kernel, Product, Restricted, Sum
 from covary.kernels.coregional import Coregional
 from covary.kernels.leaf import Leaf
 from covary.parameters import is_left_out, searches
-from covary.readings import MEAN
+from covary.runtime.display import Table
 
 Term = tuple[int, ...]
 """The numbers of the leaves that multiply."""

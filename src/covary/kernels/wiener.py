@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from covary.errors import KernelError
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes
 from covary.kernels.base import Kernel
 from covary.kernels.basic import White
 from covary.kernels.leaf import Leaf, Started
@@ -20,9 +21,8 @@ from covary.parameters import (
     since,
     whole_up_to,
 )
-from covary.readings import Axes
 from covary.structures import Covariance, Structure
-from covary.structures.dynamics import Bridge, Integrator
+from covary.structures.dynamics import BridgeSDE, IntegratedWienerSDE
 from covary.structures.formulas import Pinned
 
 
@@ -55,7 +55,7 @@ class Wiener(_FromStart):
         return self.variance * self._shared_time(s, t)
 
     def structure(self, columns: int) -> Structure:
-        return self.markov(Integrator(1, self.start), self.variance)
+        return self.markov(IntegratedWienerSDE(1, self.start), self.variance)
 
     @property
     def covariance(self) -> Covariance:
@@ -90,7 +90,7 @@ class BrownianBridge(_FromStart):
         return self.variance * self._shared_time(s, t) * left
 
     def structure(self, columns: int) -> Structure:
-        return self.markov(Bridge(self.start, self.end), self.variance)
+        return self.markov(BridgeSDE(self.start, self.end), self.variance)
 
 
 @parametrised
@@ -134,4 +134,4 @@ class IntegratedWiener(_FromStart):
         return covariance(p, q) if p == q else np.where(lag > 0, covariance(p, q), covariance(q, p))
 
     def structure(self, columns: int) -> Structure:
-        return self.markov(Integrator(int(self.order) + 1, self.start), self.variance)
+        return self.markov(IntegratedWienerSDE(int(self.order) + 1, self.start), self.variance)

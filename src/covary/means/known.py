@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.errors import CovaryError, InputError
-from covary.inputs import Array, as_count, as_floats
+from covary.inputs.arrays import Array, as_count, as_floats
+from covary.inputs.functionals import MEAN, Axes, ObservationOperator
+from covary.inputs.points import Points
 from covary.parameters import read_marked, real, whole_up_to
-from covary.points import Points
-from covary.readings import MEAN, Axes, Scheme
 from covary.structures import Features, constant, features_of
 from covary.structures.differences import derivative
-from covary.structures.functionals import read_features
+from covary.structures.functionals import transform_features
 
 Function = Callable[[Array], ArrayLike]
 
@@ -88,29 +88,35 @@ def as_mean(mean: Any) -> Mean:
 
 def mean_at(mean: Mean, points: Points) -> Array:
     """The known part of the mean at each point, with shape (1,) if it is the same everywhere."""
-    scheme = points.scheme
+    operator = points.operator
     if not callable(mean):
         level = np.array([0.0 if isinstance(mean, Trend) else mean])
         return (
             level
-            if scheme.is_plain or not level.any()
-            else level * read_mean(constant(1.0), scheme, points.rows)[0]
+            if operator.is_plain or not level.any()
+            else level * transform_mean(constant(1.0), operator, points.rows)[0]
         )
-    if scheme.is_plain:
+    if operator.is_plain:
         return _mean_of(mean, points.as_given)
 
-    def own(rows: Array, *, strict: bool = True) -> Array:
+    def mean_function(rows: Array, *, strict: bool = True) -> Array:
         values = _mean_of(mean, as_given(rows, points.columns.origin, points.flat), strict=strict)
         return np.broadcast_to(values, (1, len(rows)))
 
     def derived(axes: Axes) -> Features:
-        return features_of(1, lambda x: derivative(partial(own, strict=False), x, axes, "mean"))
+        return features_of(
+            1, lambda x: derivative(partial(mean_function, strict=False), x, axes, "mean")
+        )
 
-    return read_mean(features_of(1, own, differentiate=derived), scheme, points.rows)[0]
+    return transform_mean(
+        features_of(1, mean_function, differentiate=derived), operator, points.rows
+    )[0]
 
 
-def read_mean(functions: Features, scheme: Scheme, rows: Array) -> Array:
-    return read_features(functions, scheme, [kind.on_term(MEAN) for kind in scheme.kinds]).at(rows)
+def transform_mean(functions: Features, operator: ObservationOperator, rows: Array) -> Array:
+    return transform_features(
+        functions, operator, [functional.on_term(MEAN) for functional in operator.functionals]
+    ).at(rows)
 
 
 def as_given(rows: Array, origin: Array | None, flat: bool) -> Array:

@@ -10,12 +10,12 @@ from itertools import combinations_with_replacement, compress, permutations, pro
 import numpy as np
 
 from covary.errors import InputError
-from covary.inputs import Array
-from covary.means.known import Trend, as_given, call, read_mean
-from covary.memory import require_memory
-from covary.points import Points
-from covary.points.longitudes import east_of, seam_of
-from covary.readings import Axes, Scheme
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes, ObservationOperator
+from covary.inputs.longitudes import east_of, seam_of
+from covary.inputs.points import Points
+from covary.means.known import Trend, as_given, call, transform_mean
+from covary.runtime.memory import require_memory
 from covary.structures import Basis, features_of
 from covary.structures.differences import derivative
 
@@ -24,7 +24,8 @@ _COLLINEAR = 1e-9
 
 
 def _centre_and_reach(variables: Array) -> tuple[Array, Array]:
-    low, high = variables.min(axis=1, keepdims=True), variables.max(axis=1, keepdims=True)
+    low = variables.min(axis=1, keepdims=True)
+    high = variables.max(axis=1, keepdims=True)
     return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
 
 
@@ -37,7 +38,7 @@ class Regressors:
     def __init__(
         self, trend: Trend, points: Points, outputs: Sequence[str] = (), globe: Sequence[int] = ()
     ) -> None:
-        self._scheme, self._outputs, self._longitude = points.scheme, outputs, list(globe[:1])
+        self._operator, self._outputs, self._longitude = points.operator, outputs, list(globe[:1])
         self.trend, self._origin, self._flat = trend, points.columns.origin, points.flat
         count, covariates = len(points.columns), trend.covariates
         self._linear = [] if callable(covariates) else list(covariates)
@@ -67,18 +68,18 @@ class Regressors:
     def rank(self) -> int:
         return len(self._products) * max(1, len(self._outputs))
 
-    def under(self, scheme: Scheme) -> "Regressors":
+    def under(self, operator: ObservationOperator) -> "Regressors":
         """For the rows of another scheme."""
         other = copy.copy(self)
-        other._scheme = scheme
+        other._operator = operator
         return other
 
     def basis(self, data: Array) -> Basis:
         """The terms, centred on the data. That changes no density, and keeps their digits."""
         require_memory(32 * self.rank * len(data), f"{self.trend!r}", "Take fewer terms.")
-        scheme = self._scheme
-        variables = self._variables_near(scheme.upper(data))
-        centre, reach = _centre_and_reach(variables(scheme.upper(data)))
+        operator = self._operator
+        variables = self._variables_near(operator.upper(data))
+        centre, reach = _centre_and_reach(variables(operator.upper(data)))
 
         def terms(axes: Axes, x: Array) -> Array:
             scaled = (variables(x) - centre) / reach
@@ -87,9 +88,9 @@ class Regressors:
             return self._derivatives(axes, x, scaled, reach[:, 0])
 
         def at(rows: Array) -> Array:
-            if scheme.is_plain:
+            if operator.is_plain:
                 return terms((), rows)
-            own = features_of(
+            features = features_of(
                 len(self._products),
                 partial(terms, ()),
                 differentiate=lambda axes: features_of(len(self._products), partial(terms, axes)),
@@ -97,10 +98,12 @@ class Regressors:
                 if callable(self.trend.covariates)
                 else frozenset(self._polynomial + self._linear),
             )
-            values = read_mean(own, scheme, rows)
+            values = transform_mean(features, operator, rows)
             if not self._outputs:
                 return values
-            outputs = np.array([kind.output for kind in scheme.kinds])[scheme.numbers(rows)]
+            outputs = np.array([functional.output for functional in operator.functionals])[
+                operator.numbers(rows)
+            ]
             return np.concatenate([values * (outputs == j) for j in range(len(self._outputs))])
 
         self._require_full_rank(values := at(data))
@@ -111,8 +114,8 @@ class Regressors:
         columns, out = self._polynomial + self._linear, np.zeros((len(self._products), len(x)))
         for row, factors in zip(out, self._products, strict=True):
             if factors and factors[0] >= len(columns):  # a function's values
-                own = derivative(partial(self._variable, factors), x, axes, "covariates")
-                row += own[0] / reach[factors]
+                slope = derivative(partial(self._variable, factors), x, axes, "covariates")
+                row += slope[0] / reach[factors]
                 continue
             for hit in permutations(range(len(factors)), len(axes)):
                 if tuple(columns[factors[k]] for k in hit) == axes:
@@ -121,18 +124,16 @@ class Regressors:
         return out
 
     def _require_full_rank(self, values: Array) -> None:
-        if not self._scheme.is_plain:  # the rows have different units
+        if not self._operator.is_plain:  # the rows have different units
             sizes = abs(values).max(axis=0)
             values = values / np.where(sizes > 0, sizes, 1.0)
         elif self.rank == 1:
             return
         if np.linalg.matrix_rank(values, rtol=_COLLINEAR) == self.rank:
             return
-        cause, remedy = (
-            "its terms are collinear or constant at the data",
-            "Lower its degree, or drop a covariate",
-        )
-        if not self._scheme.is_plain and not values.any(axis=1).all():
+        cause = "its terms are collinear or constant at the data"
+        remedy = "Lower its degree, or drop a covariate"
+        if not self._operator.is_plain and not values.any(axis=1).all():
             cause = "the data say nothing of one, as with slopes alone, or an unobserved output"
             remedy = "Give more data, or a known mean"
         elif values.shape[1] < self.rank:
@@ -144,7 +145,7 @@ class Regressors:
 
     def plain_terms(self, data: Array, names: Sequence[str]) -> tuple[list[str], Array]:
         """The terms in the users' units, and the matrix that takes `basis` weights to theirs."""
-        data = self._scheme.upper(data)
+        data = self._operator.upper(data)
         centre, reach = (each[:, 0] for each in _centre_and_reach(self._variables_near(data)(data)))
         columns = self._polynomial + self._linear
         if self._origin is not None:
@@ -167,14 +168,16 @@ class Regressors:
 
     def _variables_near(self, data: Array) -> Callable[[Array], Array]:
         """`_variables`, with any longitude taken in one convention that keeps the data together."""
-        own = [j for j, c in enumerate(self._polynomial + self._linear) if c in self._longitude]
-        if not own:
+        longitudes = [
+            j for j, c in enumerate(self._polynomial + self._linear) if c in self._longitude
+        ]
+        if not longitudes:
             return self._variables
         seam = seam_of(data[:, self._longitude[0]])
 
         def variables(rows: Array) -> Array:
             values = self._variables(rows)
-            values[own] = east_of(seam, values[own])
+            values[longitudes] = east_of(seam, values[longitudes])
             return values
 
         return variables

@@ -54,7 +54,8 @@ class Param:
         low, high = _bound(low, -math.inf), _bound(high, math.inf)
         if support := getattr(self.prior, "support", None):
             try:
-                low, high = max(low, float(support()[0])), min(high, float(support()[1]))
+                low = max(low, float(support()[0]))
+                high = min(high, float(support()[1]))
             except TypeError:
                 raise InputError("Give the prior its parameters, as in stats.gamma(2).") from None
         if low >= high:

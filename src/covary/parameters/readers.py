@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from covary.devices import GPU
 from covary.errors import InputError
-from covary.inputs import as_count, as_floats
-from covary.points import as_points
+from covary.inputs.arrays import as_count, as_floats
+from covary.inputs.coercion import as_points
+from covary.runtime.devices import GPU
 
 PerColumn = float | Sequence[float]
 Reader = Callable[[Any, str], Any]

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from covary.inputs import Array
-from covary.lattice import rows_of
+from covary.inputs.arrays import Array
+from covary.inputs.lattice import rows_of
 from covary.planner.choice import keeps_structure, make_plan, require_room
 from covary.planner.problem import Problem
+from covary.solvers.cholesky_update import Earlier, UpdatedCholesky
 from covary.solvers.circulant import Circulant
 from covary.solvers.dense import Dense, verified_matrix
 from covary.solvers.diagonal import Diagonal
-from covary.solvers.grown import Earlier, Grown
 from covary.solvers.kronecker import Kronecker, KroneckerSampler
 from covary.solvers.low_rank import LowRank, WithFeatures
 from covary.solvers.markov import Markov
 from covary.solvers.markov.prepared import Prepared
-from covary.solvers.markov.timeline import Timeline
+from covary.solvers.markov.state_space import StateSpaceModel
 from covary.solvers.protocol import Sampler, Solver
 from covary.solvers.toeplitz import toeplitz_solver
-from covary.solvers.vecchia import Neighbourly, Vecchia
+from covary.solvers.vecchia import Vecchia, VecchiaSolver
 from covary.structures import Basis, constant
 
 
@@ -30,26 +30,30 @@ def _planned(problem: Problem, task: str) -> str:
 
 def _general(
     problem: Problem, method: str, earlier: Earlier | None = None
-) -> tuple[Diagonal | Markov | Dense | Neighbourly, bool]:
+) -> tuple[Diagonal | Markov | Dense | VecchiaSolver, bool]:
     """A solver for any points, and whether it leaves the features to be added."""
     structure, diagonal = problem.structure, problem.diagonal
-    if isinstance(problem.forced, Vecchia) and structure.rest:
-        if not structure.proven:  # at as many points as can be afforded
-            verified_matrix(structure.rest, rows_of(problem.points)[:: 1 + problem.size // 1000])
-        return Neighbourly(
-            structure.rest, rows_of(problem.points), diagonal, problem.forced, problem.device
+    if isinstance(problem.forced, Vecchia) and structure.full_rank:
+        if not structure.known_psd:  # at as many points as can be afforded
+            verified_matrix(
+                structure.full_rank, rows_of(problem.points)[:: 1 + problem.size // 1000]
+            )
+        return VecchiaSolver(
+            structure.full_rank, rows_of(problem.points), diagonal, problem.forced, problem.device
         ), True
-    if method != "dense" and not structure.chains:
+    if method != "dense" and not structure.components:
         return Diagonal(diagonal), True
     points = rows_of(problem.points)
     if method != "dense":
         return Markov(structure, points, diagonal), True
-    if structure.rest and structure.proven and problem.few_features:
+    if structure.full_rank and structure.known_psd and problem.few_features:
         # Kept apart, features of large variance do not drown the rest.
-        grown = earlier and Grown.of(earlier, structure.rest, points, diagonal)
-        return grown or Dense(structure.rest, points, diagonal, problem.device, proven=True), True
+        grown = earlier and UpdatedCholesky.of(earlier, structure.full_rank, points, diagonal)
+        return grown or Dense(
+            structure.full_rank, points, diagonal, problem.device, known_psd=True
+        ), True
     formula = structure.correlated or constant(0.0).formula
-    return Dense(formula, points, diagonal, problem.device, proven=structure.proven), False
+    return Dense(formula, points, diagonal, problem.device, known_psd=structure.known_psd), False
 
 
 def make_sampler(problem: Problem) -> Sampler:
@@ -57,9 +61,11 @@ def make_sampler(problem: Problem) -> Sampler:
     base: Sampler
     if method == "circulant":
         base = Circulant(problem.parts or [], problem.diagonal)
-    elif method == "kronecker" and problem.factors and (cover := problem.cover):
-        strays = np.empty(0) if cover.cells is None else rows_of(problem.points)[cover.cells < 0]
-        base = KroneckerSampler(problem.factors, cover, strays, problem.diagonal)
+    elif method == "kronecker" and problem.factors and (enclosing := problem.enclosing):
+        off_grid = (
+            np.empty(0) if enclosing.cells is None else rows_of(problem.points)[enclosing.cells < 0]
+        )
+        base = KroneckerSampler(problem.factors, enclosing, off_grid, problem.diagonal)
     else:
         base, apart = _general(problem, method)
         features = features if apart else None
@@ -85,7 +91,7 @@ def make_shortcut(
     problem: Problem, y: Array, noise: float, trend: Basis | None, slots: int
 ) -> Prepared | None:
     """A quicker way to score one series many times, with `noise` added, if there is one."""
-    if not problem.structure.chains or make_plan(problem, "logpdf").method != "markov":
+    if not problem.structure.components or make_plan(problem, "logpdf").method != "markov":
         return None
-    timeline = Timeline(problem.structure, rows_of(problem.points), problem.diagonal)
-    return Prepared(timeline, y, noise, trend, slots) if Prepared.serves(timeline) else None
+    state_space = StateSpaceModel(problem.structure, rows_of(problem.points), problem.diagonal)
+    return Prepared(state_space, y, noise, trend, slots) if Prepared.serves(state_space) else None

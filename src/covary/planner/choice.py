@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from covary.devices import CPU, GPU, Device, as_device
 from covary.errors import InputError, MethodError
-from covary.memory import require_memory
 from covary.planner.methods import FASTEST_FIRST, ON_LATTICES, ONLY_FOR
 from covary.planner.problem import Plan, Problem
+from covary.runtime.devices import CPU, GPU, Device, as_device
+from covary.runtime.memory import require_memory
 from covary.solvers.vecchia import Vecchia
 
 TASKS = ("sample", "logpdf", "condition")
@@ -58,12 +58,14 @@ def _placement(problem: Problem, plan: Plan) -> tuple[Device, str]:
         return CPU, f"it stays on the CPU: {why}"
     if (
         plan.method in ON_LATTICES
-        and problem.cover
-        and (cells := problem.cover.cells) is not None
+        and problem.enclosing
+        and (cells := problem.enclosing.cells) is not None
         and cells.min() < 0
     ):
         return CPU, "it stays on the CPU: some points are off the grid"
-    if plan.method == "markov" and any(chain.seen > 1 for chain in problem.structure.chains):
+    if plan.method == "markov" and any(
+        component.observed_size > 1 for component in problem.structure.components
+    ):
         return CPU, "it stays on the CPU: it has derivatives or averages"
     if plan.method == "markov" and problem.size > _LONG_PATH:
         return GPU, f"a thread makes each path, so fewer than {_FEW_PATHS} are made on the CPU"

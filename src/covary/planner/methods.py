@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.lattice import Lattice, rounding, rows_of
+from covary.inputs.lattice import Lattice, rounding, rows_of
 from covary.planner.problem import Problem
 from covary.solvers.toeplitz import condition_bound
 
@@ -28,13 +28,13 @@ class _Method(NamedTuple):
 
 
 def _diagonal_obstacle(problem: Problem, task: str) -> str:
-    if problem.structure.rest or problem.structure.features:
+    if problem.structure.full_rank or problem.structure.features:
         return "distinct points are correlated"
     return "the trend's coefficients tie the points together" if problem.trend else ""
 
 
 def _low_rank_obstacle(problem: Problem, task: str) -> str:
-    if problem.structure.rest:
+    if problem.structure.full_rank:
         return "the covariance is not a finite sum of features"
     return _features_obstacle(problem)
 
@@ -51,19 +51,26 @@ def _state_obstacle(problem: Problem, task: str) -> str:
     if size < _LARGE_BLOCK or problem.forced or problem.core is not None:
         return ""
     # Costs are for each point, in products of the filter's.
-    step = size * sum(block**2 for chain in structure.chains for block, _ in chain.blocks)
+    step = size * sum(
+        block**2 for component in structure.components for block, _ in component.blocks
+    )
     if size < _LARGE_STATE and step < _LARGE_BLOCK**3:
         return ""
-    if any(chain.seen > 1 for chain in structure.chains):  # their formulas are slower still
+    if any(
+        component.observed_size > 1 for component in structure.components
+    ):  # their formulas are slower still
         return ""
     slow = f"with a state of size {size}, another method is quicker"
     count = problem.size + len(problem.new)
-    is_short = (count * count / 100 + 10 * count) * len(structure.chains) < step
+    is_short = (count * count / 100 + 10 * count) * len(structure.components) < step
     if task == "sample":
         is_quicker = _are_apart(problem) and (is_short or not _circulant_obstacle(problem, task))
         return slow if is_quicker else ""
     some = rows_of(problem.points)[:: 1 + problem.size // 8]
-    if not structure.rest or problem.diagonal.min() < 1e-4 * structure.rest(some, some).max():
+    if (
+        not structure.full_rank
+        or problem.diagonal.min() < 1e-4 * structure.full_rank(some, some).max()
+    ):
         return ""
     if is_short:
         return slow
@@ -76,12 +83,12 @@ def _state_obstacle(problem: Problem, task: str) -> str:
 
 def _are_apart(problem: Problem) -> bool:
     """Whether the covariances of neighbours still have the digits of their differences."""
-    points, rest = rows_of(problem.points), problem.structure.rest
-    if len(points) < 2 or not rest:
+    points, full_rank = rows_of(problem.points), problem.structure.full_rank
+    if len(points) < 2 or not full_rank:
         return False
     rows = np.array([np.diff(points[:, problem.structure.time_column]).argmin(), len(points) - 2])
     s, t = points[rows], points[rows + 1]
-    return bool((2 * rest(s, t) < (1 - 1e-4) * (rest(s, s) + rest(t, t))).all())
+    return bool((2 * full_rank(s, t) < (1 - 1e-4) * (full_rank(s, s) + full_rank(t, t))).all())
 
 
 def _features_obstacle(problem: Problem) -> str:
@@ -91,9 +98,9 @@ def _features_obstacle(problem: Problem) -> str:
 
 
 def _lattice_obstacle(problem: Problem) -> str:
-    if not (problem.structure.rest and problem.structure.proven):
+    if not (problem.structure.full_rank and problem.structure.known_psd):
         return "the covariance is " + (
-            "not known to be valid" if problem.structure.rest else "simpler"
+            "not known to be valid" if problem.structure.full_rank else "simpler"
         )
     if problem.size < (3 if problem.forced else _SMALL):
         return "there are too few points"
@@ -113,19 +120,19 @@ def _kronecker_obstacle(problem: Problem, task: str) -> str:
         return "the covariance is not a product of one for each of several columns"
     if task != "sample":
         return _noise_obstacle(problem)
-    if not problem.cover:
+    if not problem.enclosing:
         return "the points are not on a grid"
-    is_long = max(problem.cover.lattice.shape) > _LONG_AXIS and not problem.forced
+    is_long = max(problem.enclosing.lattice.shape) > _LONG_AXIS and not problem.forced
     return "its axes are long" if is_long and not _circulant_obstacle(problem, task) else ""
 
 
 def _stationary_obstacle(
     problem: Problem, lattice: Lattice | None, *, or_separable: bool = False
 ) -> str:
-    assert problem.structure.rest
+    assert problem.structure.full_rank
     if not (lattice and lattice.steps):
         return "the points are not evenly spaced"
-    for term in problem.structure.rest.terms:
+    for term in problem.structure.full_rank.terms:
         columns = len(lattice.axes)
         if not (
             term.stationary
@@ -141,7 +148,7 @@ def _circulant_obstacle(problem: Problem, task: str) -> str:
     if obstacle := _lattice_obstacle(problem):
         return obstacle
     if obstacle := _stationary_obstacle(
-        problem, problem.cover and problem.cover.lattice, or_separable=True
+        problem, problem.enclosing and problem.enclosing.lattice, or_separable=True
     ):
         return obstacle
     return "" if problem.parts else "no torus of a reasonable size has a valid spectrum"
@@ -188,7 +195,9 @@ def _markov_account(problem: Problem, task: str) -> tuple[str, str, int]:
 
 
 def _kronecker_account(problem: Problem, task: str) -> tuple[str, str, int]:
-    lattice = problem.cover.lattice if task == "sample" and problem.cover else problem.lattice
+    lattice = (
+        problem.enclosing.lattice if task == "sample" and problem.enclosing else problem.lattice
+    )
     assert lattice
     reason = "the covariance is a product of one for each axis of a grid"
     numbers = 4 * sum(count**2 for count in lattice.shape) + (4 + 5 * problem.rank) * len(lattice)
@@ -208,7 +217,7 @@ def _toeplitz_account(problem: Problem, task: str) -> tuple[str, str, int]:
 
 
 def _dense_account(problem: Problem, task: str) -> tuple[str, str, int]:
-    matrices = 1 if problem.structure.proven else 2
+    matrices = 1 if problem.structure.known_psd else 2
     reason = "the whole matrix is factored, and its rank is found if it is singular"
     return reason, "O(n³)", matrices * problem.size**2
 

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from covary.caching import cached_property
-from covary.devices import CPU, GPU, Device
-from covary.display import as_html
-from covary.inputs import Array
-from covary.lattice import Cover, Lattice, columns_in, cover_of, lattice_in
-from covary.memory import format_bytes
+from covary.inputs.arrays import Array
+from covary.inputs.lattice import EnclosingGrid, Lattice, columns_in, enclosing_grid, lattice_in
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import CPU, GPU, Device
+from covary.runtime.display import as_html
+from covary.runtime.memory import format_bytes
 from covary.solvers.circulant import parts_of
 from covary.solvers.circulant.parts import Part
 from covary.solvers.toeplitz import Series, among_times
@@ -109,19 +109,19 @@ class Problem:
         return None if self.structure.time_column else lattice_in(self.points)
 
     @cached_property
-    def cover(self) -> Cover | None:
-        return None if self.structure.time_column else cover_of(self.points, self.core)
+    def enclosing(self) -> EnclosingGrid | None:
+        return None if self.structure.time_column else enclosing_grid(self.points, self.core)
 
     @cached_property
     def factors(self) -> list[Covariance] | None:
-        columns, rest = columns_in(self.points), self.structure.rest
-        return rest.separated(columns) if rest and columns > 1 else None
+        columns, full_rank = columns_in(self.points), self.structure.full_rank
+        return full_rank.separated(columns) if full_rank and columns > 1 else None
 
     @cached_property
     def series(self) -> Series:
-        assert self.structure.rest
+        assert self.structure.full_rank
         assert self.lattice
-        return Series(self.structure.rest, self.lattice, float(self.diagonal[0]))
+        return Series(self.structure.full_rank, self.lattice, float(self.diagonal[0]))
 
     @cached_property
     def apart(self) -> int:
@@ -132,9 +132,11 @@ class Problem:
 
     @cached_property
     def parts(self) -> list[Part] | None:
-        assert self.structure.rest
-        assert self.cover
+        assert self.structure.full_rank
+        assert self.enclosing
         most = _LARGEST_TORUS if self.forced else min(_LARGEST_TORUS, max(self.size**2 / 8, 512))
-        if self.structure.chains and not self.forced:  # no larger than the states that it spares
+        if (
+            self.structure.components and not self.forced
+        ):  # no larger than the states that it spares
             most = min(most, self.size * self.structure.state_size)
-        return parts_of(self.structure.rest, self.cover, self.points, most)
+        return parts_of(self.structure.full_rank, self.enclosing, self.points, most)

@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from covary.errors import InputError
-from covary.inputs import Array, Index
-from covary.points import Inputs, Points, as_points
+from covary.inputs.arrays import Array, Index
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.points import Points
 
 
 def along(x: Inputs) -> tuple[NDArray[Any], Index]:

@@ -8,14 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
-from covary.devices import on_host
+from covary.diagnostics.variogram import Variogram
+from covary.diagnostics.variogram import variogram as variogram_of
 from covary.errors import InputError
-from covary.fitting import Fit, Variogram
-from covary.fitting import variogram as variogram_of
-from covary.inputs import Index
-from covary.observables import output_number
+from covary.fitting.result import Fit
+from covary.inputs.arrays import Index
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.observables import output_number
+from covary.inputs.points import Points
 from covary.plot.axes import name_axes, new_axes, paint, shorten_dates
-from covary.points import Inputs, Points, as_points
+from covary.runtime.devices import on_host
 
 _CURVE_POINTS = 1500
 _MAP_SIDE = 120
@@ -55,7 +57,7 @@ def fit(
     data_x, y, yerr = model.points.column(column)[rows], model.y[rows], model.yerr[rows]
     if yerr.any() and len(y) <= 300:
         ax.vlines(data_x, show(y - yerr), show(y + yerr), color="k", lw=0.6)
-    if model.points.scheme.has_boxes and len(y) <= 300:
+    if model.points.operator.has_boxes and len(y) <= 300:
         starts, ends = (corner.column(column)[rows] for corner in model.points.corners)
         ax.hlines(show(y), starts, ends, color="k", lw=0.6)
     ax.plot(data_x, show(y), "k.", markersize=_dot_size(len(y)), label="data" if len(y) else None)
@@ -85,9 +87,9 @@ def components(
     t = at.column(column)
     for number, (name, ax) in enumerate(zip(names, axes, strict=False)):
         chosen = [name, "mean"] if number == 0 else [name]
-        law = shown.posterior.component(*chosen)(at)
-        ax.fill_between(t, *map(on_host, law.interval(level)), color="C0", alpha=0.3, lw=0)
-        ax.plot(t, on_host(law.mean), color="C0", lw=0.8)
+        distribution = shown.posterior.component(*chosen)(at)
+        ax.fill_between(t, *map(on_host, distribution.interval(level)), color="C0", alpha=0.3, lw=0)
+        ax.plot(t, on_host(distribution.mean), color="C0", lw=0.8)
         name_axes(ax, "", " + ".join(chosen))
         if not ax.get_shared_x_axes().joined(ax, axes[-1]):
             ax.sharex(axes[-1])
@@ -108,11 +110,9 @@ class _Shown:
     def __init__(self, model: Fit, output: Output) -> None:
         if not isinstance(model, Fit):
             raise InputError(f"This picture needs the result of fit; got {type(model).__name__}.")
-        self.rows, self.posterior, self.labels = (
-            model.rows_of(output),
-            model.posterior,
-            model.labels,
-        )
+        self.rows = model.rows_of(output)
+        self.posterior = model.posterior
+        self.labels = model.labels
         self.output = output_number(output or 0, model.outputs) if model.outputs else None
         if self.output is not None:
             self.posterior = model.posterior.output(self.output)
@@ -156,8 +156,8 @@ def maps(
 
     Left out, the points `x` are a grid around the data. A model with more columns needs them.
     """
-    own = _Shown(model, output)
-    points, names, y = model.points, model.labels.x, model.y[own.rows]
+    view = _Shown(model, output)
+    points, names, y = model.points, model.labels.x, model.y[view.rows]
     if len(names) < 2 or (x is None and len(names) > 2):
         remedy = " Give the points to map, with all their columns." * (len(names) > 2)
         raise InputError(f"A map needs two input columns, but the data have {len(names)}.{remedy}")
@@ -166,10 +166,10 @@ def maps(
         at = points.like(np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2))
     else:
         at = as_points(x).matched_to(points.columns, "x", "the data")
-    latent = own.posterior(at)
+    latent = view.posterior(at)
     axes = new_axes(1, 2, (10, 4.5)) if axes is None else axes
-    shown = np.flatnonzero(own.rows)[:: 1 + len(y) // 2000]
-    sites = points.column(0)[shown], points.column(1)[shown]
+    shown = np.flatnonzero(view.rows)[:: 1 + len(y) // 2000]
+    unique = points.column(0)[shown], points.column(1)[shown]
     panels = (
         (on_host(latent.mean), "viridis", "mean"),
         (on_host(latent.std), "magma", "standard deviation"),
@@ -184,10 +184,10 @@ def maps(
             int(values.min() < low) + 2 * int(values.max() > high)
         ]
         fill = {"c": model.y[shown], "norm": image.norm} if what == "mean" else {"c": "w"}
-        ax.scatter(*sites, s=_dot_size(len(shown)) ** 2, edgecolors="k", linewidths=0.3, **fill)
+        ax.scatter(*unique, s=_dot_size(len(shown)) ** 2, edgecolors="k", linewidths=0.3, **fill)
         ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend=beyond)
         ax.set_title(
-            f"{what} of {own.labels.values}, without noise", fontsize="medium", parse_math=False
+            f"{what} of {view.labels.values}, without noise", fontsize="medium", parse_math=False
         )
         name_axes(ax, *names[:2])
     return axes
@@ -199,9 +199,11 @@ def residuals(
     """Four views of the leave-one-out errors, which are standard normal if the model is right."""
     from scipy.special import ndtri
 
-    own = _Shown(model, output)
-    chosen = own.rows if own.rows.any() else np.isfinite(model.y)
-    points, loo, name = model.points.take(chosen), model.loo().take(chosen), own.labels.values
+    shown = _Shown(model, output)
+    chosen = shown.rows if shown.rows.any() else np.isfinite(model.y)
+    points = model.points.take(chosen)
+    loo = model.loo().take(chosen)
+    name = shown.labels.values
     axes = list(new_axes(2, 2, (9, 7)).flat) if axes is None else axes
     against_y, against_x, against_mean, quantiles = axes
     rows = np.flatnonzero(np.isfinite(loo.residuals))
@@ -234,7 +236,8 @@ def residuals(
 
 def variogram(source: Fit | Variogram, *, ax: Axes | None = None) -> Axes:
     """The empirical variogram, with what a fitted model expects of the same pairs."""
-    found, ax = variogram_of(source) if isinstance(source, Fit) else source, ax or new_axes()
+    found = variogram_of(source) if isinstance(source, Fit) else source
+    ax = ax or new_axes()
     ax.plot(found.distance, found.semivariance, "ko", label="data")
     if found.model is not None:
         ax.plot(found.distance, found.model, label="model")

@@ -10,13 +10,14 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike, NDArray
 
-from covary.devices import on_host
 from covary.errors import InputError
-from covary.inputs import Seed, as_values
-from covary.lattice import flattened
+from covary.inputs.alignment import aligned
+from covary.inputs.arrays import Seed, as_values
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.grid import flattened
 from covary.plot.axes import along, name_axes, new_axes, paint, shorten_dates
-from covary.points import Inputs, aligned, as_points
 from covary.process import GP, Marginal
+from covary.runtime.devices import on_host
 from covary.wiener.paths import Paths
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from covary.compiled.bridges import bisect
 from covary.compiled.triangular import pivoted_factor
-from covary.devices import on_host
-from covary.inputs import EPSILON, Array
-from covary.process.law import Law
-from covary.process.prior import Prior
+from covary.inference.finite_gp import FiniteGP
+from covary.inference.gaussian import Gaussian
+from covary.inputs.arrays import EPSILON, Array
+from covary.runtime.devices import on_host
 from covary.solvers.protocol import tie_breaks
 from covary.structures.dynamics import steps
 
@@ -48,61 +48,56 @@ class _Bisection:
 
     least_block, shares_threads = 16, True
 
-    def __init__(self, prior: Prior) -> None:
-        (chain,), self._sites = prior.structure.chains, prior.sites
-        t, count = prior.sites.points[:, chain.column], len(prior.sites)
+    def __init__(self, prior: FiniteGP) -> None:
+        (component,), self._unique = prior.structure.components, prior.unique
+        t, count = prior.unique.points[:, component.column], len(prior.unique)
         # -1 is a further row of zeros, which stands for no neighbour.
         levels, (left, right) = [([count - 1], [-1], [-1])], np.array([[-1], [count - 1]])
         while (wide := right - left > 1).any():
             left, right = left[wide], right[wide]
             middle = (left + right) // 2
             levels.append((middle.tolist(), left.tolist(), right.tolist()))
-            left, right = (
-                np.column_stack([left, middle]).ravel(),
-                np.column_stack([middle, right]).ravel(),
-            )
+            left = np.column_stack([left, middle]).ravel()
+            right = np.column_stack([middle, right]).ravel()
         rows, left, right = np.hstack(levels)
-        ((a,),), ((q,),) = steps(chain.dynamics, t[np.where(left < 0, rows, left)], t[rows])
-        ((b,),), ((r,),) = steps(chain.dynamics, t[rows], t[right])
-        q, b = (
-            np.where(left < 0, chain.dynamics.covariance(t[rows])[0, 0], q),
-            np.where(right < 0, 0, b),
-        )
+        ((a,),), ((q,),) = steps(component.dynamics, t[np.where(left < 0, rows, left)], t[rows])
+        ((b,),), ((r,),) = steps(component.dynamics, t[rows], t[right])
+        q = np.where(left < 0, component.dynamics.covariance(t[rows])[0, 0], q)
+        b = np.where(right < 0, 0, b)
         whole = b * b * q + r
         gain = q * b / np.where(whole > 0, whole, np.inf)
         kept = np.divide(r, whole, out=np.ones(count), where=whole > 0)
         self._weights = np.column_stack([a * kept, gain, np.sqrt(q * kept)])
         used = np.cumsum(self._weights[:, 2] > 0)
-        self._order, self.rank = (
-            np.column_stack([rows, left, right, np.maximum(used - 1, 0)]),
-            int(used[-1]),
-        )
-        self._scale = chain.weights.at(prior.sites.points).T
+        self._order = np.column_stack([rows, left, right, np.maximum(used - 1, 0)])
+        self.rank = int(used[-1])
+        self._scale = component.weights.at(prior.unique.points).T
 
     def values(self, normals: Array) -> Array:
         values = np.empty((len(self._order) + 1, normals.shape[1]))
         values[-1] = 0
         bisect(self._order, self._weights, normals, values)
         values = np.multiply(values[:-1], self._scale, out=values[:-1])
-        return values if self._sites.index is None else values[self._sites.index]
+        return values if self._unique.index is None else values[self._unique.index]
 
 
-def _bridge(law: Law) -> Construction:
+def _bridge(distribution: Gaussian) -> Construction:
     """Each normal fixes the value that is least known so far. For a Wiener path, that bisects."""
-    if isinstance(law, Prior) and not law.noise.any():
-        structure = law.structure
+    if isinstance(distribution, FiniteGP) and not distribution.noise.any():
+        structure = distribution.structure
         if structure.state_size == 1 and not (structure.white or structure.features):
-            return _Bisection(law)
-    covariance, scale = on_host(law.covariance()), tie_breaks(law.count)
-    tolerance = (law.count + 32) * EPSILON * covariance.diagonal().max()
+            return _Bisection(distribution)
+    covariance = on_host(distribution.covariance())
+    scale = tie_breaks(distribution.count)
+    tolerance = (distribution.count + 32) * EPSILON * covariance.diagonal().max()
     factor, pivots, rank = pivoted_factor((covariance / scale / scale[:, None]).T, tolerance)
-    root = np.empty((law.count, rank))
+    root = np.empty((distribution.count, rank))
     root[pivots] = np.tril(factor[:, :rank])
     return _ByMatrix(root * scale[:, None])
 
 
-def _principal(law: Law) -> Construction:
-    values, vectors = principal_components(on_host(law.covariance()))
+def _principal(distribution: Gaussian) -> Construction:
+    values, vectors = principal_components(on_host(distribution.covariance()))
     return _ByMatrix(vectors.T * np.sqrt(values))
 
 
@@ -122,4 +117,7 @@ def principal_components(covariance: Array, terms: int | None = None) -> tuple[A
     ]
 
 
-CONSTRUCTIONS: dict[str, Callable[[Law], Construction]] = {"bridge": _bridge, "pca": _principal}
+CONSTRUCTIONS: dict[str, Callable[[Gaussian], Construction]] = {
+    "bridge": _bridge,
+    "pca": _principal,
+}

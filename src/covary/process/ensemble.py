@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from covary.compiled.normals import new_key
-from covary.devices import CPU, Device
 from covary.errors import InputError
-from covary.inputs import Array, Seed, as_count, ignore_underflow
-from covary.memory import require_memory
-from covary.process.law import Law
+from covary.inference.gaussian import Gaussian
+from covary.inputs.arrays import Array, Seed, as_count, ignore_underflow
 from covary.process.sobol import SobolPaths
-from covary.threads import slices
+from covary.runtime.devices import CPU, Device
+from covary.runtime.memory import require_memory
+from covary.runtime.threads import slices
 
 Construction = Literal["bridge", "pca"] | None
 Fill = Callable[[Array, int], None]
@@ -35,7 +35,7 @@ class Drawable(ABC):
 
     @property
     @abstractmethod
-    def _proper(self) -> Law: ...
+    def _proper(self) -> Gaussian: ...
 
     @property
     def _device(self) -> Device:
@@ -101,13 +101,13 @@ class Drawable(ABC):
 
     @ignore_underflow
     def _source(self, rng: Seed, antithetic: bool, sobol: Construction) -> Fill:
-        law, key, copies = self._proper, new_key(rng), self._copies
-        device = law.device
+        distribution, key, copies = self._proper, new_key(rng), self._copies
+        device = distribution.device
 
         def random(out: Array, first: int) -> None:
-            law.draw_centred(out.reshape(-1, law.count), key, first * copies)
+            distribution.draw_centred(out.reshape(-1, distribution.count), key, first * copies)
 
-        quasi = None if sobol is None else SobolPaths(law, sobol, copies, key).fill
+        quasi = None if sobol is None else SobolPaths(distribution, sobol, copies, key).fill
 
         def copied(out: Array, first: int) -> None:
             assert quasi

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covary.devices import on_host
 from covary.errors import InputError
-from covary.inputs import Array, as_count, as_floats
-from covary.lattice import Lattice, lattice_in
+from covary.inference.gaussian import Gaussian
+from covary.inputs.arrays import Array, as_count, as_floats
+from covary.inputs.lattice import Lattice, lattice_in
 from covary.process.constructions import principal_components
-from covary.process.law import Law
+from covary.runtime.devices import on_host
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,26 +45,27 @@ class Expansion:
         return self.mean + np.tensordot(z * np.sqrt(self.eigenvalues), self.functions, 1)
 
 
-def expand(law: Law, terms: int | None, shape: tuple[int, ...]) -> Expansion:
+def expand(distribution: Gaussian, terms: int | None, shape: tuple[int, ...]) -> Expansion:
     terms = None if terms is None else as_count(terms, "terms", least=1)
-    roots, covariance = np.sqrt(_weights(law)), on_host(law.covariance())
+    roots = np.sqrt(_weights(distribution))
+    covariance = on_host(distribution.covariance())
     covariance *= roots
     covariance *= roots[:, None]
     values, vectors = principal_components(covariance, terms)
-    mean = (np.zeros(law.count) + law.mean).reshape(shape)
+    mean = (np.zeros(distribution.count) + distribution.mean).reshape(shape)
     functions = (vectors / roots).reshape(-1, *shape)
     return Expansion(mean, values, functions, np.cumsum(values) / (covariance.trace() or 1.0))
 
 
-def _weights(law: Law) -> Array:
+def _weights(distribution: Gaussian) -> Array:
     """The trapezoid rule on times or a grid. Scattered points count equally, and sum to 1."""
-    sites = law.sites
-    lattice = lattice_in(sites.layout)
+    unique = distribution.unique
+    lattice = lattice_in(unique.layout)
     if lattice is None:
-        return np.full(law.count, 1 / law.count)
+        return np.full(distribution.count, 1 / distribution.count)
     widths = (
         np.convolve(np.diff(axis), [0.5, 0.5]) if len(axis) > 1 else np.ones(1)
         for axis in lattice.axes
     )
-    rows_at = 1 if sites.index is None else np.bincount(sites.index)
-    return sites.spread(Lattice(tuple(widths)).rows.prod(axis=1) / rows_at)
+    rows_at = 1 if unique.index is None else np.bincount(unique.index)
+    return unique.spread(Lattice(tuple(widths)).rows.prod(axis=1) / rows_at)

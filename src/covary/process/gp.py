@@ -7,25 +7,27 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covary import inputs
 from covary.compiled.normals import new_key
-from covary.devices import CPU, Device, as_device
 from covary.errors import InputError
-from covary.inputs import Array, Seed, ignore_underflow
+from covary.inference.data import Data
+from covary.inference.finite_gp import FiniteGP
+from covary.inputs import arrays
+from covary.inputs.arrays import Array, Seed, ignore_underflow
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.functionals import VALUE, Functional
+from covary.inputs.grid import Grid
+from covary.inputs.lattice import Lattice
+from covary.inputs.observables import output_number
+from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
-from covary.kernels.read import Read, accept, require_smooth
 from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
-from covary.lattice import Grid, Lattice
+from covary.kernels.transformed import TransformedKernel, accept, require_smooth
 from covary.means import Mean, Regressors, Trend, as_mean, mean_at
-from covary.observables import output_number
 from covary.parameters import Fixed, LeftOut, Param
 from covary.planner import ON_LATTICES, Method
-from covary.points import Columns, Inputs, Points, as_points
-from covary.process.data import Data
 from covary.process.marginal import Marginal, improper
 from covary.process.path import Path
-from covary.process.prior import Prior
-from covary.readings import VALUE, Kind
+from covary.runtime.devices import CPU, Device, as_device
 from covary.solvers.low_rank import LowRank
 
 _NO_MEAN = LeftOut(0.0)
@@ -59,7 +61,7 @@ class GP:
                 f"Custom(function) for a function of your own; got {kernel!r}."
             )
         self._kernel, self._mean = kernel, as_mean(mean)
-        self._outputs, self._kind, self._calls = outputs_of(kernel), VALUE, ""
+        self._outputs, self._functional, self._calls = outputs_of(kernel), VALUE, ""
 
     @property
     def kernel(self) -> Kernel:
@@ -72,7 +74,7 @@ class GP:
     @property
     def outputs(self) -> tuple[str, ...]:
         """Their names, if there are several."""
-        return self._outputs if self._kind.output is None else ()
+        return self._outputs if self._functional.output is None else ()
 
     @property
     def components(self) -> list[str]:
@@ -95,9 +97,9 @@ class GP:
         >>> cv.GP(cv.RBF(lengthscale=2)).derivative()([0]).std
         array([0.5])
         """
-        kind = Kind((inputs.as_count(axis, "axis"),)).of(self._kind)
-        require_smooth(self._kernel, [kind])
-        return self._as(kind, f"{self._calls}.derivative({axis or ''})")
+        functional = Functional((arrays.as_count(axis, "axis"),)).of(self._functional)
+        require_smooth(self._kernel, [functional])
+        return self._as(functional, f"{self._calls}.derivative({axis or ''})")
 
     def component(self, *names: str) -> Self:
         """The sum of the terms that have any of these kernels as a factor.
@@ -109,17 +111,17 @@ class GP:
         >>> f([1]).condition([4]).component("level")([1]).mean.round(9)
         array([3.])
         """
-        kind = Kind(terms=terms_named(self._kernel, names)).of(self._kind)
-        return self._as(kind, f"{self._calls}.component({', '.join(map(repr, names))})")
+        functional = Functional(terms=terms_named(self._kernel, names)).of(self._functional)
+        return self._as(functional, f"{self._calls}.component({', '.join(map(repr, names))})")
 
     def output(self, which: int | str) -> Self:
         """One of several, by its name or its number."""
-        kind = Kind(output=output_number(which, self._outputs)).of(self._kind)
-        return self._as(kind, f"{self._calls}.output({which!r})")
+        functional = Functional(output=output_number(which, self._outputs)).of(self._functional)
+        return self._as(functional, f"{self._calls}.output({which!r})")
 
-    def _as(self, kind: Kind, calls: str) -> Self:
+    def _as(self, functional: Functional, calls: str) -> Self:
         other = copy.copy(self)
-        other._kind, other._calls = kind, calls
+        other._functional, other._calls = functional, calls
         return other
 
     def _only_if_whole(self, name: str) -> Self:
@@ -174,7 +176,7 @@ class GP:
         """
         if isinstance(self._mean, Trend):
             raise improper(self._mean)
-        return Path(self._kernel, self._mean, self._kind, new_key(rng), None, None)
+        return Path(self._kernel, self._mean, self._functional, new_key(rng), None, None)
 
     @property
     def _device(self) -> Device:
@@ -191,8 +193,10 @@ class GP:
         started._kernel = self._kernel.started_by(x.outline if isinstance(x, Grid) else x)
         return self if started._kernel is self._kernel else started
 
-    def _prior(self, places: Points | Grid, noise: Array, method: Method, device: Device) -> Prior:
-        kernel: Kernel | Read
+    def _prior(
+        self, places: Points | Grid, noise: Array, method: Method, device: Device
+    ) -> FiniteGP:
+        kernel: Kernel | TransformedKernel
         layout: Array | Lattice
         if isinstance(places, Points):
             (kernel, layout), points = accept(self._kernel, places), places
@@ -202,7 +206,7 @@ class GP:
         trend = None
         if isinstance(self._mean, Trend):
             trend = Regressors(self._mean, points, self._outputs, globe_of(self._kernel))
-        return Prior(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
+        return FiniteGP(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
 
     def _data(self, method: Method, device: Device) -> Data | None:
         return None
@@ -219,7 +223,7 @@ class Posterior(GP):
     @property
     def prior(self) -> GP:
         """The process before any of the observations."""
-        return GP(self._kernel, self._mean)._as(self._kind, self._calls)
+        return GP(self._kernel, self._mean)._as(self._functional, self._calls)
 
     @property
     def kernel(self) -> Kernel:
@@ -238,7 +242,7 @@ class Posterior(GP):
         solver = prior.solver
         assert isinstance(solver, LowRank)
         names = names or [f"x{column}" for column in range(len(self._columns))]
-        terms, convert = prior.trend.plain_terms(prior.sites.points, names)
+        terms, convert = prior.trend.plain_terms(prior.unique.points, names)
         weights = solver.regress(self.data.residuals.copy())[0][0, solver.proper :] @ convert
         errors = np.linalg.norm(
             solver.constraints.free_spread[:, solver.proper :] @ convert, axis=0
@@ -254,7 +258,7 @@ class Posterior(GP):
             if self.data.prior.plan("logpdf").exact
             else self.data.by_method(None, self._device)
         )
-        return Path(self._kernel, self._mean, self._kind, new_key(rng), data, self._columns)
+        return Path(self._kernel, self._mean, self._functional, new_key(rng), data, self._columns)
 
     @property
     def _device(self) -> Device:
@@ -264,10 +268,12 @@ class Posterior(GP):
         return points.matched_to(self._columns, "x", "the data")
 
     # What suits the data's lattice need not suit the new points', nor the other way round.
-    def _prior(self, places: Points | Grid, noise: Array, method: Method, device: Device) -> Prior:
-        own = self.data.first.method
+    def _prior(
+        self, places: Points | Grid, noise: Array, method: Method, device: Device
+    ) -> FiniteGP:
+        data_method = self.data.first.method
         return super()._prior(
-            places, noise, method or (None if own in ON_LATTICES else own), device
+            places, noise, method or (None if data_method in ON_LATTICES else data_method), device
         )
 
     def _data(self, method: Method, device: Device) -> Data:

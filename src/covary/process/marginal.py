@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary import inputs
-from covary.caching import cached_property
-from covary.devices import Device
 from covary.errors import InputError
-from covary.inputs import Array, ignore_underflow
-from covary.lattice import Grid
+from covary.inference.accuracy import Accuracy, accuracy_of
+from covary.inference.conditional import Conditional, given
+from covary.inference.data import observe
+from covary.inference.gaussian import Gaussian
+from covary.inputs import arrays
+from covary.inputs.arrays import Array, ignore_underflow
+from covary.inputs.grid import Grid
+from covary.inputs.observables import by_row, resolved
+from covary.inputs.points import Points
 from covary.means import Trend
-from covary.memory import require_memory
-from covary.observables import by_row, resolved
 from covary.parameters import Fixed, Param
 from covary.planner import ON_LATTICES, Method, Plan
-from covary.points import Points
-from covary.process.accuracy import Accuracy, accuracy_of
-from covary.process.conditional import Conditional, given
-from covary.process.data import observe
 from covary.process.ensemble import Drawable
 from covary.process.expansion import Expansion, expand
-from covary.process.law import Law
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import Device
+from covary.runtime.memory import require_memory
 
 if TYPE_CHECKING:
     from covary.process.gp import GP
@@ -54,16 +54,16 @@ class Marginal(Drawable):
         device: Device,
     ) -> None:
         self._process, self._given = process, points
-        self._points = points = resolved(points, process._kind, process._outputs)
+        self._points = points = resolved(points, process._functional, process._outputs)
         noise = noise.value if isinstance(noise, Fixed | Param) else noise
         if hasattr(noise, "of_rows"):  # as fitted
             noise = noise.of_rows(self.points)
-        variances = inputs.as_noise(
+        variances = arrays.as_noise(
             self._flat(noise, "noise"), self._flat(yerr, "yerr"), len(points)
         )
         self._prior = process._prior(points, variances, method, device)
         self._data = process._data(self._prior.method, device)
-        self._law: Law = given(self._data, self._prior) if self._data else self._prior
+        self._distribution: Gaussian = given(self._data, self._prior) if self._data else self._prior
         if method in ON_LATTICES and not self._data:
             self.plan("logpdf" if method == "toeplitz" else "sample")  # to refuse it at once
 
@@ -88,10 +88,10 @@ class Marginal(Drawable):
         return self._prior.device
 
     @property
-    def _proper(self) -> Law:
+    def _proper(self) -> Gaussian:
         if self._prior.trend and not self._data:
             raise improper(self._prior.trend.trend)
-        return self._law
+        return self._distribution
 
     @property
     def points(self) -> Points:
@@ -132,7 +132,7 @@ class Marginal(Drawable):
     def var(self) -> Array:
         """Never negative."""
         self._require_room("The variance")
-        return self._device.put(self._proper.latent_variance() + self._law.noise).reshape(
+        return self._device.put(self._proper.latent_variance() + self._distribution.noise).reshape(
             self.shape
         )
 
@@ -151,7 +151,7 @@ class Marginal(Drawable):
     @ignore_underflow
     def rank(self) -> int:
         """How many points are not determined by the others, to rounding: the rank of `cov`."""
-        return self._law.score(np.zeros((1, len(self))) + self._proper.mean).rank
+        return self._distribution.density(np.zeros((1, len(self))) + self._proper.mean).rank
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval at each point."""
@@ -163,13 +163,13 @@ class Marginal(Drawable):
     @ignore_underflow
     def plan(self, task: str = "logpdf") -> Plan:
         """How "sample", "logpdf" or "condition" will be done, and why."""
-        return self._law.plan(task)
+        return self._distribution.plan(task)
 
     @ignore_underflow
     def accuracy(self) -> Accuracy:
         """How far an approximate method is from exact: for the density, or a posterior's points."""
-        if isinstance(self._law, Conditional):
-            return accuracy_of(self._law.data.prior, self._law.query)
+        if isinstance(self._distribution, Conditional):
+            return accuracy_of(self._distribution.data.prior, self._distribution.query)
         return accuracy_of(self._prior)
 
     @ignore_underflow
@@ -184,9 +184,9 @@ class Marginal(Drawable):
         NaN means unobserved. A determined point adds nothing if `y` agrees with it, and gives
         -inf if not.
         """
-        values = inputs.as_values(self._flat(y), len(self))
+        values = arrays.as_values(self._flat(y), len(self))
         paths = values.reshape(-1, len(self))
-        missing = inputs.unobserved(paths)
+        missing = arrays.unobserved(paths)
         logpdf: Array = np.zeros(len(paths))
         if missing is not None:
             alike: dict[bytes, list[int]] = {}
@@ -194,18 +194,20 @@ class Marginal(Drawable):
                 alike.setdefault(pattern.tobytes(), []).append(path)
             for group in alike.values():
                 if (seen := ~missing[group[0]]).any():
-                    logpdf[group] = self._law.subset(seen).score(paths[group][:, seen]).logpdf
+                    logpdf[group] = (
+                        self._distribution.subset(seen).density(paths[group][:, seen]).logpdf
+                    )
         elif len(paths):
-            logpdf = self._law.score(paths).logpdf
+            logpdf = self._distribution.density(paths).logpdf
         return float(logpdf[0]) if values.ndim == 1 else self._device.put(logpdf)
 
     @ignore_underflow
     def condition(self, y: ArrayLike) -> "GP":
         """The process given the observations `y`, of shape (n,). NaN means unobserved."""
-        values = inputs.as_values(self._flat(y), len(self))
+        values = arrays.as_values(self._flat(y), len(self))
         if values.ndim > 1:
             raise InputError(f"y has shape {values.shape}. Condition on one path, ({len(self)},).")
-        missing = inputs.unobserved(values)
+        missing = arrays.unobserved(values)
         if missing is not None and missing.all():
             return self._process
         data = observe(self._prior, values, missing, earlier=self._data)

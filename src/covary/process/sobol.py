@@ -7,10 +7,10 @@ import numpy as np
 from covary.compiled.jit import Table
 from covary.compiled.quantiles import BITS, quantiles_of_cells
 from covary.errors import InputError
-from covary.inputs import Array
+from covary.inference.gaussian import Gaussian
+from covary.inputs.arrays import Array
 from covary.process.constructions import CONSTRUCTIONS
-from covary.process.law import Law
-from covary.threads import TILE, for_each
+from covary.runtime.threads import TILE, for_each
 
 
 class Net:
@@ -25,7 +25,8 @@ class Net:
         from scipy.stats import qmc
 
         self._engine, self._size = qmc.Sobol(dimensions, bits=BITS, scramble=False), size
-        (rng,), places = np.random.default_rng(key).spawn(1), 1 << np.arange(BITS, dtype=np.uint32)
+        (rng,) = np.random.default_rng(key).spawn(1)
+        places = 1 << np.arange(BITS, dtype=np.uint32)
         shift = rng.integers(2, size=(dimensions, BITS), dtype=np.uint32) @ places
         digits = rng.integers(2, size=(dimensions, BITS, BITS), dtype=np.uint32)
         places = places[::-1]
@@ -56,17 +57,17 @@ class Net:
 class SobolPaths:
     """A path is made of `copies` independent ones, which take the coordinates in turn."""
 
-    def __init__(self, law: Law, construction: str, copies: int, key: int) -> None:
+    def __init__(self, distribution: Gaussian, construction: str, copies: int, key: int) -> None:
         from scipy.stats import qmc
 
         if not isinstance(construction, str) or construction not in CONSTRUCTIONS:
             raise InputError(f"sobol must be 'bridge' or 'pca'; got {construction!r}.")
-        if law.count * copies > qmc.Sobol.MAXDIM:
+        if distribution.count * copies > qmc.Sobol.MAXDIM:
             raise InputError(
                 f"Sobol points have at most {qmc.Sobol.MAXDIM:,} coordinates, and a path has "
-                f"{law.count * copies:,} values. Take fewer points, or leave sobol out."
+                f"{distribution.count * copies:,} values. Take fewer points, or leave sobol out."
             )
-        self._construction, self._copies = CONSTRUCTIONS[construction](law), copies
+        self._construction, self._copies = CONSTRUCTIONS[construction](distribution), copies
         dimensions = max(1, self._construction.rank) * copies
         # A path always has the same place in a block of the same shape, and so the same bits.
         self._size = 2 ** int(

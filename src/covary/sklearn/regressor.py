@@ -13,14 +13,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import covary as cv
-from covary.devices import on_host
-from covary.frames import as_array, columns_of, is_dataframe
-from covary.inputs import Array
+from covary.inputs.alignment import aligned
+from covary.inputs.arrays import Array
+from covary.inputs.coercion import row_axis
+from covary.inputs.frames import as_array, columns_of, is_dataframe
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import LeftOut, numbers_in, searches
-from covary.points import aligned
-from covary.points.coercion import row_axis
+from covary.runtime.devices import on_host
 from covary.sklearn.kernels import translate
 
 _DEFAULT_KERNEL = cv.Matern(nu=2.5)
@@ -155,18 +155,18 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         if return_std and return_cov:
             raise cv.InputError("Ask for one of return_std and return_cov, not both.")
         laws = self._laws(X, latent)
-        mean = _by_target([law.mean for law in laws], self._scale, self._shift)
+        mean = _by_target([distribution.mean for distribution in laws], self._scale, self._shift)
         if return_std:
-            return mean, _by_target([law.std for law in laws], self._scale)
+            return mean, _by_target([distribution.std for distribution in laws], self._scale)
         if return_cov:
-            return mean, _by_target([law.cov for law in laws], self._scale**2)
+            return mean, _by_target([distribution.cov for distribution in laws], self._scale**2)
         return mean
 
     def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Any = 0) -> Array:
         """Joint draws of the law that `predict` describes, with one draw along the last axis."""
         if not isinstance(random_state, np.random.Generator):
             random_state = np.random.default_rng(check_random_state(random_state).randint(2**31))
-        draws = [law.sample(n_samples, rng=random_state) for law in self._laws(X)]
+        draws = [distribution.sample(n_samples, rng=random_state) for distribution in self._laws(X)]
         return np.moveaxis(_by_target(draws, self._scale, self._shift), 0, -1)
 
     def set_params(self, **params: Any) -> Self:

@@ -6,8 +6,8 @@ import numpy as np
 
 from covary.compiled import triangular
 from covary.compiled.normals import Stream, normal_rows
-from covary.devices import CPU, Device, beside, on_host
-from covary.inputs import EPSILON, Array, Index, at_rows
+from covary.inputs.arrays import EPSILON, Array, Index, at_rows
+from covary.runtime.devices import CPU, Device, on_host, to_device_of
 from covary.solvers.protocol import Whitened, tie_breaks
 from covary.structures.matrices import add_to_diagonal, upper_triangle
 
@@ -84,7 +84,7 @@ class Cholesky:
 
     def forward(self, rows: Array) -> Array:
         """Solve with the factor, for rows whose entries are in `self.order`."""
-        return self._solve(rows / beside(self.scale, rows), transposed=False)
+        return self._solve(rows / to_device_of(self.scale, rows), transposed=False)
 
     def solve(self, rows: Array) -> Array:
         """Solve with the matrix, from the points that are not determined. Entries as above."""
@@ -113,7 +113,9 @@ class Cholesky:
     def _solve(self, rows: Array, *, transposed: bool) -> Array:
         if not rows.size:
             return rows
-        return beside(triangular.solved(self.factor, self.device.put(rows).T, transposed).T, rows)
+        return to_device_of(
+            triangular.solved(self.factor, self.device.put(rows).T, transposed).T, rows
+        )
 
 
 def _pivoted(matrix: Array, tolerance: float) -> tuple[Array, Index, int]:

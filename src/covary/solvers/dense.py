@@ -6,25 +6,25 @@ import numpy as np
 
 from covary.compiled.products import add_product
 from covary.compiled.triangular import regular_factor, subtract_gram
-from covary.devices import CPU, Device, beside, on_host
 from covary.errors import KernelError
-from covary.inputs import Array, Index
+from covary.inputs.arrays import Array, Index
 from covary.parameters import Gradient
+from covary.runtime.devices import CPU, Device, on_host, to_device_of
+from covary.runtime.threads import slices
 from covary.solvers.cholesky import Cholesky
-from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, mixed
+from covary.solvers.protocol import Backward, Predictor, Sensitivity, Whitened, mixed
 from covary.structures import Covariance, Formula
 from covary.structures.matrices import (
     as_correlations,
     asymmetric_pair,
     covariance_matrix,
     entries_of,
+    matrix_vjp,
     new_matrix,
-    pull_matrix,
     rounding_allowance,
     variances,
     weighted_sums,
 )
-from covary.threads import slices
 
 
 class Dense(Cholesky):
@@ -38,19 +38,24 @@ class Dense(Cholesky):
         diagonal: Array,
         device: Device = CPU,
         *,
-        proven: bool,
+        known_psd: bool,
     ) -> None:
-        self.formula, self.points, self.diagonal, self.proven = formula, points, diagonal, proven
+        self.formula, self.points, self.diagonal, self.known_psd = (
+            formula,
+            points,
+            diagonal,
+            known_psd,
+        )
 
         def block(rows: Index, columns: Index) -> Array:
-            at = beside(points, rows)
+            at = to_device_of(points, rows)
             return formula(at[rows][:, None], at[columns][None])
 
-        entries = block if proven else entries_of(verified_matrix(formula, points))
+        entries = block if known_psd else entries_of(verified_matrix(formula, points))
         super().__init__(entries, diagonal, variances(formula, points), device)
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
-        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+        def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             solved, put = self.solve(mixed(mix, paths)[:, self.order]), self.device.put
             inverse, unscale, rows = self.invert(), put(1 / self.scale), put(solved)
 
@@ -61,15 +66,13 @@ class Dense(Cholesky):
                 return tile
 
             if self.rank:
-                pull_matrix(self.formula, put(self.points[self.order]), weights, gradient)
+                matrix_vjp(self.formula, put(self.points[self.order]), weights, gradient)
             out = np.zeros((len(solved) + 1, len(self.points)))
-            out[:-1, self.order], out[-1, self.order] = (
-                solved,
-                on_host(inverse.diagonal() * unscale**2),
-            )
+            out[:-1, self.order] = solved
+            out[-1, self.order] = on_host(inverse.diagonal() * unscale**2)
             return Sensitivity(out[:-1], out[-1])
 
-        return self.whiten(paths), back
+        return self.whiten(paths), backward
 
     def predictor(self, points: Array) -> Predictor:
         return _Kriging(self, points)
@@ -117,7 +120,7 @@ class _Kriging:
 
     def covariance(self) -> Array:
         device = self.solver.device
-        if not self.solver.proven:
+        if not self.solver.known_psd:
             verified_matrix(self.solver.formula, np.vstack([self.solver.points, self.points]))
         covariance = covariance_matrix(self.solver.formula, self.points, self.points, device)
         root = new_matrix(len(self.points), self.solver.rank, device)

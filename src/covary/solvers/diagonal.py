@@ -5,11 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from covary.compiled.normals import Stream, add_normals
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.parameters import Gradient
-from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, from_innovations, mixed
+from covary.runtime.threads import for_each, row_groups
+from covary.solvers.protocol import (
+    Backward,
+    Predictor,
+    Sensitivity,
+    Whitened,
+    from_innovations,
+    mixed,
+)
 from covary.structures.matrices import new_matrix
-from covary.threads import for_each, row_groups
 
 
 @dataclass(frozen=True)
@@ -26,14 +33,14 @@ class Diagonal:
         for_each(lambda rows: np.multiply(paths[rows], scale, out=paths[rows]), groups)
         return from_innovations(paths, np.full(paths.shape[1], scale * free))
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
-        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+        def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             precision = np.zeros(paths.shape[1]) + 1 / np.where(
                 self.diagonal, self.diagonal, np.inf
             )
             return Sensitivity(mixed(mix, paths) * precision, precision)
 
-        return self.whiten(paths.copy()), back
+        return self.whiten(paths.copy()), backward
 
     def predictor(self, points: Array) -> Predictor:
         return _Nothing(len(points))

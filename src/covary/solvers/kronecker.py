@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.caching import cached_property
 from covary.compiled.normals import Stream, add_normals, normal_rows
-from covary.devices import device_of
-from covary.inputs import ZERO, Array, Index
-from covary.lattice import Cover, Lattice
+from covary.inputs.arrays import ZERO, Array, Index
+from covary.inputs.lattice import EnclosingGrid, Lattice
 from covary.parameters import Gradient
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import device_of
+from covary.runtime.threads import TILE, slices
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.dense import Dense
-from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, mixed
+from covary.solvers.protocol import Backward, Predictor, Sensitivity, Whitened, mixed
 from covary.structures import Covariance
-from covary.structures.matrices import covariance_matrix, entries_of, pull_matrix, variances
-from covary.threads import TILE, slices
+from covary.structures.matrices import covariance_matrix, entries_of, matrix_vjp, variances
 
 
 def along_axes(matrices: Sequence[Array], tables: Array) -> Array:
@@ -53,31 +53,36 @@ class KroneckerSampler:
     """Points that are off the lattice are regressed on its normals, one axis at a time."""
 
     def __init__(
-        self, factors: Sequence[Covariance], cover: Cover, strays: Array, diagonal: Array
+        self,
+        factors: Sequence[Covariance],
+        enclosing: EnclosingGrid,
+        off_grid: Array,
+        diagonal: Array,
     ) -> None:
-        self.cover, self.diagonal, lines = (
-            cover,
-            diagonal,
-            list(map(cover.lattice.line, range(len(factors)))),
-        )
-        axes = [Dense(f, line, ZERO, proven=True) for f, line in zip(factors, lines, strict=True)]
+        self.enclosing = enclosing
+        self.diagonal = diagonal
+        lines = list(map(enclosing.lattice.line, range(len(factors))))
+        axes = [
+            Dense(f, line, ZERO, known_psd=True) for f, line in zip(factors, lines, strict=True)
+        ]
         self.roots, self.loadings = [axis.root() for axis in axes], []
-        if len(strays):
-            whole, explained = np.ones((2, len(strays), len(strays)))
+        if len(off_grid):
+            whole, explained = np.ones((2, len(off_grid), len(off_grid)))
             for axis in axes:
-                with_line = covariance_matrix(axis.formula, strays, axis.points[axis.order])
+                with_line = covariance_matrix(axis.formula, off_grid, axis.points[axis.order])
                 self.loadings.append(axis.forward(with_line)[:, : axis.rank].T)
-                whole *= covariance_matrix(axis.formula, strays, strays)
+                whole *= covariance_matrix(axis.formula, off_grid, off_grid)
                 explained *= self.loadings[-1].T @ self.loadings[-1]
             left = whole - explained
             self.remainder = Cholesky(entries_of(left), ZERO, whole.diagonal())
 
     def draw(self, out: Array, key: int, first: int) -> None:
-        cells, rank = self.cover.cells, math.prod(root.shape[1] for root in self.roots)
+        cells, rank = self.enclosing.cells, math.prod(root.shape[1] for root in self.roots)
         out[:], device = 0, device_of(out)
         roots = list(map(device.put, self.roots))
         for rows in slices(
-            len(out) if rank else 0, min(4 * device.tile, device.batch) // len(self.cover.lattice)
+            len(out) if rank else 0,
+            min(4 * device.tile, device.batch) // len(self.enclosing.lattice),
         ):
             normals = normal_rows(
                 key, Stream.FIELDS, first + rows.start, len(out[rows]), rank, device
@@ -87,9 +92,9 @@ class KroneckerSampler:
             if cells is not None and self.loadings:
                 out[rows, cells < 0] = _contract(normals, self.loadings)
         if cells is not None and self.loadings:
-            rest = np.empty((len(out), len(self.loadings[0].T)))
-            self.remainder.draw(rest, key, first)
-            out[:, cells < 0] += rest
+            full_rank = np.empty((len(out), len(self.loadings[0].T)))
+            self.remainder.draw(full_rank, key, first)
+            out[:, cells < 0] += full_rank
         if self.diagonal.any():
             add_normals(out, self.diagonal, key, Stream.WHITE, first)
 
@@ -110,7 +115,7 @@ def _rotated(factor: Covariance, line: Array) -> _Axis:
 
 def _triangular(factor: Covariance, line: Array) -> _Axis:
     """With no noise, each row stays with its point, so that determined points can be named."""
-    dense = Dense(factor, line, ZERO, proven=True)
+    dense = Dense(factor, line, ZERO, known_psd=True)
     whitened, kept = dense.whiten(np.eye(len(line))), dense.order[: dense.rank]
     mix, is_kept = np.empty((len(line), len(line))), np.zeros(len(line))
     mix[kept], mix[whitened.determined], is_kept[kept] = whitened.residuals.T, whitened.misfit.T, 1
@@ -130,7 +135,8 @@ class Kronecker:
     def whiten(self, paths: Array) -> Whitened:
         mixes, free = [axis.mix for axis in self.axes], self.inverse > 0
         moved, determined = along_axes(mixes, paths), np.flatnonzero(~free)
-        log_det, slack = -float(np.log(self.inverse[free]).sum()), np.zeros(len(determined))
+        log_det = -float(np.log(self.inverse[free]).sum())
+        slack = np.zeros(len(determined))
         for axis in self.axes:
             if axis.log_det:
                 log_det += axis.log_det * free.sum() / axis.variances.sum()
@@ -139,16 +145,16 @@ class Kronecker:
             misfit, slack = self._misfit(paths, moved * free)[:, determined], slack + self._slack
         return Whitened(moved * np.sqrt(self.inverse), log_det, determined, misfit, slack)
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
-        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+        def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             weights = self.weights(mixed(mix, paths))
             for column in range(len(self.axes)):
-                self._pull(column, weights, gradient)
+                self._vjp(column, weights, gradient)
             solved = along_axes([axis.mix.T for axis in self.axes], weights)
             (precision,) = along_axes([axis.mix.T**2 for axis in self.axes], self.inverse[None])
             return Sensitivity(solved, precision)
 
-        return self.whiten(paths), back
+        return self.whiten(paths), backward
 
     def predictor(self, points: Array) -> Predictor:
         return _Kriging(self, points)
@@ -179,7 +185,7 @@ class Kronecker:
             if size
         )
 
-    def _pull(self, column: int, weights: Array, gradient: Gradient) -> None:
+    def _vjp(self, column: int, weights: Array, gradient: Gradient) -> None:
         axis = self.axes[column]
         others = _outer([each.variances for each in self.axes if each is not axis])
 
@@ -190,7 +196,7 @@ class Kronecker:
         scaled = (by_row(weights) * np.sqrt(others)).reshape(len(axis.mix), -1)
         middle = scaled @ scaled.T - np.diag(by_row(self.inverse)[:, 0] @ others)
         matrix = axis.mix.T @ middle @ axis.mix
-        pull_matrix(
+        matrix_vjp(
             self.factors[column], self.lines[column], lambda i, j: matrix[i, j].copy(), gradient
         )
 

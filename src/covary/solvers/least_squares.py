@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from covary.compiled.products import add_product, rowwise_product
-from covary.inputs import Array, Index
+from covary.inputs.arrays import Array, Index
 
 _WELL_APART = 1e-2  # the Gram matrix loses as many digits as its condition number has
 

@@ -11,16 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.caching import cached_property
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product, rowwise_product
-from covary.devices import device_of
-from covary.inputs import EPSILON, Array, Index
+from covary.inputs.arrays import EPSILON, Array, Index
 from covary.parameters import Gradient
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import device_of
+from covary.runtime.threads import for_each, slices
 from covary.solvers.dense import Dense
 from covary.solvers.least_squares import Span, orthogonalise
 from covary.solvers.protocol import (
-    Back,
+    Backward,
     Predictor,
     Sampler,
     Sensitivity,
@@ -29,7 +30,6 @@ from covary.solvers.protocol import (
     tie_breaks,
 )
 from covary.structures import Basis, Features
-from covary.threads import for_each, slices
 
 _ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
 _TAKEN_ALONG = 3  # features that are predicted with a mean, to spare its variance a pass
@@ -97,18 +97,18 @@ class LowRank:
     def whiten(self, paths: Array) -> Whitened:
         return self.regress(paths)[1]
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
         """For one path. The precision is NaN at the kept points."""
-        together, go_back = self.base.linearise(self._over_features(paths))
+        together, backward_pass = self.base.linearise(self._over_features(paths))
         weights, whitened = self._regress(self._split(together, len(paths)))
 
-        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+        def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             # The inverse covariance is the base's, less the squares of what the base makes of
             # the features' spread. So those go back as further paths, beside the residual.
             assert mix is None
             spread = np.vstack([weights, self.constraints.free_spread])
             mix = np.hstack([np.eye(len(spread), 1), -spread])
-            solved, precision, excess = go_back(mix, gradient)
+            solved, precision, excess = backward_pass(mix, gradient)
             precision -= np.einsum("in,in->n", solved[1:], solved[1:])
             prior, kept = np.arange(self.rank) < self.proper, self.kept_points
             # At a point that fixes weights, the value is what makes those weights the best.
@@ -118,11 +118,11 @@ class LowRank:
                 if len(kept):
                     moments = (spread.T @ spread * prior - np.eye(len(prior)))[: self.proper]
                     self._balance(effects, moments)
-                self.features.pull(self.points, effects, gradient)
+                self.features.vjp(self.points, effects, gradient)
             precision[kept] = np.nan
             return Sensitivity(solved[:1], precision, excess)
 
-        return whitened, back
+        return whitened, backward
 
     def _balance(self, rows: Array, products: Array) -> None:
         """Set `rows` at the kept points, so that their products with the features are as given."""
@@ -155,8 +155,8 @@ class LowRank:
     def _split(self, together: Whitened, paths: int) -> Whitened:
         """Keep the whitened features, and give the whitened paths, which came before them."""
         residuals, misfit = together.residuals, together.misfit
-        own = residuals[paths:].copy() if paths > 1 else residuals[paths:]  # let many paths go
-        self._whitened = together._replace(residuals=own, misfit=misfit[paths:])
+        features = residuals[paths:].copy() if paths > 1 else residuals[paths:]  # let many paths go
+        self._whitened = together._replace(residuals=features, misfit=misfit[paths:])
         return together._replace(residuals=residuals[:paths], misfit=misfit[:paths])
 
     def _regress(self, base: Whitened) -> tuple[Array, Whitened]:
@@ -301,6 +301,8 @@ class _Kriging:
 
     @cached_property
     def _root(self) -> Array:
-        own, self._explained = self._explained, None
-        unexplained = self.features - (self.base.mean(self.solver.values) if own is None else own)
+        taken_along, self._explained = self._explained, None
+        unexplained = self.features - (
+            self.base.mean(self.solver.values) if taken_along is None else taken_along
+        )
         return self.solver.constraints.free_spread @ unexplained

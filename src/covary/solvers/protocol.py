@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from covary.inputs import Array, Index
+from covary.inputs.arrays import Array, Index
 from covary.parameters import Gradient
 
 
@@ -49,8 +49,8 @@ class Sensitivity(NamedTuple):
     excess: Array = np.zeros(1)
 
 
-Back = Callable[[Array | None, Gradient], Sensitivity]
-"""`back(mix, gradient)` takes that derivative, for `mix @ paths`, through the correlated part."""
+Backward = Callable[[Array | None, Gradient], Sensitivity]
+"""`backward(mix, gradient)` takes that derivative, for `mix @ paths`, to the parameters."""
 
 
 class Predictor(Protocol):
@@ -80,7 +80,7 @@ class Solver(Protocol):
     def whiten(self, paths: Array) -> Whitened:
         """May overwrite `paths`."""
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
         """Whiten a few paths, which are left as they are. Going back may use the solver up."""
 
     def predictor(self, points: Array) -> Predictor:

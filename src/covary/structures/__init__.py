@@ -1,15 +1,15 @@
 """What a solver may know about a covariance, with one rule for sums and one for products."""
 
-from covary.structures.algebra import Chain, Structure, add, multiply
+from covary.structures.algebra import MarkovComponent, Structure, add, multiply
 from covary.structures.features import Basis, Features, constant, features_of
 from covary.structures.formulas import Covariance, Formula, inner
 
 __all__ = [
     "Basis",
-    "Chain",
     "Covariance",
     "Features",
     "Formula",
+    "MarkovComponent",
     "Structure",
     "add",
     "constant",

@@ -9,8 +9,8 @@ import numpy as np
 
 from covary.compiled.lanes import assign_lanes
 from covary.compiled.products import add_product
-from covary.inputs import Array, Index
-from covary.structures.dynamics import Dynamics, Slopes, drift_of, readout, stepped_drifts
+from covary.inputs.arrays import Array, Index
+from covary.structures.dynamics import Dynamics, StepDerivatives, drift_of, readout, stepped_drifts
 
 _REACH = 0.5  # the longest step, times the fastest rate, that one series takes
 _TERMS = 20
@@ -53,7 +53,7 @@ class Lanes:
 
 
 @dataclass(frozen=True)
-class Accumulating:
+class AugmentedSDE:
     """The state of `base`, and then each lane's integral since its latest start."""
 
     base: Dynamics
@@ -75,15 +75,20 @@ class Accumulating:
 
     def magnitudes(self, t: Array) -> Array:
         """A bound on each entry's variance, which is quicker to find."""
-        own, F = np.einsum("iin->in", self.base.covariance(t)), drift_of(self.base)[0]
-        rates = np.array([readout(F, order) ** 2 @ own for order in self.lanes.orders])
+        state_variance = np.einsum("iin->in", self.base.covariance(t))
+        F = drift_of(self.base)[0]
+        rates = np.array([readout(F, order) ** 2 @ state_variance for order in self.lanes.orders])
         elapsed = np.nan_to_num(t - self.lanes.latest(t), posinf=0)
-        return np.vstack([np.broadcast_to(own, (len(own), len(t))), rates * elapsed**2])
+        return np.vstack(
+            [np.broadcast_to(state_variance, (len(state_variance), len(t))), rates * elapsed**2]
+        )
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         A[:], Q[:] = self._steps(*drift_of(self.base), s, t)
 
-    def slopes(self, s: Array, t: Array, A: Array, *, is_first: bool = False) -> Slopes:
+    def step_derivatives(
+        self, s: Array, t: Array, A: Array, *, is_first: bool = False
+    ) -> StepDerivatives:
         """If the step `is_first`, its covariance is the whole state's."""
         for coefficient, F, W, step in stepped_drifts(self.base):
             moved, Q = self._steps(F, W, s, t)
@@ -99,7 +104,9 @@ class Accumulating:
 
     def _steps(self, F: Array, W: Array, s: Array, t: Array) -> tuple[Array, Array]:
         """A step is cut where lanes begin. Until then, a lane gathers nothing."""
-        size, latest, orders = self.base.size, self.lanes.latest(t), sorted({*self.lanes.orders})
+        size = self.base.size
+        latest = self.lanes.latest(t)
+        orders = sorted({*self.lanes.orders})
         source = [*range(size), *(size + orders.index(order) for order in self.lanes.orders)]
         cuts = np.vstack([s, np.sort(np.maximum(latest, s), axis=0), t])
         lanes, is_open = np.arange(size, self.size), np.isfinite(latest)
@@ -137,7 +144,8 @@ def _with_integrals(F: Array, W: Array, orders: Sequence[int], h: Array) -> tupl
 
     `h` is sorted. A Taylor series takes a short step, which is then doubled until it is whole.
     """
-    size, fastest = len(F) + len(orders), abs(F.real).sum(axis=1).max() * np.tril(F).any()
+    size = len(F) + len(orders)
+    fastest = abs(F.real).sum(axis=1).max() * np.tril(F).any()
     unit = min(h.max() or 1.0, _REACH / fastest if fastest else math.inf)
     drift, terms = np.zeros((size, size), F.dtype), _TERMS + 2 * size
     drift[:, : len(F)] = unit * np.vstack([F, *(readout(F, order) for order in orders)])

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covary.compiled.layouts import Blocks
-from covary.inputs import Array
-from covary.structures.accumulation import Accumulating
-from covary.structures.dynamics import Dynamics, Kronecker
+from covary.inputs.arrays import Array
+from covary.structures.accumulation import AugmentedSDE
+from covary.structures.dynamics import Dynamics, ProductSDE
 from covary.structures.features import Features, constant, side_by_side
 from covary.structures.formulas import Covariance, Move, on_columns, total
 
@@ -16,36 +16,37 @@ MAX_STATE_SIZE = 96  # the filters keep a few state-sized matrices on a thread's
 
 
 @dataclass(frozen=True)
-class Chain:
+class MarkovComponent:
     """A Markov process in one input column, times features: one independent copy a feature.
 
-    If more of its state is `seen` than the first entry, `weights` has each entry's in turn.
+    `weights` is the observation matrix H: for each of the first `observed_size` entries of the
+    state in turn, one feature a copy.
     """
 
     dynamics: Dynamics
     weights: Features
     column: int = 0
-    seen: int = 1
+    observed_size: int = 1
 
     @property
     def copies(self) -> int:
-        return self.weights.rank // self.seen
+        return self.weights.rank // self.observed_size
 
     @property
     def blocks(self) -> Blocks:
-        return ((self.dynamics.size, self.seen),) * self.copies
+        return ((self.dynamics.size, self.observed_size),) * self.copies
 
     def weights_at(self, points: Array) -> Array:
         """Shape (seen, copies, points). The last axis has length 1 if they are constant."""
-        return self.weights.values(points).reshape(self.seen, self.copies, -1)
+        return self.weights.values(points).reshape(self.observed_size, self.copies, -1)
 
     def magnitude(self, weights: Array, t: Array) -> Array:
         """The variance, were the state's entries independent. Shape (1,) if it never changes."""
-        if isinstance(self.dynamics, Accumulating):
-            own = self.dynamics.magnitudes(t)
+        if isinstance(self.dynamics, AugmentedSDE):
+            state_variance = self.dynamics.magnitudes(t)
         else:
-            own = self.dynamics.covariance(t).diagonal().T[: self.seen]
-        return np.einsum("icn,icn,in->n", weights, weights, own)
+            state_variance = self.dynamics.covariance(t).diagonal().T[: self.observed_size]
+        return np.einsum("icn,icn,in->n", weights, weights, state_variance)
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,10 @@ class Structure:
 
     white: Covariance | None = None
     features: Features | None = None
-    rest: Covariance | None = None
-    chains: tuple[Chain, ...] = ()
+    full_rank: Covariance | None = None
+    components: tuple[MarkovComponent, ...] = ()
     obstacle: str = ""
-    proven: bool = True
+    known_psd: bool = True
     leading: int = 0
 
     @property
@@ -84,16 +85,16 @@ class Structure:
 
     @property
     def state_size(self) -> int:
-        return sum(chain.dynamics.size * chain.copies for chain in self.chains)
+        return sum(component.dynamics.size * component.copies for component in self.components)
 
     @property
     def time_column(self) -> int:
-        return self.chains[0].column if self.chains else self.leading
+        return self.components[0].column if self.components else self.leading
 
     @property
     def correlated(self) -> Covariance | None:
         """Everything but the white part."""
-        return total([self.features.formula if self.features else None, self.rest])
+        return total([self.features.formula if self.features else None, self.full_rank])
 
     @property
     def total(self) -> Covariance:
@@ -105,18 +106,24 @@ class Structure:
             self,
             white=self.white and self.white.after(move, chosen),
             features=self.features and self.features.after(move, chosen),
-            rest=self.rest and self.rest.after(move, chosen),
-            chains=tuple(replace(c, weights=c.weights.after(move, chosen)) for c in self.chains),
+            full_rank=self.full_rank and self.full_rank.after(move, chosen),
+            components=tuple(
+                replace(c, weights=c.weights.after(move, chosen)) for c in self.components
+            ),
         )
 
     def on(self, columns: Sequence[int], count: int) -> "Structure":
         """This structure, applied to some columns of points that have `count` of them."""
         moved = self.after(on_columns(columns), columns)
-        chains = tuple(replace(chain, column=columns[chain.column]) for chain in moved.chains)
-        moved = replace(moved, chains=chains)
+        components = tuple(
+            replace(component, column=columns[component.column]) for component in moved.components
+        )
+        moved = replace(moved, components=components)
         if moved.white and len(columns) < count:
             ties = "a White term on only some columns ties distinct points together"
-            return add([replace(moved, white=None), Structure(rest=moved.white, obstacle=ties)])
+            return add(
+                [replace(moved, white=None), Structure(full_rank=moved.white, obstacle=ties)]
+            )
         return moved
 
 
@@ -126,8 +133,8 @@ def add(terms: Sequence[Structure]) -> Structure:
         Structure(
             white=total(term.white for term in terms),
             features=side_by_side([term.features for term in terms if term.features]),
-            rest=total(term.rest for term in terms),
-            chains=tuple(chain for term in terms for chain in term.chains),
+            full_rank=total(term.full_rank for term in terms),
+            components=tuple(component for term in terms for component in term.components),
         ),
         terms,
     )
@@ -135,31 +142,34 @@ def add(terms: Sequence[Structure]) -> Structure:
 
 def multiply(a: Structure, b: Structure) -> Structure:
     """The rule for products: white absorbs everything, and features and states multiply out."""
-    chains = [
-        replace(chain, weights=chain.weights * other.features)
-        for own, other in ((a, b), (b, a))
+    components = [
+        replace(component, weights=component.weights * other.features)
+        for this, other in ((a, b), (b, a))
         if other.features
-        for chain in own.chains
+        for component in this.components
     ]
-    chains += [
-        Chain(
-            Kronecker(left.dynamics, right.dynamics),
+    components += [
+        MarkovComponent(
+            ProductSDE(left.dynamics, right.dynamics),
             left.weights * right.weights,
             left.column,
         )
-        for left in a.chains
-        for right in b.chains
+        for left in a.components
+        for right in b.components
     ]
     white = [(a.white, b.total), (a.correlated, b.white)]
-    rest = [(a.rest, b.correlated), (a.features.formula if a.features else None, b.rest)]
+    full_rank = [
+        (a.full_rank, b.correlated),
+        (a.features.formula if a.features else None, b.full_rank),
+    ]
     if not b.features:  # as one product, it may separate
-        rest = [(a.correlated, b.rest)]
+        full_rank = [(a.correlated, b.full_rank)]
     return _settle(
         Structure(
             white=total(f * g for f, g in white if f and g),
             features=a.features and b.features and a.features * b.features,
-            rest=total(f * g for f, g in rest if f and g),
-            chains=tuple(chains),
+            full_rank=total(f * g for f, g in full_rank if f and g),
+            components=tuple(components),
         ),
         [a, b],
     )
@@ -168,10 +178,12 @@ def multiply(a: Structure, b: Structure) -> Structure:
 def _settle(result: Structure, sources: Sequence[Structure]) -> Structure:
     """Pass on what the sources say of themselves, and keep the chains only if they are whole."""
     obstacles = [source.obstacle for source in sources if source.obstacle]
-    if len({source.time_column for source in sources if source.chains}) > 1:
+    if len({source.time_column for source in sources if source.components}) > 1:
         obstacles.append("its Markov terms run along different input columns")
     if result.state_size > MAX_STATE_SIZE:
         obstacles.append(f"its state would have more than {MAX_STATE_SIZE} entries")
-    if result.rest and obstacles:
-        result = replace(result, chains=(), obstacle=obstacles[0])
-    return result if all(source.proven for source in sources) else replace(result, proven=False)
+    if result.full_rank and obstacles:
+        result = replace(result, components=(), obstacle=obstacles[0])
+    return (
+        result if all(source.known_psd for source in sources) else replace(result, known_psd=False)
+    )

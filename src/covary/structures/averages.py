@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.errors import InputError
-from covary.inputs import Array, Index
+from covary.inputs.arrays import Array, Index
+from covary.inputs.functionals import Axes
 from covary.parameters import Gradient
-from covary.readings import Axes
 from covary.structures.cubature import MOST_AXES, Cells, Nodes, integrate, sums
 from covary.structures.features import Features
 from covary.structures.formulas import Covariance
@@ -34,10 +34,10 @@ class Averaged:
     def values(self) -> Array:
         return sums(self._pieces(), self.features.rank, len(self.boxes.lower))
 
-    def pull(self, weights: Array, gradient: Gradient) -> None:
+    def vjp(self, weights: Array, gradient: Gradient) -> None:
         for owners, nodes in self._pieces():
             spread = weights[:, owners, None] * nodes.weights
-            self.features.pull(nodes.places[0], spread.reshape(len(weights), -1), gradient)
+            self.features.vjp(nodes.places[0], spread.reshape(len(weights), -1), gradient)
 
     def _pieces(self) -> Iterator[tuple[Index, Nodes]]:
         lower, upper, over = self.boxes
@@ -84,11 +84,11 @@ class AveragedPairs:
     def values(self) -> Array:
         return sums(self._pieces(), 1, len(self._scales))[0, self._copies]
 
-    def pull(self, weights: Array, gradient: Gradient) -> None:
+    def vjp(self, weights: Array, gradient: Gradient) -> None:
         totals = np.bincount(self._copies, weights, len(weights))
         for owners, nodes in self._pieces():
             s, t = nodes.places
-            self._covariance.pull(s, t, nodes.weights * totals[owners, None], gradient)
+            self._covariance.vjp(s, t, nodes.weights * totals[owners, None], gradient)
 
     def _pieces(self) -> Iterator[tuple[Index, Nodes]]:
         return integrate(self._integrand, self._cells(), self._scales, len(self._columns))
@@ -116,7 +116,8 @@ class AveragedPairs:
         def at_nodes(corners: Array) -> Array:  # a column at a time, as the quick loops like it
             return corners[owners].T[:, :, None].repeat(variables.shape[2], axis=2)
 
-        s, density = at_nodes(self._least if self._invariant else self._s.lower), np.ones(1)
+        s = at_nodes(self._least if self._invariant else self._s.lower)
+        density = np.ones(1)
         t = np.zeros(s.shape) if self._invariant else at_nodes(self._t.upper)
         along = iter(variables[len(self._columns) :])
         for column, lag in zip(self._columns, variables, strict=False):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.errors import KernelError
-from covary.inputs import Array, Index
+from covary.inputs.arrays import Array, Index
 
 MOST_AXES = 4
 

@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 
 from covary.errors import InputError
-from covary.inputs import EPSILON, Array
-from covary.readings import Axes
+from covary.inputs.arrays import EPSILON, Array
+from covary.inputs.functionals import Axes
 
 _GROWTH = 3.7  # no whole number, so that successive steps cannot all be whole periods
 _LONGEST = 64  # times the span of the points
@@ -30,10 +30,8 @@ def derivative(function: Callable[[Array], Array], x: Array, axes: Axes, name: s
     while is_open.any():
         grain = np.spacing(places + 4 * steps)
         steps = np.round(steps / grain) * grain
-        unit, (estimate, rounding, change) = (
-            (steps ** [*orders.values()]).prod(axis=1),
-            np.zeros((3, *centre.shape)),
-        )
+        unit = (steps ** [*orders.values()]).prod(axis=1)
+        (estimate, rounding, change) = np.zeros((3, *centre.shape))
         for taps in product(*map(_stencil, orders.values())):
             offsets, weights = zip(*taps, strict=True)
             moved = x.copy()

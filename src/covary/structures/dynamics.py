@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from covary.compiled import transitions
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.parameters import is_tracked
 
-Slopes = Iterator[tuple[float, Array, Array]]
+StepDerivatives = Iterator[tuple[float, Array, Array]]
 """Each tracked coefficient, with the derivatives of A and Q with respect to its logarithm."""
 
 
@@ -47,7 +47,7 @@ class Dynamics(Protocol):
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         """Write the transition and the step covariance from each s to its t."""
 
-    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
         """Of the steps whose transitions are A."""
 
     def drift(self) -> list[Drift]:
@@ -67,11 +67,11 @@ def stepped_drifts(dynamics: Dynamics) -> Iterator[tuple[float, Any, Any, float]
     The imaginary part of whatever is made from them, over that step, is its exact derivative.
     """
     (F, W), step = drift_of(dynamics), 1e-20
-    for coefficient, own, noise in dynamics.drift():
+    for coefficient, F_term, noise in dynamics.drift():
         if is_tracked(coefficient):
             yield (
                 coefficient,
-                F + 1j * step * own,
+                F + 1j * step * F_term,
                 W + 1j * step * (0 if noise is None else noise),
                 step,
             )
@@ -87,7 +87,7 @@ def _driving_the_last(size: int, intensity: float) -> Array:
 
 
 @dataclass(frozen=True)
-class Cascade:
+class MaternSDE:
     """White noise through `size` equal low-pass filters: Matérn with nu = size - 1/2."""
 
     size: int
@@ -98,26 +98,26 @@ class Cascade:
         return self.size - 1
 
     def covariance(self, t: Array) -> Array:
-        return _cascade_covariance(self.size)[:, :, None]
+        return _matern_covariance(self.size)[:, :, None]
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         tau = t - s
         tau *= self.rate
-        transitions.cascade(tau, np.exp(-tau), _cascade_covariance(self.size), A, Q)
+        transitions.matern(tau, np.exp(-tau), _matern_covariance(self.size), A, Q)
 
-    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
         if is_tracked(self.rate):
-            drifted, intensity = -A, 2 * _cascade_covariance(self.size)[-1, -1]
+            drifted, intensity = -A, 2 * _matern_covariance(self.size)[-1, -1]
             drifted[:-1] += A[1:]
             yield self.rate, *_faster(A, drifted, intensity, (t - s) * self.rate)
 
     def drift(self) -> list[Drift]:
         size, rate = self.size, float(self.rate)
-        noise = _driving_the_last(size, 2 * rate * _cascade_covariance(size)[-1, -1])
+        noise = _driving_the_last(size, 2 * rate * _matern_covariance(size)[-1, -1])
         return [Drift(self.rate, rate * (np.eye(size, k=1) - np.eye(size)), noise)]
 
 
-class FromRest(Cascade):
+class MaternSDEFromZero(MaternSDE):
     """The same, started from 0 at time 0."""
 
     def covariance(self, t: Array) -> Array:
@@ -132,14 +132,14 @@ def _faster(A: Array, drifted: Array, intensity: float, tau: Array) -> tuple[Arr
 
 
 @cache
-def _cascade_covariance(size: int) -> Array:
+def _matern_covariance(size: int) -> Array:
     depths = range(size - 1, -1, -1)
     covariance = np.array([[math.comb(a + b, a) / 2 ** (a + b) for b in depths] for a in depths])
     return covariance / covariance[0, 0]
 
 
 @dataclass(frozen=True)
-class Oscillation:
+class OscillatorSDE:
     """Position and velocity of a damped, noise-driven oscillator, both of variance 1."""
 
     frequency: float
@@ -153,7 +153,7 @@ class Oscillation:
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         transitions.oscillator(self._phase(s, t), 1 / float(self.quality), A, Q)
 
-    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
         tau, friction = self._phase(s, t), 1 / float(self.quality)
         if is_tracked(self.frequency):
             drifted = np.array([A[1], -A[0] - friction * A[1]])
@@ -190,7 +190,7 @@ def _echo(A: Array, tau: Array, friction: float) -> Array:
 
 
 @dataclass(frozen=True)
-class Integrator:
+class IntegratedWienerSDE:
     """White noise integrated `size` times from rest at `start`. Once gives the Wiener process."""
 
     size: int
@@ -213,7 +213,7 @@ class Integrator:
             A[i, j] = taylor[j - i] if j >= i else 0.0
             np.multiply(taylor[a] * taylor[b] / (a + b + 1), gap, out=Q[i, j])
 
-    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
         return iter(())
 
     def drift(self) -> list[Drift]:
@@ -221,7 +221,7 @@ class Integrator:
 
 
 @dataclass(frozen=True)
-class Bridge:
+class BridgeSDE:
     """The Wiener process held at zero at both `start` and `end`."""
 
     start: float
@@ -236,14 +236,14 @@ class Bridge:
         A[0, 0] = (self.end - t) / np.where(s < self.end, self.end - s, 1.0)
         Q[0, 0] = A[0, 0] * (t - s)
 
-    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
         return iter(())
 
     def drift(self) -> list[Drift]:
         return []
 
 
-class Still:
+class StaticState:
     """A number that never changes. Its law comes with a filter's past."""
 
     size, derivatives = 1, 0
@@ -254,7 +254,7 @@ class Still:
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         A[:], Q[:] = 1, 0
 
-    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
         return iter(())
 
     def drift(self) -> list[Drift]:
@@ -262,7 +262,7 @@ class Still:
 
 
 @dataclass(frozen=True)
-class Kronecker:
+class ProductSDE:
     """The form whose covariance function is the product of two others."""
 
     left: Dynamics
@@ -286,11 +286,11 @@ class Kronecker:
         carried = self.left.covariance(t) - Q1
         np.add(_kron(Q1, self.right.covariance(t)), _kron(carried, Q2), out=Q)
 
-    def slopes(self, s: Array, t: Array, A: Array) -> Slopes:
+    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
         (A1, Q1), (A2, Q2) = steps(self.left, s, t), steps(self.right, s, t)
-        for coefficient, dA, dQ in self.left.slopes(s, t, A1):
+        for coefficient, dA, dQ in self.left.step_derivatives(s, t, A1):
             yield coefficient, _kron(dA, A2), _kron(dQ, self.right.covariance(t) - Q2)
-        for coefficient, dA, dQ in self.right.slopes(s, t, A2):
+        for coefficient, dA, dQ in self.right.step_derivatives(s, t, A2):
             yield coefficient, _kron(A1, dA), _kron(self.left.covariance(t) - Q1, dQ)
 
     def drift(self) -> list[Drift]:
@@ -298,12 +298,14 @@ class Kronecker:
         P1, P2 = (side.covariance(np.zeros(2)) for side in (self.left, self.right))
         is_steady = P1.shape[2] == P2.shape[2] == 1
 
-        def term(own: Drift, widen: Callable[[Array, Array], Array], P: Array) -> Drift:
-            noise = widen(own.noise, P[:, :, 0]) if is_steady and own.noise is not None else None
-            return Drift(own.coefficient, widen(own.F, np.eye(len(P))), noise)
+        def term(drift: Drift, widen: Callable[[Array, Array], Array], P: Array) -> Drift:
+            noise = (
+                widen(drift.noise, P[:, :, 0]) if is_steady and drift.noise is not None else None
+            )
+            return Drift(drift.coefficient, widen(drift.F, np.eye(len(P))), noise)
 
-        terms = [term(own, np.kron, P2) for own in left]
-        terms += [term(own, lambda a, b: np.kron(b, a), P1) for own in right]
+        terms = [term(drift, np.kron, P2) for drift in left]
+        terms += [term(drift, lambda a, b: np.kron(b, a), P1) for drift in right]
         return terms if left and right else []
 
 

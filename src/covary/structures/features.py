@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.devices import beside, on_host
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes
 from covary.parameters import Gradient
-from covary.readings import Axes
+from covary.runtime.devices import on_host, to_device_of
+from covary.runtime.threads import TILE, for_each, slices
 from covary.structures.formulas import Covariance, Move, among, flat, level, splits, total
-from covary.threads import TILE, for_each, slices
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Features:
     values
         Maps points (n, d) to shape (rank, n), or (rank, 1) if they are constant.
     pull
-        `pull(points, weights, gradient)` adds the gradient of sum(weights * values).
+        `vjp(points, weights, gradient)` adds the gradient of sum(weights * values).
     levels
         Each feature's square, if they are constant.
     differentiate
@@ -34,7 +34,7 @@ class Features:
 
     rank: int
     values: Callable[[Array], Array]
-    pull: Callable[[Array, Array, Gradient], None]
+    vjp: Callable[[Array, Array, Gradient], None]
     formula: Covariance
     levels: tuple[float, ...] | None = None
     differentiate: Callable[[Axes], "Features | None"] = flat
@@ -58,13 +58,13 @@ class Features:
 
     def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Features":
         def differentiate(axes: Axes) -> Features | None:
-            own = self.derivative(among(chosen, axes))
-            return own and own.after(move, chosen)
+            inner = self.derivative(among(chosen, axes))
+            return inner and inner.after(move, chosen)
 
         return Features(
             self.rank,
             lambda x: self.values(move(x)),
-            lambda x, weights, gradient: self.pull(move(x), weights, gradient),
+            lambda x, weights, gradient: self.vjp(move(x), weights, gradient),
             self.formula.after(move, chosen),
             self.levels,
             differentiate,
@@ -76,10 +76,10 @@ class Features:
         def values(x: Array) -> Array:
             return (self.values(x)[:, None] * other.values(x)[None]).reshape(rank, -1)
 
-        def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+        def vjp(x: Array, weights: Array, gradient: Gradient) -> None:
             table = weights.reshape(self.rank, other.rank, -1)
-            self.pull(x, (table * other.values(x)[None]).sum(axis=1), gradient)
-            other.pull(x, (table * self.values(x)[:, None]).sum(axis=0), gradient)
+            self.vjp(x, (table * other.values(x)[None]).sum(axis=1), gradient)
+            other.vjp(x, (table * self.values(x)[:, None]).sum(axis=0), gradient)
 
         def leibniz(axes: Axes) -> Features | None:
             pairs = ((self.derivative(i), other.derivative(j)) for i, j in splits(axes))
@@ -87,13 +87,13 @@ class Features:
 
         levels = self.levels and other.levels and [a * b for a in self.levels for b in other.levels]
         formula = self.formula * other.formula
-        return Features(rank, values, pull, formula, tuple(levels) if levels else None, leibniz)
+        return Features(rank, values, vjp, formula, tuple(levels) if levels else None, leibniz)
 
 
 def features_of(
     rank: int,
     values: Callable[[Array], Array],
-    pull: Callable[[Array, Array, Gradient], None] = lambda x, weights, gradient: None,
+    vjp: Callable[[Array, Array, Gradient], None] = lambda x, weights, gradient: None,
     differentiate: Callable[[Axes], Features | None] = flat,
     columns: frozenset[int] | None = None,
 ) -> Features:
@@ -103,17 +103,17 @@ def features_of(
         rows = on_host(x).reshape(-1, x.shape[-1])
         return np.broadcast_to(values(rows), (rank, len(rows))).T.reshape(*x.shape[:-1], rank)
 
-    def pull_pairs(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-        for own, other in ((s, t), (t, s)):
+    def pairs_vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        for side, other in ((s, t), (t, s)):
             spread = on_host(weights)[..., None] * at(other)
-            spread = spread.sum(axis=tuple(np.flatnonzero(np.equal(own.shape[:-1], 1))))
-            pull(on_host(own).reshape(-1, own.shape[-1]), spread.reshape(-1, rank).T, gradient)
+            spread = spread.sum(axis=tuple(np.flatnonzero(np.equal(side.shape[:-1], 1))))
+            vjp(on_host(side).reshape(-1, side.shape[-1]), spread.reshape(-1, rank).T, gradient)
 
     def formula(s: Array, t: Array) -> Array:
-        return beside(np.einsum("...j,...j", at(s), at(t)), s)
+        return to_device_of(np.einsum("...j,...j", at(s), at(t)), s)
 
     return Features(
-        rank, values, pull, Covariance(formula, pull_pairs, columns=columns), None, differentiate
+        rank, values, vjp, Covariance(formula, pairs_vjp, columns=columns), None, differentiate
     )
 
 
@@ -122,11 +122,11 @@ def summed(terms: Iterable[Features]) -> Features | None:
     if len(parts := list(terms)) < 2:
         return parts[0] if parts else None
 
-    def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+    def vjp(x: Array, weights: Array, gradient: Gradient) -> None:
         for part in parts:
-            part.pull(x, weights, gradient)
+            part.vjp(x, weights, gradient)
 
-    return features_of(parts[0].rank, lambda x: reduce(np.add, (p.values(x) for p in parts)), pull)
+    return features_of(parts[0].rank, lambda x: reduce(np.add, (p.values(x) for p in parts)), vjp)
 
 
 def side_by_side(terms: Sequence[Features]) -> Features | None:
@@ -135,17 +135,17 @@ def side_by_side(terms: Sequence[Features]) -> Features | None:
     if formula is None or len(terms) == 1:
         return terms[0] if terms else None
 
-    def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+    def vjp(x: Array, weights: Array, gradient: Gradient) -> None:
         for term in terms:
-            term.pull(x, weights[: term.rank], gradient)
+            term.vjp(x, weights[: term.rank], gradient)
             weights = weights[term.rank :]
 
     rank = sum(term.rank for term in terms)
-    levels = tuple(own for term in terms for own in term.levels or ())
+    levels = tuple(level for term in terms for level in term.levels or ())
     return Features(
         rank,
         lambda x: np.concatenate([term.at(x) for term in terms]),
-        pull,
+        vjp,
         formula,
         levels if len(levels) == rank else None,
     )
@@ -154,10 +154,10 @@ def side_by_side(terms: Sequence[Features]) -> Features | None:
 def constant(variance: float) -> Features:
     value = np.array([[math.sqrt(variance)]])
 
-    def pull(x: Array, weights: Array, gradient: Gradient) -> None:
+    def vjp(x: Array, weights: Array, gradient: Gradient) -> None:
         gradient.add(variance, 0.5 * value.item() * weights.sum())
 
-    return Features(1, lambda x: value, pull, level(variance), (variance,))
+    return Features(1, lambda x: value, vjp, level(variance), (variance,))
 
 
 class Basis(NamedTuple):

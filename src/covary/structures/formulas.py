@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from covary.devices import device_of
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.inputs.functionals import Axes
 from covary.parameters import Gradient
-from covary.readings import Axes
+from covary.runtime.devices import device_of
 
 Formula = Callable[[Array, Array], Array]
 """Covariances between points of shape (..., d) that broadcast against each other."""
@@ -67,7 +67,7 @@ class Covariance:
     Attributes
     ----------
     pull
-        `pull(s, t, weights, gradient)` adds the gradient of sum(weights * formula).
+        `vjp(s, t, weights, gradient)` adds the gradient of sum(weights * formula).
     columns
         Those that it depends on. None stands for all.
     summands, factors
@@ -80,7 +80,7 @@ class Covariance:
     """
 
     formula: Formula
-    pull: Callable[[Array, Array, Array, Gradient], None]
+    vjp: Callable[[Array, Array, Array, Gradient], None]
     stationary: bool = False
     pinned: Pinned | None = None
     columns: frozenset[int] | None = None
@@ -106,13 +106,13 @@ class Covariance:
         return self.summands or (self,)
 
     def __add__(self, other: "Covariance") -> "Covariance":
-        def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-            self.pull(s, t, weights, gradient)
-            other.pull(s, t, weights, gradient)
+        def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+            self.vjp(s, t, weights, gradient)
+            other.vjp(s, t, weights, gradient)
 
         return Covariance(
             lambda s, t: self(s, t) + other(s, t),
-            pull,
+            vjp,
             self.stationary and other.stationary,
             columns=self._columns_with(other),
             summands=self.terms + other.terms,
@@ -121,9 +121,9 @@ class Covariance:
         )
 
     def __mul__(self, other: "Covariance") -> "Covariance":
-        def pull(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-            self.pull(s, t, weights * other(s, t), gradient)
-            other.pull(s, t, weights * self(s, t), gradient)
+        def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+            self.vjp(s, t, weights * other(s, t), gradient)
+            other.vjp(s, t, weights * self(s, t), gradient)
 
         def leibniz(a: Axes, b: Axes) -> Covariance | None:
             ways = product(splits(a), splits(b))
@@ -131,13 +131,13 @@ class Covariance:
             return total(left * right for left, right in pairs if left and right)
 
         scale, scaled = (other, self) if other.columns == frozenset() else (self, other)
-        is_scaled, own = scale.columns == frozenset(), scaled.pinned
+        is_scaled, pinned = scale.columns == frozenset(), scaled.pinned
         return Covariance(
             lambda s, t: self(s, t) * other(s, t),
-            pull,
+            vjp,
             self.stationary and other.stationary,
-            Pinned(own.origin, lambda step: scale * own.increments(step))
-            if is_scaled and own
+            Pinned(pinned.origin, lambda step: scale * pinned.increments(step))
+            if is_scaled and pinned
             else None,
             self._columns_with(other),
             tuple(scale * term for term in scaled.summands) if is_scaled else (),
@@ -150,15 +150,15 @@ class Covariance:
         """For points that are shifted, or of which the `chosen` columns are taken."""
 
         def differentiate(a: Axes, b: Axes) -> Covariance | None:
-            own = self.derivative(among(chosen, a), among(chosen, b))
-            return own and own.after(move, chosen)
+            inner = self.derivative(among(chosen, a), among(chosen, b))
+            return inner and inner.after(move, chosen)
 
         columns = self.columns
         if chosen is not None:
             columns = frozenset(chosen if columns is None else (chosen[j] for j in columns))
         return Covariance(
             lambda s, t: self(move(s), move(t)),
-            lambda s, t, weights, gradient: self.pull(move(s), move(t), weights, gradient),
+            lambda s, t, weights, gradient: self.vjp(move(s), move(t), weights, gradient),
             self.stationary,
             None if chosen is None else self.pinned,
             columns,

@@ -7,13 +7,13 @@ from itertools import product
 import numpy as np
 
 from covary.compiled.products import add_product
-from covary.devices import CPU, Device, beside, device_of, on_host
 from covary.errors import KernelError
-from covary.inputs import EPSILON, Array, Index
-from covary.memory import require_memory
+from covary.inputs.arrays import EPSILON, Array, Index
 from covary.parameters import Gradient
+from covary.runtime.devices import CPU, Device, device_of, on_host, to_device_of
+from covary.runtime.memory import require_memory
+from covary.runtime.threads import for_each, slices
 from covary.structures.formulas import Covariance, Formula
-from covary.threads import for_each, slices
 
 Block = Callable[[slice, slice], Array]
 """Gives the entries of a matrix in some rows and columns."""
@@ -24,7 +24,7 @@ def variances(formula: Formula, points: Array) -> Array:
     out = np.empty(len(points))
 
     def work(rows: slice) -> None:
-        out[rows] = formula(own := points[rows], own)
+        out[rows] = formula(chosen := points[rows], chosen)
 
     for_each(work, slices(len(points), CPU.band * CPU.widest))
     if not (out.min() >= 0 and out.max() < np.inf):
@@ -101,7 +101,7 @@ def _bands(size: int, device: Device) -> list[slice]:
     return slices(size, size if 2 * size * size <= device.band * device.widest else device.band)
 
 
-def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient: Gradient) -> None:
+def matrix_vjp(covariance: Covariance, points: Array, weights: Block, gradient: Gradient) -> None:
     """Add the gradient of half the sum of `weights` times the covariance matrix at the points.
 
     The weights are symmetric. Only their upper triangle need be right, and it is overwritten.
@@ -117,7 +117,7 @@ def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient:
             tile = weights(rows, columns)
             if columns.start == rows.start:
                 tile[:, : len(tile)] *= halved[: len(tile), : len(tile)]
-            covariance.pull(points[rows, None], points[None, columns], tile, parts[band])
+            covariance.vjp(points[rows, None], points[None, columns], tile, parts[band])
 
     for_each(work, range(len(bands)), device)
     for part in parts:
@@ -125,12 +125,14 @@ def pull_matrix(covariance: Covariance, points: Array, weights: Block, gradient:
 
 
 def entries_of(matrix: Array) -> Callable[[Index, Index], Array]:
-    return lambda rows, columns: matrix[beside(rows, matrix)[:, None], beside(columns, matrix)]
+    return lambda rows, columns: matrix[
+        to_device_of(rows, matrix)[:, None], to_device_of(columns, matrix)
+    ]
 
 
 def add_to_diagonal(matrix: Array, values: Array) -> None:
     places = np.arange(len(matrix), like=matrix)
-    matrix[places, places] += beside(values, matrix)
+    matrix[places, places] += to_device_of(values, matrix)
 
 
 def as_correlations(matrix: Array) -> tuple[Array, Array]:

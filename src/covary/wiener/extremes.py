@@ -7,7 +7,7 @@ row, and the `variances` of its steps.
 import numpy as np
 
 from covary.compiled.normals import Stream, normal_rows
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 def step_maxima(heights: Array, variances: Array, key: int, first: int) -> Array:
@@ -30,11 +30,9 @@ def first_passage(heights: Array, variances: Array, times: Array, key: int, firs
     """When the path first reaches 0, from below. Infinite if it never does."""
     crossed = step_maxima(heights, variances, key, first) >= 0
     rows, step = np.arange(len(heights)), crossed.argmax(axis=1)
-    before, after, variance = (
-        np.maximum(-heights[rows, step], 0),
-        abs(heights[rows, step + 1]),
-        variances[step],
-    )
+    before = np.maximum(-heights[rows, step], 0)
+    after = abs(heights[rows, step + 1])
+    variance = variances[step]
     # The time before the passage, over the time after it, is inverse Gaussian with the mean
     # before / after. It is drawn as by Michael, Schucany and Haas, in a form for any mean.
     z, *others = normal_rows(key, Stream.PASSAGES, first, len(heights), 3).T

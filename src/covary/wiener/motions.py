@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covary.caching import cached_property
 from covary.errors import InputError
-from covary.frames import axes_of, columns_of
-from covary.inputs import Array, as_floats
+from covary.inputs.arrays import Array, as_floats
+from covary.inputs.frames import axes_of, columns_of
 from covary.kernels import Wiener
 from covary.kernels.leaf import Leaf
 from covary.parameters import instant, parameter, parametrised, positive
 from covary.process import GP
+from covary.runtime.caching import cached_property
 from covary.structures import Structure
-from covary.structures.dynamics import FromRest
+from covary.structures.dynamics import MaternSDEFromZero
 from covary.wiener.paths import BrownianPaths, Paths
 
 _ROUNDING = 1e-10
@@ -187,4 +187,4 @@ class _Reverting(Leaf):
         return np.exp(-self.rate * gap) * -np.expm1(-2 * self.rate * shared) / (2 * self.rate)
 
     def structure(self, columns: int) -> Structure:
-        return self.markov(FromRest(1, self.rate), 0.5 / self.rate)
+        return self.markov(MaternSDEFromZero(1, self.rate), 0.5 / self.rate)

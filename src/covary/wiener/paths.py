@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary.compiled.normals import new_key
 from covary.errors import InputError
-from covary.inputs import Array, Seed, as_count, as_values, ignore_underflow
+from covary.inference.gaussian import Gaussian
+from covary.inputs.alignment import aligned
+from covary.inputs.arrays import Array, Seed, as_count, as_values, ignore_underflow
+from covary.inputs.coercion import as_points
+from covary.inputs.points import as_dates
 from covary.parameters import real
 from covary.planner import Plan
-from covary.points import aligned, as_dates, as_points
 from covary.process import Marginal
 from covary.process.ensemble import Drawable
-from covary.process.law import Law
-from covary.threads import for_each, row_groups
+from covary.runtime.threads import for_each, row_groups
 from covary.wiener import extremes
 from covary.wiener.walk import elapsed, start_of
 
@@ -53,7 +55,7 @@ class Paths(Drawable):
         return self._standard.plan(task)
 
     @property
-    def _proper(self) -> Law:
+    def _proper(self) -> Gaussian:
         return self._standard._proper
 
     def _finish(self, paths: Array) -> None:
@@ -106,7 +108,9 @@ class BrownianPaths(Paths):
         self, paths: ArrayLike, barrier: float, *, rng: Seed = None, first: int = 0
     ) -> Any:
         """Draw when each path first reached the barrier: infinity, or NaT for dates, if never."""
-        key, first, times = new_key(rng), as_count(first, "first"), np.append(0, self._elapsed)
+        key = new_key(rng)
+        first = as_count(first, "first")
+        times = np.append(0, self._elapsed)
         when = float(self._start) + self._each(
             paths,
             *self._side(barrier),

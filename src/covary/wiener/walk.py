@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
-from covary.inputs import EPSILON, Array, Seed, as_count, as_generator, as_values
+from covary.inputs.alignment import aligned
+from covary.inputs.arrays import EPSILON, Array, Seed, as_count, as_generator, as_values
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.points import Points
 from covary.kernels import White, Wiener
-from covary.memory import require_memory
 from covary.parameters import non_negative, positive
-from covary.points import Inputs, Points, aligned, as_points
 from covary.process import GP, Marginal
+from covary.runtime.memory import require_memory
+from covary.runtime.threads import row_groups
 from covary.structures.matrices import variances
-from covary.threads import row_groups
 
 _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
 

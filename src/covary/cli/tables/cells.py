@@ -10,8 +10,8 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from covary.caching import cached_property
 from covary.errors import InputError
+from covary.runtime.caching import cached_property
 
 Database = duckdb.DuckDBPyConnection
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

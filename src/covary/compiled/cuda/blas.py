@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 from cupy.cuda import cublas, cusolver
 
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 _LOWER = cublas.CUBLAS_FILL_MODE_LOWER
 

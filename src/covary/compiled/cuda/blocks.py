@@ -5,7 +5,7 @@ from cupyx import jit
 
 from covary.compiled.cuda.launch import helper, launch, rawkernel
 from covary.compiled.jit import Rows
-from covary.inputs import Array, Index
+from covary.inputs.arrays import Array, Index
 
 _THREADS = (16, 16)
 
@@ -72,13 +72,13 @@ def _solve_backwards(factors: Array, values: Array, count: int, lane: int, rows:
 
 @rawkernel
 def _factor(blocks: Array, tolerance: float, weights: Array, variances: Array) -> None:
-    count, own, team = len(weights), cupy.int64(jit.threadIdx.y), jit.blockDim.y
+    count, thread, team = len(weights), cupy.int64(jit.threadIdx.y), jit.blockDim.y
     for first in range(jit.grid(1) - jit.threadIdx.x, len(variances), jit.gridsize(1)):
         lane = first + jit.threadIdx.x
         rows = (count + 1) * (lane < len(variances))
         for j in range(count + 1):
             column = _row(j)
-            for i in range(j + own, rows, team):
+            for i in range(j + thread, rows, team):
                 row = _row(i)
                 whole = blocks[row + j, lane]
                 left = whole
@@ -89,34 +89,34 @@ def _factor(blocks: Array, tolerance: float, weights: Array, variances: Array) -
                     left = 1 / cupy.sqrt(left) if left > tolerance * whole else 0.0
                 blocks[row + j, lane] = left
             jit.syncthreads()
-            for i in range(j + 1 + own, rows, team):
+            for i in range(j + 1 + thread, rows, team):
                 blocks[_row(i) + j, lane] *= blocks[column + j, lane]
             jit.syncthreads()
-        for j in range(own, rows - 1, team):
+        for j in range(thread, rows - 1, team):
             weights[j, lane] = blocks[_row(count) + j, lane]
         _solve_backwards(blocks, weights, count, lane, rows)
 
 
 @rawkernel
 def _derive(factors: Array, weights: Array, pulled: Array, bend: Array) -> None:
-    count, own, team = len(weights), cupy.int64(jit.threadIdx.y), jit.blockDim.y
+    count, thread, team = len(weights), cupy.int64(jit.threadIdx.y), jit.blockDim.y
     for first in range(jit.grid(1) - jit.threadIdx.x, len(bend), jit.gridsize(1)):
         lane = first + jit.threadIdx.x
         rows = (count + 1) * (lane < len(bend))
         for j in range(count):
-            for i in range(j + 1 + own, rows - 1, team):
+            for i in range(j + 1 + thread, rows - 1, team):
                 known = pulled[j, lane] * factors[_row(j) + j, lane]
                 pulled[i, lane] -= factors[_row(i) + j, lane] * known
             jit.syncthreads()
-        for i in range(own, rows - 1, team):
+        for i in range(thread, rows - 1, team):
             pulled[i, lane] *= factors[_row(i) + i, lane]
         _solve_backwards(factors, pulled, count, lane, rows)
-        for i in range(own, rows, team):
+        for i in range(thread, rows, team):
             pulled[i, lane] = (
                 pulled[i, lane] - bend[lane] * weights[i, lane] if i < count else bend[lane]
             )
         jit.syncthreads()
-        for i in range(own, rows, team):
+        for i in range(thread, rows, team):
             a, z = -weights[i, lane] if i < count else 1.0, pulled[i, lane]
             for j in range(i):
                 factors[_row(i) + j, lane] = a * pulled[j, lane] - weights[j, lane] * z

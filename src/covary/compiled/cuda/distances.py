@@ -4,7 +4,7 @@ import cupy
 from cupyx import jit
 
 from covary.compiled.cuda.launch import launch, rawkernel
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 _THREADS = (128, 2)
 _SUMS = (2048, 64)

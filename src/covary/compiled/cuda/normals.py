@@ -8,7 +8,7 @@ from cupyx import jit
 from covary.compiled import normals
 from covary.compiled.cuda.launch import helper, launch, ported, rawkernel
 from covary.compiled.normals import COSINE, MANTISSA, SINC, U
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 def _polynomial(coefficients: list[float]) -> Any:

@@ -2,7 +2,7 @@
 
 import cupy
 
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 
 def add_product(out: Array, offset: int, rows: Array, matrix: Array) -> None:

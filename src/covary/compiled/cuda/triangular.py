@@ -5,7 +5,7 @@ import numpy as np
 
 from covary.compiled.cuda import blas
 from covary.compiled.panels import factor_by_panels, invert_by_panels
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 
 _PANEL = 512
 _DOUBT = 100  # within this factor of the tolerance, the CPU's own estimate could differ

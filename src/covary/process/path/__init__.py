@@ -9,18 +9,19 @@ import numpy as np
 
 from covary.compiled.normals import Stream, other_key
 from covary.errors import InputError
-from covary.inputs import Array, ignore_underflow
+from covary.inference.data import Data
+from covary.inputs.arrays import Array, ignore_underflow
+from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.functionals import Functional
+from covary.inputs.grid import Grid
+from covary.inputs.observables import resolved
+from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
-from covary.kernels.read import Intervals, Read, accept
 from covary.kernels.terms import outputs_of
-from covary.lattice import Grid
+from covary.kernels.transformed import Intervals, TransformedKernel, accept
 from covary.means import Mean, mean_at
-from covary.observables import resolved
 from covary.parameters import NoGradient
-from covary.points import Columns, Inputs, Points, as_points
-from covary.process.data import Data
 from covary.process.path.parts import Normals, Refined, Sequential
-from covary.readings import Kind
 from covary.solvers.low_rank import LowRank
 from covary.structures import Basis
 from covary.structures.matrices import variances
@@ -38,26 +39,34 @@ class Path:
         self,
         kernel: Kernel,
         mean: Mean,
-        kind: Kind,
+        functional: Functional,
         key: int,
         data: Data | None,
         columns: Columns | None,
     ) -> None:
         self._kernel, self._mean, self._key, self._columns = kernel, mean, key, columns
-        self._recipe, self._asked = (kernel, mean, kind, key, data, columns), list[Points | float]()
-        self._kind, self._outputs, self._has_data = kind, outputs_of(kernel), data is not None
+        self._recipe = (kernel, mean, functional, key, data, columns)
+        self._asked = list[Points | float]()
+        self._functional = functional
+        self._outputs = outputs_of(kernel)
+        self._has_data = data is not None
         self._known: dict[Any, float] = {}
         self._lock, self._plain_times = threading.Lock(), (math.inf, -math.inf)
         if data and columns:
             self._key = other_key(key, data.count)  # the data may be a draw with this seed
-            first = data.prior.scheme.upper(data.prior.rows[:1])
+            first = data.prior.operator.upper(data.prior.rows[:1])
             query = self._resolved(Points(first, None, replace(columns, origin=None), False))
-            if not (scheme := data.prior.scheme | query.scheme).is_plain:
-                intervals = Intervals(scheme, scheme.adopt(data.prior.rows, data.prior.scheme))
-                data = Data(
-                    data.prior.under(Read(kernel, columns.origin, scheme, intervals)), data.values
+            if not (operator := data.prior.operator | query.operator).is_plain:
+                intervals = Intervals(
+                    operator, operator.adopt(data.prior.rows, data.prior.operator)
                 )
-            self._scheme = scheme
+                data = Data(
+                    data.prior.under(
+                        TransformedKernel(kernel, columns.origin, operator, intervals)
+                    ),
+                    data.values,
+                )
+            self._operator = operator
             self._begin(data.prior.kernel, data.prior.rows.shape[1])
             self._condition(data)
 
@@ -84,12 +93,12 @@ class Path:
         shape = x.shape if isinstance(x, Grid) else points.shape
         if not isinstance(x, Grid | Points) and points.flat and np.ndim(x) == 0:  # type: ignore[arg-type]
             shape = ()
-        if self._outputs and self._kind.output is None:
+        if self._outputs and self._functional.output is None:
             shape += (len(self._outputs),)
         return values.reshape(shape) if shape else values.item()
 
     def _at(self, points: Points) -> Array:
-        if not points.scheme.is_plain:
+        if not points.operator.is_plain:
             raise InputError(
                 "A path takes plain points. For its slope, use gp.derivative().draw()."
             )
@@ -97,13 +106,13 @@ class Path:
             self._kernel = self._kernel.started_by(points)
             kernel, rows = accept(self._kernel, asked := self._resolved(points))
             self._begin(kernel, rows.shape[1])
-            self._columns, self._scheme = points.columns, asked.scheme
+            self._columns, self._operator = points.columns, asked.operator
         points = points.matched_to(self._columns, "x", "the path's earlier points")
         asked = self._resolved(points)
-        rows = self._scheme.adopt(accept(self._kernel, asked)[1], asked.scheme)
+        rows = self._operator.adopt(accept(self._kernel, asked)[1], asked.operator)
         mean = mean_at(self._mean, asked)
         if (
-            self._scheme.is_plain
+            self._operator.is_plain
             and self._columns.origin is None
             and len(self._columns) == 1
             and isinstance(self._mean, float)
@@ -119,22 +128,22 @@ class Path:
         return np.array([self._known[key] for key in keys]) + mean
 
     def _resolved(self, points: Points) -> Points:
-        return as_points(resolved(points, self._kind, self._outputs))
+        return as_points(resolved(points, self._functional, self._outputs))
 
-    def _begin(self, kernel: Kernel | Read, columns: int) -> None:
+    def _begin(self, kernel: Kernel | TransformedKernel, columns: int) -> None:
         structure, key = kernel.structure(columns), self._key
         self._white, self._features = structure.white, structure.features
-        self._rest: Refined | Sequential | None = None
-        if structure.chains:
-            self._rest = Refined(structure, key)
-        elif structure.rest:
-            self._rest = Sequential(structure, key, data_first=self._has_data)
+        self._full_rank: Refined | Sequential | None = None
+        if structure.components:
+            self._full_rank = Refined(structure, key)
+        elif structure.full_rank:
+            self._full_rank = Sequential(structure, key, data_first=self._has_data)
         self._noise = Normals(key, Stream.WHITE)
         self._trend: Basis | None = None
         self._weights = Normals(key, Stream.WEIGHTS).take(structure.rank).copy()
 
     def _new_values(self, rows: Array) -> Array:
-        values = self._rest.at(rows) if self._rest else np.zeros(len(rows))
+        values = self._full_rank.at(rows) if self._full_rank else np.zeros(len(rows))
         if self._features:
             values += self._weights[: self._features.rank] @ self._features.at(rows)
         if self._trend:
@@ -145,22 +154,22 @@ class Path:
 
     def _condition(self, data: Data) -> None:
         """Matheron's rule: add what the posterior mean makes of this path's misfit."""
-        prior, sites = data.prior, data.prior.sites
-        noise = np.sqrt(sites.noise) * Normals(self._key, Stream.DATA_NOISE).take(len(sites))
-        misfit = data.residuals - self._new_values(sites.points) - noise
+        prior, unique = data.prior, data.prior.unique
+        noise = np.sqrt(unique.noise) * Normals(self._key, Stream.DATA_NOISE).take(len(unique))
+        misfit = data.residuals - self._new_values(unique.points) - noise
         solver = prior.new_solver()
         (weights,) = solver.linearise(misfit)[1](None, NoGradient()).solved
         self._trend, found = prior.basis, np.empty(0)
         if isinstance(solver := prior.solver, LowRank):
             found = solver.regress(misfit.copy())[0][0]
         if self._features and not (isinstance(solver, LowRank) and solver.proper):
-            found = np.append(self._features.at(sites.points) @ weights, found)
+            found = np.append(self._features.at(unique.points) @ weights, found)
         found[: len(self._weights)] += self._weights
         self._weights = found
-        if self._rest:
-            self._rest.shift(sites.points, weights)
-        at_data = data.residuals[0] - noise - sites.noise * weights
-        self._known.update(zip(_keys(sites.points), at_data.tolist(), strict=True))
+        if self._full_rank:
+            self._full_rank.shift(unique.points, weights)
+        at_data = data.residuals[0] - noise - unique.noise * weights
+        self._known.update(zip(_keys(unique.points), at_data.tolist(), strict=True))
 
 
 def _keys(rows: Array) -> list[Any]:

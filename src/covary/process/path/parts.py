@@ -7,8 +7,9 @@ from covary.compiled.normals import Stream, standard_normals
 from covary.compiled.transitions import cholesky
 from covary.compiled.triangular import subtract_gram
 from covary.errors import KernelError
-from covary.inputs import EPSILON, Array
+from covary.inputs.arrays import EPSILON, Array
 from covary.process.path.times import Times
+from covary.runtime.threads import TILE, slices
 from covary.solvers.cholesky import Cholesky
 from covary.structures import Structure
 from covary.structures.dynamics import steps
@@ -19,7 +20,6 @@ from covary.structures.matrices import (
     variances,
     weighted_sums,
 )
-from covary.threads import TILE, slices
 
 _AT_ONCE = 4096
 
@@ -45,30 +45,35 @@ class Refined:
     """A sum of Markov processes. A new state depends only on its two neighbours in time."""
 
     def __init__(self, structure: Structure, key: int) -> None:
-        self._chains, self._column = structure.chains, structure.time_column
+        self._components, self._column = structure.components, structure.time_column
         self._normals, self._times = Normals(key, Stream.STATES), Times()
         self._rows: dict[float, int] = {}
         self._states = np.empty((64, structure.state_size))
-        first, seen = 0, list[int]()
-        for chain in self._chains:  # in the order of its weights
-            starts = first + chain.dynamics.size * np.arange(chain.copies)
-            seen.extend(np.add.outer(range(chain.seen), starts).flat)
-            first += chain.dynamics.size * chain.copies
-        self._seen = np.array(seen)
-        levels = [level for chain in self._chains for level in chain.weights.levels or ()]
-        self._weights = np.sqrt(levels) if len(levels) == len(seen) else None
+        first, observed_size = 0, list[int]()
+        for component in self._components:  # in the order of its weights
+            starts = first + component.dynamics.size * np.arange(component.copies)
+            observed_size.extend(np.add.outer(range(component.observed_size), starts).flat)
+            first += component.dynamics.size * component.copies
+        self._seen = np.array(observed_size)
+        levels = [
+            level for component in self._components for level in component.weights.levels or ()
+        ]
+        self._weights = np.sqrt(levels) if len(levels) == len(observed_size) else None
 
     def at(self, points: Array) -> Array:
         times, rows = points[:, self._column].tolist(), self._rows
         new = [time for time in dict.fromkeys(times) if time not in rows]
         for part in slices(len(new), TILE // self._states.shape[1] ** 2):
             self._reveal(new[part])
-        seen = self._states.take([rows[time] for time in times], axis=0).take(self._seen, axis=1)
-        if self._weights is not None:
-            return seen.dot(self._weights)
-        return (seen * np.concatenate([chain.weights.at(points) for chain in self._chains]).T).sum(
-            axis=1
+        observed_size = self._states.take([rows[time] for time in times], axis=0).take(
+            self._seen, axis=1
         )
+        if self._weights is not None:
+            return observed_size.dot(self._weights)
+        return (
+            observed_size
+            * np.concatenate([component.weights.at(points) for component in self._components]).T
+        ).sum(axis=1)
 
     def shift(self, points: Array, weights: Array) -> None:
         """Add the sum of `weights` times the covariance with the points so far, in order.
@@ -78,14 +83,14 @@ class Refined:
         t, column = points[:, self._column], 0
         rows = [self._rows[time] for time in t.tolist()]
         moved = self._states[rows]
-        for chain in self._chains:
-            A, Q = steps(chain.dynamics, np.append(t[0], t[:-1]), t)
-            Q[:, :, :1] = chain.dynamics.covariance(t[:1])
-            for own in chain.weights_at(points).swapaxes(0, 1):
+        for component in self._components:
+            A, Q = steps(component.dynamics, np.append(t[0], t[:-1]), t)
+            Q[:, :, :1] = component.dynamics.covariance(t[:1])
+            for entry_weights in component.weights_at(points).swapaxes(0, 1):
                 add_weighted_means(
                     A,
                     Q,
-                    np.multiply(own, weights, order="C"),
+                    np.multiply(entry_weights, weights, order="C"),
                     column,
                     np.empty((len(t), len(A))),
                     moved,
@@ -107,12 +112,12 @@ class Refined:
         if len(rows) > len(self._states):
             self._states = np.resize(self._states, (2 * len(rows), self._states.shape[1]))
         s, t, table, column = np.array(starts), np.array(ends), np.array(neighbours), 0
-        for chain in self._chains:
-            A, Q = steps(chain.dynamics, s, t)
+        for component in self._components:
+            A, Q = steps(component.dynamics, s, t)
             if firsts:
-                Q[:, :, firsts] = chain.dynamics.covariance(t[firsts])
+                Q[:, :, firsts] = component.dynamics.covariance(t[firsts])
             cholesky(Q)
-            for size, _ in chain.blocks:
+            for size, _ in component.blocks:
                 bridge(A, Q, table, self._normals.take(size * len(s)), column, self._states)
                 column += size
 
@@ -125,8 +130,8 @@ class Sequential:
     """
 
     def __init__(self, structure: Structure, key: int, *, data_first: bool) -> None:
-        assert structure.rest
-        self._formula, self._proven = structure.rest, structure.proven
+        assert structure.full_rank
+        self._formula, self._known_psd = structure.full_rank, structure.known_psd
         self._normals, self._is_data = Normals(key, Stream.DENSE), data_first
         self._points: list[Array] = []
         self._z: Array = np.empty(0)
@@ -146,11 +151,9 @@ class Sequential:
     def _reveal(self, points: Array) -> Array:
         from scipy.linalg import lapack
 
-        old, own = len(self._z), variances(self._formula, points)
-        left, explained = (
-            covariance_matrix(self._formula, points, points),
-            np.empty((0, len(points))),
-        )
+        old, prior_variance = len(self._z), variances(self._formula, points)
+        left = covariance_matrix(self._formula, points, points)
+        explained = np.empty((0, len(points)))
         if old:
             self._points = [np.concatenate(self._points)]
             with_old = covariance_matrix(self._formula, points, self._points[0]).T
@@ -159,9 +162,12 @@ class Sequential:
             )[0]
             subtract_gram(left.T, explained)
         allowed = 0.0 if self._is_data else 4 * (old + len(points) + 32) * EPSILON
-        block = Cholesky(entries_of(left), allowed * own, own)
+        block = Cholesky(entries_of(left), allowed * prior_variance, prior_variance)
         root, kept = block.root(), block.order[: block.rank]
-        if not self._proven and abs(root @ root.T.copy() - left).max() > 1e-6 * own.max():
+        if (
+            not self._known_psd
+            and abs(root @ root.T.copy() - left).max() > 1e-6 * prior_variance.max()
+        ):
             raise KernelError(
                 "The kernel is not a covariance at these points and the earlier ones together. "
                 "covary.check(kernel, x) shows where."
@@ -170,10 +176,8 @@ class Sequential:
             size = max(count, 5 * old // 4 + 16)
             grown = new_matrix(size, size)
             grown[:old, :old], self._factor = self._factor[:old, :old], grown
-        self._factor[old:count, :old], self._factor[old:count, old:count] = (
-            explained.T[kept],
-            root[kept],
-        )
+        self._factor[old:count, :old] = explained.T[kept]
+        self._factor[old:count, old:count] = root[kept]
         self._z = np.append(self._z, self._normals.take(len(kept)))
         self._points.append(points[kept])
         return self._z[:old] @ explained + root @ self._z[old:]

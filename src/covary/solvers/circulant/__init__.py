@@ -5,37 +5,45 @@ from dataclasses import dataclass
 import numpy as np
 
 from covary.compiled.normals import Stream, add_normals, other_key
-from covary.inputs import Array
-from covary.lattice import Cover, Lattice, rows_of
+from covary.inputs.arrays import Array
+from covary.inputs.lattice import EnclosingGrid, Lattice, rows_of
 from covary.solvers.circulant.parts import Part, factored, separable, steady, summed
 from covary.structures import Covariance
 from covary.structures.formulas import total
 
 
 def parts_of(
-    covariance: Covariance, cover: Cover, points: Array | Lattice, most_cells: float
+    covariance: Covariance, enclosing: EnclosingGrid, points: Array | Lattice, most_cells: float
 ) -> list[Part] | None:
     """Independent parts that add up to the covariance. None if some term has no way."""
-    rows = None if cover.cells is None else rows_of(points)
-    modest = min(most_cells, max(2**16, 6 * 2 ** len(cover.lattice.axes) * len(cover.lattice)))
+    rows = None if enclosing.cells is None else rows_of(points)
+    modest = min(
+        most_cells, max(2**16, 6 * 2 ** len(enclosing.lattice.axes) * len(enclosing.lattice))
+    )
 
     def alone(term: Covariance) -> Part | None:
         if not term.stationary:
-            is_series = len(cover.lattice.axes) == 1
+            is_series = len(enclosing.lattice.axes) == 1
             return (
-                summed(term, cover, rows, most_cells) if is_series else separable(term, cover, rows)
+                summed(term, enclosing, rows, most_cells)
+                if is_series
+                else separable(term, enclosing, rows)
             )
         return (
-            steady(term, cover, rows, modest)
-            or separable(term, cover, rows)
+            steady(term, enclosing, rows, modest)
+            or separable(term, enclosing, rows)
             or factored(term, rows_of(points), most_cells)
-            or steady(term, cover, rows, most_cells)
+            or steady(term, enclosing, rows, most_cells)
         )
 
     # One torus for all is the quickest, unless one of them makes it large.
     terms, parts = list(covariance.terms), list[Part | None]()
     stationary = total(term for term in terms if term.stationary)
-    if stationary and stationary.summands and (whole := steady(stationary, cover, rows, modest)):
+    if (
+        stationary
+        and stationary.summands
+        and (whole := steady(stationary, enclosing, rows, modest))
+    ):
         terms, parts = [term for term in terms if not term.stationary], [whole]
     parts += map(alone, terms)
     found = [part for part in parts if part]

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.caching import cached_property
-from covary.inputs import EPSILON, Array
-from covary.lattice import Lattice
+from covary.inputs.arrays import EPSILON, Array
+from covary.inputs.lattice import Lattice
+from covary.runtime.caching import cached_property
+from covary.runtime.threads import TILE, thread_count
 from covary.solvers.circulant.transform import long_irfft
 from covary.structures import Formula
 from covary.structures.matrices import covariance_matrix
-from covary.threads import TILE, thread_count
 
 _GROWTH = 1.7
 _TAPER_WIDTHS = 11.0  # of the error function's scale across a taper, which then ends below rounding

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from covary.compiled.spectra import coloured_waves, complex_signal, real_signal
-from covary.devices import CPU, Device
-from covary.inputs import Array
+from covary.inputs.arrays import Array
+from covary.runtime.devices import CPU, Device
+from covary.runtime.threads import TILE, for_each, slices
 from covary.solvers.circulant.embedding import Embedding
 from covary.solvers.circulant.transform import long_irfft
-from covary.threads import TILE, for_each, slices
 
 
 class Fields:

@@ -8,22 +8,22 @@ from typing import Protocol
 
 import numpy as np
 
-from covary.caching import cached_property
 from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product
 from covary.compiled.spectra import running_sums
-from covary.devices import Device, device_of, take_columns
-from covary.inputs import EPSILON, Array, Index
-from covary.lattice import Cover, Lattice, rounding
+from covary.inputs.arrays import EPSILON, Array, Index
+from covary.inputs.lattice import EnclosingGrid, Lattice, rounding
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import Device, device_of, take_columns
+from covary.runtime.threads import for_each, row_groups, slices
 from covary.solvers.circulant.embedding import Embedding, embed
 from covary.solvers.circulant.fields import Fields
-from covary.solvers.circulant.strays import STENCIL, Strays
+from covary.solvers.circulant.off_grid import STENCIL, OffGridPoints
 from covary.solvers.kronecker import KroneckerSampler
 from covary.solvers.toeplitz import Series
 from covary.solvers.toeplitz.solvers import Increments
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, variances
-from covary.threads import for_each, row_groups, slices
 
 _HIGHEST_RANK = 400
 _LONGEST_AXIS = 4096
@@ -45,7 +45,7 @@ def _on_torus(embedding: Embedding) -> tuple[str, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Steady:
+class StationaryEmbedding:
     """A stationary term. `cells` place the points in a lattice of this `shape`.
 
     If there are strays, that lattice is the whole torus, and `join` makes what draws them.
@@ -54,7 +54,7 @@ class Steady:
     embedding: Embedding
     shape: tuple[int, ...]
     cells: Index | None
-    join: Callable[[], Strays] | None = None
+    join: Callable[[], OffGridPoints] | None = None
     _fields: dict[Device, Fields] = field(default_factory=dict, init=False)
 
     @property
@@ -70,10 +70,10 @@ class Steady:
         if self.cells is None:
             self._fields[device].draw(out, key, first)
             return
-        is_stray = self.cells < 0
+        is_off_grid = self.cells < 0
         if self.join:
-            rest = np.empty((len(out), is_stray.sum()))
-            self._strays.remainder.draw(rest, key, first)
+            full_rank = np.empty((len(out), is_off_grid.sum()))
+            self._off_grid.remainder.draw(full_rank, key, first)
         for rows in slices(len(out), device.batch // math.prod(self.shape)):
             fields = device.xp.empty((len(out[rows]), math.prod(self.shape)))
             self._fields[device].draw(fields, key, first + rows.start)
@@ -81,7 +81,9 @@ class Steady:
             if self.join:
                 solved = np.empty(fields.shape)
                 self._solved_fields.draw(solved, key, first + rows.start)
-                out[rows, is_stray] = rest[rows] + list(map(self._strays.given, fields, solved))
+                out[rows, is_off_grid] = full_rank[rows] + list(
+                    map(self._off_grid.given, fields, solved)
+                )
 
     @cached_property
     def _solved_fields(self) -> Fields:
@@ -89,19 +91,21 @@ class Steady:
         return Fields(self.embedding.inverse, self.shape)
 
     @cached_property
-    def _strays(self) -> Strays:
+    def _off_grid(self) -> OffGridPoints:
         assert self.join
         return self.join()
 
 
-def steady(term: Covariance, cover: Cover, points: Array | None, most_cells: float) -> Part | None:
+def steady(
+    term: Covariance, enclosing: EnclosingGrid, points: Array | None, most_cells: float
+) -> Part | None:
     """`points` are needed only if some are strays."""
-    lattice, cells = cover
+    lattice, cells = enclosing
     assert lattice.steps
     steps, shape = np.array(lattice.steps), lattice.shape
     if cells is None or points is None or cells.min() >= 0:
         embedding = embed(term, shape, lattice.steps, most_cells)
-        return Steady(embedding, shape, cells) if embedding else None
+        return StationaryEmbedding(embedding, shape, cells) if embedding else None
 
     # The lattice grows to take in the strays, and the cells that they lean on.
     spans = np.ptp(np.vstack([points[cells < 0], [axis[0] for axis in lattice.axes]]), axis=0)
@@ -119,9 +123,11 @@ def steady(term: Covariance, cover: Cover, points: Array | None, most_cells: flo
     indices = np.array(np.unravel_index(np.maximum(cells, 0), shape)) + before.astype(int)[:, None]
     if are_cells:
         indices[:, cells < 0] = places.T
-        return Steady(torus, wider, np.ravel_multi_index(tuple(indices), wider))
+        return StationaryEmbedding(torus, wider, np.ravel_multi_index(tuple(indices), wider))
     cells = np.where(cells < 0, -1, np.ravel_multi_index(tuple(indices), torus.sizes))
-    return Steady(torus, torus.sizes, cells, partial(Strays, term, torus, places, steps))
+    return StationaryEmbedding(
+        torus, torus.sizes, cells, partial(OffGridPoints, term, torus, places, steps)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,10 +179,12 @@ class Summed:
         return Increments(Series(self.term, self.lattice, 0.0)) if self.origin is None else None
 
 
-def summed(term: Covariance, cover: Cover, points: Array | None, most_cells: float) -> Part | None:
+def summed(
+    term: Covariance, enclosing: EnclosingGrid, points: Array | None, most_cells: float
+) -> Part | None:
     assert term.pinned
-    assert cover.lattice.steps
-    (times,), (step,), cells = cover.lattice.axes, cover.lattice.steps, cover.cells
+    assert enclosing.lattice.steps
+    (times,), (step,), cells = enclosing.lattice.axes, enclosing.lattice.steps, enclosing.cells
     # Its origin and any strays must be whole steps away, for the lattice to reach them.
     extra = np.empty(0) if cells is None or points is None else points[cells < 0, 0]
     places = (np.append(term.pinned.origin, extra) - times[0]) / step
@@ -186,7 +194,8 @@ def summed(term: Covariance, cover: Cover, points: Array | None, most_cells: flo
         return None
     has_origin = is_whole[0] and -2 * len(times) <= places[0] <= 3 * len(times)
     reached = np.rint(places[0 if has_origin else 1 :])
-    before, last = -int(reached.min(initial=0)), int(reached.max(initial=len(times) - 1))
+    before = -int(reached.min(initial=0))
+    last = int(reached.max(initial=len(times) - 1))
     embedding = embed(term.pinned.increments(step), [max(2, before + last)], [1.0], most_cells)
     if embedding is None:
         return None
@@ -195,7 +204,7 @@ def summed(term: Covariance, cover: Cover, points: Array | None, most_cells: flo
         placed = cells + before
         placed[cells < 0] = np.rint(places[1:]) + before
     lattice = (
-        cover.lattice
+        enclosing.lattice
         if (before, last) == (0, len(times) - 1)
         else Lattice((times[0] + step * np.arange(-before, last + 1),))
     )
@@ -209,13 +218,13 @@ class Separable:
     """A term that is a product over the columns."""
 
     factors: list[Covariance]
-    cover: Cover
-    strays: Array
+    enclosing: EnclosingGrid
+    off_grid: Array
 
     @property
     def account(self) -> tuple[str, int]:
         return "it is a product over the axes", 4 * sum(
-            count**2 for count in self.cover.lattice.shape
+            count**2 for count in self.enclosing.lattice.shape
         )
 
     def draw(self, out: Array, key: int, first: int) -> None:
@@ -223,14 +232,16 @@ class Separable:
 
     @cached_property
     def _sampler(self) -> KroneckerSampler:
-        return KroneckerSampler(self.factors, self.cover, self.strays, np.zeros(1))
+        return KroneckerSampler(self.factors, self.enclosing, self.off_grid, np.zeros(1))
 
 
-def separable(term: Covariance, cover: Cover, points: Array | None) -> Part | None:
-    shape = cover.lattice.shape
+def separable(term: Covariance, enclosing: EnclosingGrid, points: Array | None) -> Part | None:
+    shape = enclosing.lattice.shape
     factors = term.separated(len(shape)) if len(shape) > 1 and max(shape) <= _LONGEST_AXIS else None
-    strays = np.empty(0) if cover.cells is None or points is None else points[cover.cells < 0]
-    return Separable(factors, cover, strays) if factors else None
+    off_grid = (
+        np.empty(0) if enclosing.cells is None or points is None else points[enclosing.cells < 0]
+    )
+    return Separable(factors, enclosing, off_grid) if factors else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,7 +274,8 @@ def factored(term: Covariance, points: Array, most_cells: float) -> Part | None:
         if factored(term, points[sample], math.inf) is None:
             return None
     left, rank = variances(term, points), 0
-    tolerance, features = 4 * _HIGHEST_RANK * EPSILON * left.max(), np.empty((0, len(points)))
+    tolerance = 4 * _HIGHEST_RANK * EPSILON * left.max()
+    features = np.empty((0, len(points)))
     while left[pivot := int(np.argmax(left >= 0.999 * left.max()))] > tolerance:
         if rank == _HIGHEST_RANK or rank * len(points) > most_cells:
             return None

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from covary.inputs import Array
-from covary.threads import TILE, for_each, slices
+from covary.inputs.arrays import Array
+from covary.runtime.threads import TILE, for_each, slices
 
 _BLOCK = 16
 
@@ -23,10 +23,8 @@ def long_irfft(half: Any, count: int) -> Array:
     # Frequency k + rows * m goes in row k and column m. Those past the half are mirror images.
     lower, upper = half[:-1].reshape(-1, rows).T, half[:0:-1].reshape(-1, rows).T
     angles = math.tau / size * np.arange(columns)
-    twiddles, waves = (
-        np.exp(1j * np.outer(range(_BLOCK), angles)),
-        np.empty((rows // 2 + 1, columns), complex),
-    )
+    twiddles = np.exp(1j * np.outer(range(_BLOCK), angles))
+    waves = np.empty((rows // 2 + 1, columns), complex)
     out = np.empty((-(-count // columns), columns))
 
     def across(span: slice) -> None:

@@ -7,14 +7,14 @@ import numpy as np
 
 from covary.compiled.normals import Stream, add_normals
 from covary.compiled.simulation import add_block, add_driven, block_normals
-from covary.devices import CPU, device_of
-from covary.inputs import Array
-from covary.solvers.markov.gradient import go_back
+from covary.inputs.arrays import Array
+from covary.runtime.devices import CPU, device_of
+from covary.runtime.threads import for_each, prefetch, row_groups, slices
+from covary.solvers.markov.gradient import backward_pass
 from covary.solvers.markov.smoothers import smoother_for
-from covary.solvers.markov.timeline import Run, Start, Timeline
-from covary.solvers.protocol import Back, Predictor, Whitened, from_innovations
+from covary.solvers.markov.state_space import Checkpoint, Chunk, StateSpaceModel
+from covary.solvers.protocol import Backward, Predictor, Whitened, from_innovations
 from covary.structures import Structure
-from covary.threads import for_each, prefetch, row_groups, slices
 
 
 @dataclass(frozen=True)
@@ -24,24 +24,27 @@ class Markov:
     diagonal: Array
 
     def draw(self, out: Array, key: int, first: int) -> None:
-        timeline, (paths, count), device = self._timeline(), out.shape, device_of(out)
-        states = [device.xp.zeros((paths, size)) for size, _ in timeline.blocks]
+        state_space = self._state_space()
+        (paths, count) = out.shape
+        device = device_of(out)
+        states = [device.xp.zeros((paths, size)) for size, _ in state_space.blocks]
 
         is_alone = device is CPU and paths == 1  # then other threads can make its normals
 
         def normals(block: int, path: int) -> tuple[int, int, int]:
             return key, Stream.STATES + block, first + path
 
-        def prepare(span: slice) -> tuple[Run, list[Array]]:
-            steps, blocks = span.stop - span.start, enumerate(timeline.blocks if is_alone else ())
-            return timeline.factored_run(span), [
+        def prepare(span: slice) -> tuple[Chunk, list[Array]]:
+            steps = span.stop - span.start
+            blocks = enumerate(state_space.blocks if is_alone else ())
+            return state_space.factored_chunk(span), [
                 block_normals(out.shape, size, steps, normals(block, 0), span.start)
                 for block, (size, _) in blocks
             ]
 
-        def advance(run: Run, made: list[Array], rows: slice) -> None:
+        def advance(chunk: Chunk, made: list[Array], rows: slice) -> None:
             for block, state in enumerate(states):
-                model, place = timeline.block_of(run, block), (run.span.start, block == 0)
+                model, place = state_space.block_of(chunk, block), (chunk.span.start, block == 0)
                 if made:
                     add_driven(out, state, model, made[block], *place)
                 else:
@@ -49,32 +52,34 @@ class Markov:
 
         groups = slices(paths, paths)
         if device is CPU:
-            groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
-        for run, made in prefetch(prepare, timeline.spans):
-            for_each(partial(advance, run, made), groups)
+            groups = row_groups(paths, count) if len(state_space.spans) == 1 else slices(paths, 1)
+        for chunk, made in prefetch(prepare, state_space.spans):
+            for_each(partial(advance, chunk, made), groups)
         if self.diagonal.any():
             add_normals(out, self.diagonal, key, Stream.WHITE, first)
 
     def whiten(self, paths: Array) -> Whitened:
-        return self._filter(self._timeline(), paths, None)
+        return self._filter(self._state_space(), paths, None)
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
-        timeline, starts = self._timeline(), list[Start]()
-        whitened = self._filter(timeline, paths.copy(), starts)
-        return whitened, partial(go_back, timeline, starts, paths)
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+        state_space, checkpoints = self._state_space(), list[Checkpoint]()
+        whitened = self._filter(state_space, paths.copy(), checkpoints)
+        return whitened, partial(backward_pass, state_space, checkpoints, paths)
 
     def predictor(self, points: Array) -> Predictor:
-        return smoother_for(self._timeline(), points)
+        return smoother_for(self._state_space(), points)
 
-    def _filter(self, timeline: Timeline, paths: Array, starts: list[Start] | None) -> Whitened:
-        scale = np.empty(len(self.points))
-        slack = None if self.diagonal.all() else np.empty(len(scale))
-        for run, _, start in timeline.filter(paths, scale):
+    def _filter(
+        self, state_space: StateSpaceModel, paths: Array, checkpoints: list[Checkpoint] | None
+    ) -> Whitened:
+        inverse_std = np.empty(len(self.points))
+        slack = None if self.diagonal.all() else np.empty(len(inverse_std))
+        for chunk, _, start in state_space.filter(paths, inverse_std):
             if slack is not None:
-                slack[run.span] = np.sqrt(timeline.floor(run))
-            if starts is not None:
-                starts.append(start)
-        return from_innovations(paths, scale, slack)
+                slack[chunk.span] = np.sqrt(state_space.floor(chunk))
+            if checkpoints is not None:
+                checkpoints.append(start)
+        return from_innovations(paths, inverse_std, slack)
 
-    def _timeline(self) -> Timeline:
-        return Timeline(self.structure, self.points, self.diagonal)
+    def _state_space(self) -> StateSpaceModel:
+        return StateSpaceModel(self.structure, self.points, self.diagonal)

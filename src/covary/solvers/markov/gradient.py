@@ -7,53 +7,67 @@ import numpy as np
 
 from covary.compiled.adjoint import adjoint_filter
 from covary.compiled.layouts import tuned
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.parameters import Gradient
-from covary.solvers.markov.timeline import Run, Start, Timeline
+from covary.runtime.threads import prefetch
+from covary.solvers.markov.state_space import Checkpoint, Chunk, StateSpaceModel
 from covary.solvers.protocol import Sensitivity, mixed
 from covary.structures import inner
-from covary.threads import prefetch
 
 
 class _Replay(NamedTuple):
-    run: Run
-    cross: Array
-    scale: Array
+    chunk: Chunk
+    PH: Array
+    inverse_std: Array
     record: Array
     innovations: Array
-    slopes: list[list[tuple[float, Array, Array]]]
+    step_derivatives: list[list[tuple[float, Array, Array]]]
 
 
-def go_back(
-    timeline: Timeline, starts: Sequence[Start], paths: Array, mix: Array | None, gradient: Gradient
+def backward_pass(
+    state_space: StateSpaceModel,
+    checkpoints: Sequence[Checkpoint],
+    paths: Array,
+    mix: Array | None,
+    gradient: Gradient,
 ) -> Sensitivity:
-    size, count, chains = (
-        timeline.size,
-        len(paths if mix is None else mix),
-        timeline.structure.chains,
-    )
+    size = state_space.size
+    count = len(paths if mix is None else mix)
+    components = state_space.structure.components
 
-    def replay(start: Start) -> _Replay:
-        run, innovations = timeline.run(start.span), mixed(mix, paths[:, start.span])
-        slopes, steps = timeline.slopes(run), run.weights.shape[1]
+    def replay(start: Checkpoint) -> _Replay:
+        chunk = state_space.chunk(start.span)
+        innovations = mixed(mix, paths[:, start.span])
+        step_derivatives, steps = state_space.step_derivatives(chunk), chunk.weights.shape[1]
         state, means = start.state.copy(), mixed(mix, start.means)
-        scale, record = np.empty(steps), np.empty((steps + 1, size + count, size))
-        record[0, :size], record[0, size:] = state @ state.T if start.rooted else state, means
-        cross = timeline.advance(run, start.rooted, state, means, innovations, 0, scale, record[1:])
-        return _Replay(run, cross, scale, record, innovations, slopes)
+        inverse_std, record = np.empty(steps), np.empty((steps + 1, size + count, size))
+        record[0, :size], record[0, size:] = state @ state.T if start.square_root else state, means
+        PH = state_space.advance(
+            chunk, start.square_root, state, means, innovations, 0, inverse_std, record[1:]
+        )
+        return _Replay(chunk, PH, inverse_std, record, innovations, step_derivatives)
 
     solved, precision = np.empty((count, paths.shape[1])), np.empty(paths.shape[1])
     adjoints = np.zeros((count, size)), np.zeros((size, size))
-    for run, cross, scale, record, values, slopes in prefetch(replay, starts[::-1]):
-        (in_A, in_Q), in_weights = np.empty((2, *run.A.shape)), np.empty(run.weights.shape)
-        tuned(adjoint_filter, timeline.blocks, len(scale))(
-            *(timeline.layout, run.A, run.weights, cross, scale, record),
-            *(*adjoints, values, precision[run.span], in_A, in_Q, in_weights),
+    for chunk, PH, inverse_std, record, values, step_derivatives in prefetch(
+        replay, checkpoints[::-1]
+    ):
+        (in_A, in_Q), in_weights = np.empty((2, *chunk.A.shape)), np.empty(chunk.weights.shape)
+        tuned(adjoint_filter, state_space.blocks, len(inverse_std))(
+            *(state_space.layout, chunk.A, chunk.weights, PH, inverse_std, record),
+            *(*adjoints, values, precision[chunk.span], in_A, in_Q, in_weights),
         )
-        solved[:, run.span] = values
-        parts = *map(timeline.by_chain, (in_A, in_Q)), timeline.weights_by_chain(in_weights)
-        for chain, own_slopes, a, q, weights in zip(chains, slopes, *parts, strict=True):
-            for coefficient, dA, dQ in own_slopes:
+        solved[:, chunk.span] = values
+        parts = (
+            *map(state_space.by_component, (in_A, in_Q)),
+            state_space.weights_by_component(in_weights),
+        )
+        for component, of_component, a, q, weights in zip(
+            components, step_derivatives, *parts, strict=True
+        ):
+            for coefficient, dA, dQ in of_component:
                 gradient.add(coefficient, inner(a, dA[None]) + inner(q, dQ[None]))
-            chain.weights.pull(timeline.points[run.span], weights.reshape(-1, len(scale)), gradient)
+            component.weights.vjp(
+                state_space.points[chunk.span], weights.reshape(-1, len(inverse_std)), gradient
+            )
     return Sensitivity(solved, precision)

@@ -16,29 +16,37 @@ import numpy as np
 from covary.compiled.gram import gram_factor
 from covary.compiled.kalman import covariance_filter
 from covary.compiled.layouts import WORTH_UNROLLING, tuned
-from covary.inputs import Array
+from covary.inputs.arrays import Array
 from covary.parameters import Gradient, Tracked
-from covary.solvers.markov.gradient import go_back
-from covary.solvers.markov.timeline import DELICATE, NO_RECORD, Start, Timeline
-from covary.structures import Basis, Chain, Structure, constant
+from covary.solvers.markov.gradient import backward_pass
+from covary.solvers.markov.state_space import (
+    ILL_CONDITIONED,
+    NO_RECORD,
+    Checkpoint,
+    StateSpaceModel,
+)
+from covary.structures import Basis, MarkovComponent, Structure, constant
 from covary.structures.features import side_by_side
 
 
 class _Workspace:
     """The arrays that one call writes to."""
 
-    def __init__(self, timeline: Timeline, rows: int) -> None:
-        run, size = timeline.run(timeline.spans[0]), timeline.size
-        self.weights, self.noise = run.weights, np.empty(len(timeline.times))
-        chains = zip(timeline.by_chain(run.A), timeline.by_chain(run.Q), strict=True)
-        self.steps = [(A[0], Q[0], Q[0, :, :, 0], A, Q) for A, Q in chains]
-        self.states, self.factor = np.empty((size + rows, size)), np.zeros((rows, rows))
-        self.scale, self.rows = np.empty(len(self.noise)), np.empty((rows, len(self.noise)))
+    def __init__(self, state_space: StateSpaceModel, rows: int) -> None:
+        chunk, size = state_space.chunk(state_space.spans[0]), state_space.size
+        self.weights, self.noise = chunk.weights, np.empty(len(state_space.times))
+        components = zip(
+            state_space.by_component(chunk.A), state_space.by_component(chunk.Q), strict=True
+        )
+        self.steps = [(A[0], Q[0], Q[0, :, :, 0], A, Q) for A, Q in components]
+        self.states = np.empty((size + rows, size))
+        self.factor = np.zeros((rows, rows))
+        self.inverse_std, self.rows = np.empty(len(self.noise)), np.empty((rows, len(self.noise)))
         self.arguments = (
-            *(timeline.layout, run.A, run.Q, run.weights, self.noise, self.states[:size]),
+            *(state_space.layout, chunk.A, chunk.Q, chunk.weights, self.noise, self.states[:size]),
             *(
                 np.empty((len(self.noise), size)),
-                self.scale,
+                self.inverse_std,
                 0,
                 self.states[size:],
                 self.rows,
@@ -51,44 +59,47 @@ class Prepared:
     """The noise at each point is that of the timeline plus `noise`, which may be tracked."""
 
     def __init__(
-        self, timeline: Timeline, y: Array, noise: float, trend: Basis | None, slots: int
+        self, state_space: StateSpaceModel, y: Array, noise: float, trend: Basis | None, slots: int
     ) -> None:
-        self._timeline, chains = timeline, timeline.structure.chains
-        self._errors = np.zeros(len(y)) + timeline.noise
+        self._state_space, components = state_space, state_space.structure.components
+        self._errors = np.zeros(len(y)) + state_space.noise
         self._rows = np.vstack([trend.values, y]) if trend else y[None].copy()
-        self._intervals = timeline.intervals(timeline.spans[0])
+        self._intervals = state_space.intervals(state_space.spans[0])
         self._least_error, self._spare = float(self._errors.min()), list[_Workspace]()
         self._constant = -0.5 * (len(y) - len(self._rows) + 1) * math.log(math.tau)
         self._constant -= trend.log_scale if trend else 0.0
         self._loop: Callable[..., None] | None = None
 
-        self._traced = [noise, *(level for chain in chains for level in chain.weights.levels or ())]
-        self._makers = [self._maker(chain.dynamics) for chain in chains]
+        self._traced = [
+            noise,
+            *(level for component in components for level in component.weights.levels or ()),
+        ]
+        self._makers = [self._maker(component.dynamics) for component in components]
         self._factors = [float(number) for number in self._traced]
         self._powers = np.zeros((len(self._traced), slots))
         for row, number in zip(self._powers, self._traced, strict=True):
             for slot, power in getattr(number, "powers", {}).items():
                 row[slot] = power
         # No coefficient changes a state's own covariance.
-        covariances = [chain.dynamics.covariance(timeline.times) for chain in chains]
+        covariances = [component.dynamics.covariance(state_space.times) for component in components]
         self._initial = [covariance[:, :, 0].copy() for covariance in covariances]
         self._peaks = [
-            DELICATE * float(covariance[0, 0].max()) * (timeline.size > 1)
-            for chain, covariance in zip(chains, covariances, strict=True)
-            for _ in chain.blocks
+            ILL_CONDITIONED * float(covariance[0, 0].max()) * (state_space.size > 1)
+            for component, covariance in zip(components, covariances, strict=True)
+            for _ in component.blocks
         ]
 
     @staticmethod
-    def serves(timeline: Timeline) -> bool:
-        structure = timeline.structure
-        if structure.white or structure.features or len(timeline.spans) > 1:
+    def serves(state_space: StateSpaceModel) -> bool:
+        structure = state_space.structure
+        if structure.white or structure.features or len(state_space.spans) > 1:
             return False
-        return all(chain.weights.levels for chain in structure.chains)
+        return all(component.weights.levels for component in structure.components)
 
-    def score(self, logarithms: Array, often: bool) -> tuple[float, float] | None:
+    def density(self, logarithms: Array, often: bool) -> tuple[float, float] | None:
         """The log density and the Mahalanobis distance. If called `often`, it unrolls at once."""
         if often and not self._loop:
-            self._loop = tuned(covariance_filter, self._timeline.blocks, WORTH_UNROLLING)
+            self._loop = tuned(covariance_filter, self._state_space.blocks, WORTH_UNROLLING)
         found = self._forward(logarithms)
         return found and found[:2]
 
@@ -97,18 +108,20 @@ class Prepared:
             return None
         logpdf, _, numbers, factor = found
         tracked = [Tracked.of(number, {row: 1}) for row, number in enumerate(numbers)]
-        old, chains, levels = self._timeline, [], iter(tracked[1:])
-        for chain, make in zip(old.structure.chains, self._makers, strict=True):
-            weights = side_by_side([constant(next(levels)) for _ in chain.blocks])
+        old, components, levels = self._state_space, [], iter(tracked[1:])
+        for component, make in zip(old.structure.components, self._makers, strict=True):
+            weights = side_by_side([constant(next(levels)) for _ in component.blocks])
             assert weights is not None
-            chains.append(Chain(make(tracked), weights, chain.column))
-        timeline = Timeline(Structure(chains=tuple(chains)), old.points, self._errors + numbers[0])
+            components.append(MarkovComponent(make(tracked), weights, component.column))
+        state_space = StateSpaceModel(
+            Structure(components=tuple(components)), old.points, self._errors + numbers[0]
+        )
         mix = np.linalg.inv(factor) if len(factor) > 1 else None
         if mix is not None:  # the trend's terms made orthonormal, and what they leave of y
             mix[-1] *= factor[-1][-1]
         states, gradient = np.zeros((old.size + len(factor), old.size)), Gradient()
-        start = Start(old.spans[0], False, states[: old.size], states[old.size :])
-        solved, precision, _ = go_back(timeline, [start], self._rows, mix, gradient)
+        start = Checkpoint(old.spans[0], False, states[: old.size], states[old.size :])
+        solved, precision, _ = backward_pass(state_space, [start], self._rows, mix, gradient)
         gradient[0] = 0.5 * numbers[0] * (np.einsum("ij,ij", solved, solved) - precision.sum())
         return logpdf, np.dot([gradient.get(row, 0.0) for row in range(len(numbers))], self._powers)
 
@@ -122,7 +135,7 @@ class Prepared:
         try:
             work = self._spare.pop()  # each thread at work holds its own
         except IndexError:
-            work = _Workspace(self._timeline, len(self._rows))
+            work = _Workspace(self._state_space, len(self._rows))
         for make, initial, (A, Q, first, all_A, all_Q) in zip(
             self._makers, self._initial, work.steps, strict=True
         ):
@@ -135,9 +148,11 @@ class Prepared:
         np.add(self._errors, numbers[0], work.noise)
         work.states.fill(0)
         work.rows[:] = self._rows
-        loop = self._loop or tuned(covariance_filter, self._timeline.blocks, len(work.scale))
+        loop = self._loop or tuned(
+            covariance_filter, self._state_space.blocks, len(work.inverse_std)
+        )
         loop(*work.arguments)
-        logpdf = self._constant + gram_factor(work.rows, work.scale, work.factor)
+        logpdf = self._constant + gram_factor(work.rows, work.inverse_std, work.factor)
         factor = work.factor.tolist()
         self._spare.append(work)
         if logpdf != logpdf:

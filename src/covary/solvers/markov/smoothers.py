@@ -13,25 +13,25 @@ from covary.compiled.square_root import (
     root_smooth_means,
     root_smooth_variances,
 )
-from covary.inputs import EPSILON, Array
-from covary.solvers.markov.timeline import Run, Timeline
+from covary.inputs.arrays import EPSILON, Array
+from covary.runtime.threads import prefetch
+from covary.solvers.markov.state_space import Chunk, StateSpaceModel
 from covary.solvers.protocol import Predictor
 from covary.structures.matrices import new_matrix, variances
-from covary.threads import prefetch
 
 # Bryson-Frazier's relative error grows as the square of the ratio of variance to noise.
-_DELICATE = 1e-4
+_ILL_CONDITIONED = 1e-4
 
 
-def smoother_for(data: Timeline, points: Array) -> Predictor:
-    delicate = any(
-        data.has_little_noise(span, data.weights_at(span), _DELICATE) for span in data.spans
+def smoother_for(data: StateSpaceModel, points: Array) -> Predictor:
+    ill_conditioned = any(
+        data.has_little_noise(span, data.weights_at(span), _ILL_CONDITIONED) for span in data.spans
     )
-    return (_RootSmoother if delicate else _BrysonFrazier)(data, points)
+    return (_RootSmoother if ill_conditioned else _BrysonFrazier)(data, points)
 
 
 class _Smoother(ABC):
-    def __init__(self, data: Timeline, points: Array) -> None:
+    def __init__(self, data: StateSpaceModel, points: Array) -> None:
         self.data, self.points = data, points
         count, both = len(data.points), np.concatenate([data.points, points])
         order = both[:, data.structure.time_column].argsort(kind="stable")  # which merges two runs
@@ -39,8 +39,8 @@ class _Smoother(ABC):
         self.new, self.old = self.is_new.nonzero()[0], (~self.is_new).nonzero()[0]
         noise = np.full(len(merged), np.inf)
         noise[self.old] = data.noise
-        self.timeline = Timeline(data.structure, merged, noise)
-        self.scale = np.empty(len(merged))
+        self.state_space = StateSpaceModel(data.structure, merged, noise)
+        self.inverse_std = np.empty(len(merged))
         self.kept: list[Array] = []
 
     def mean(self, paths: Array) -> Array:
@@ -48,7 +48,7 @@ class _Smoother(ABC):
         for row, path in zip(values, paths, strict=True):
             row[self.old] = path
         self.kept = self.forward(values)
-        self.backward_means(values, np.zeros((len(paths), self.timeline.size)))
+        self.backward_means(values, np.zeros((len(paths), self.state_space.size)))
         return values.take(self.new, axis=1)
 
     def variance(self) -> Array:
@@ -63,13 +63,20 @@ class _Smoother(ABC):
     def rounding(self) -> Array:
         if self.data.noise.all():  # only noise-free values are given any
             return np.zeros(1)
-        own = self.timeline
-        parts = [own.rounding(run, own.floor(run)) for run in map(own.factored_run, own.spans)]
+        merged = self.state_space
+        parts = [
+            merged.rounding(chunk, merged.floor(chunk))
+            for chunk in map(merged.factored_chunk, merged.spans)
+        ]
         return np.concatenate(parts)[self.old]
 
     def magnitude(self) -> Array:
-        assert self.data.structure.rest
-        return self.data.resolution**2 / EPSILON * variances(self.data.structure.rest, self.points)
+        assert self.data.structure.full_rank
+        return (
+            self.data.resolution**2
+            / EPSILON
+            * variances(self.data.structure.full_rank, self.points)
+        )
 
     @abstractmethod
     def forward(self, paths: Array) -> list[Array]:
@@ -84,72 +91,76 @@ class _Smoother(ABC):
 
 class _BrysonFrazier(_Smoother):
     def forward(self, paths: Array) -> list[Array]:
-        crosses = []
-        for run, cross, _ in self.timeline.filter(paths, self.scale):
-            crosses.append(cross)
-            self._last_run = run
-        return crosses
+        PHs = []
+        for chunk, PH, _ in self.state_space.filter(paths, self.inverse_std):
+            PHs.append(PH)
+            self._last_chunk = chunk
+        return PHs
 
     def backward_means(self, paths: Array, states: Array) -> None:
         for span, gains in self._backwards():
-            self.timeline.sweep(smooth_means, gains, span, states, paths)
+            self.state_space.sweep(smooth_means, gains, span, states, paths)
 
     def backward_variances(self, out: Array) -> None:
-        timeline = self.timeline
-        loop = tuned(smooth_variances, timeline.blocks, len(out))
-        adjoint = np.zeros((timeline.size, timeline.size))
-        for span, (A, weights, cross, scale) in self._backwards():
-            loop(timeline.layout, A, weights, cross, scale, adjoint, out[span])
+        state_space = self.state_space
+        loop = tuned(smooth_variances, state_space.blocks, len(out))
+        adjoint = np.zeros((state_space.size, state_space.size))
+        for span, (A, weights, PH, inverse_std) in self._backwards():
+            loop(state_space.layout, A, weights, PH, inverse_std, adjoint, out[span])
 
     def _backwards(self) -> Iterator[tuple[slice, tuple[Array, ...]]]:
-        def again(span: slice) -> Run:
-            return self._last_run if span == self._last_run.span else self.timeline.run(span)
+        def again(span: slice) -> Chunk:
+            return (
+                self._last_chunk if span == self._last_chunk.span else self.state_space.chunk(span)
+            )
 
-        runs = prefetch(again, self.timeline.spans[::-1])
-        for run, cross in zip(runs, self.kept[::-1], strict=True):
-            yield run.span, (run.A, run.weights, cross, self.scale[run.span])
+        chunks = prefetch(again, self.state_space.spans[::-1])
+        for chunk, PH in zip(chunks, self.kept[::-1], strict=True):
+            yield chunk.span, (chunk.A, chunk.weights, PH, self.inverse_std[chunk.span])
 
 
 class _RootSmoother(_Smoother):
     """It keeps only each run's first root, and filters that run again on the way back."""
 
     def forward(self, paths: Array) -> list[Array]:
-        passes = self.timeline.filter(paths, self.scale, rooted=True)
+        passes = self.state_space.filter(paths, self.inverse_std, square_root=True)
         return [start.state for _, _, start in passes]
 
     def backward_means(self, paths: Array, states: Array) -> None:
         for span, back in self._backwards():
-            self.timeline.sweep(root_smooth_means, (back,), span, states, paths)
+            self.state_space.sweep(root_smooth_means, (back,), span, states, paths)
 
     def backward_variances(self, out: Array) -> None:
         for _ in self._second_moments(out):
             pass
 
     def covariance(self) -> Array:
-        size, row = self.timeline.size, len(self.points)
+        size, row = self.state_space.size, len(self.points)
         out, carry, later = new_matrix(row, row), np.eye(size), np.zeros((size, row))
         self.kept = self.kept or self.forward(np.zeros((1, len(self.is_new))))
         for span, back, with_errors in self._second_moments(np.empty(len(self.is_new))):
-            noise = self.timeline.noise[span]
+            noise = self.state_space.noise[span]
             row = root_smooth_covariances(back, noise, with_errors, row, carry, later, out)
         return out
 
     def _second_moments(self, out: Array) -> Iterator[tuple[slice, Array, Array]]:
-        loop = tuned(root_smooth_variances, self.timeline.blocks, len(out))
-        root = np.eye(self.timeline.size)
+        loop = tuned(root_smooth_variances, self.state_space.blocks, len(out))
+        root = np.eye(self.state_space.size)
         for span, back in self._backwards():
             with_errors = np.empty((len(back), len(root)))
-            loop(self.timeline.layout, back, root, out[span], with_errors)
+            loop(self.state_space.layout, back, root, out[span], with_errors)
             yield span, back, with_errors
 
     def _backwards(self) -> Iterator[tuple[slice, Array]]:
-        timeline = self.timeline
+        state_space = self.state_space
 
         def record(start: tuple[slice, Array]) -> tuple[slice, Array]:
             span, root = start
-            back = np.empty((span.stop - span.start, *back_shape(timeline.size)))
-            run, none, scale = timeline.run(span), np.empty((0, 0)), np.empty(len(back))
-            timeline.advance(run, True, root.copy(), none, none, 0, scale, back=back)
+            back = np.empty((span.stop - span.start, *back_shape(state_space.size)))
+            chunk = state_space.chunk(span)
+            none = np.empty((0, 0))
+            inverse_std = np.empty(len(back))
+            state_space.advance(chunk, True, root.copy(), none, none, 0, inverse_std, back=back)
             return span, back
 
-        return prefetch(record, list(zip(timeline.spans, self.kept, strict=True))[::-1])
+        return prefetch(record, list(zip(state_space.spans, self.kept, strict=True))[::-1])

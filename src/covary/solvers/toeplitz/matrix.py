@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from covary.caching import cached_property
 from covary.compiled.schur import schur_steps
-from covary.inputs import Array
-from covary.threads import TILE, for_each, row_groups, slices
+from covary.inputs.arrays import Array
+from covary.runtime.caching import cached_property
+from covary.runtime.threads import TILE, for_each, row_groups, slices
 
 _DIRECT = 512  # steps that are quicker one by one
 

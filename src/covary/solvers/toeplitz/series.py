@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.caching import cached_property
-from covary.inputs import EPSILON, Array, Index
-from covary.lattice import Lattice, rounding
+from covary.inputs.arrays import EPSILON, Array, Index
+from covary.inputs.lattice import Lattice, rounding
 from covary.parameters import Gradient
+from covary.runtime.caching import cached_property
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix
 
@@ -37,7 +37,7 @@ class Series:
             return steady
         return pinned - np.diff(np.append(steady[1], steady), 2)
 
-    def pull(self, weights: Array, gradient: Gradient) -> None:
+    def vjp(self, weights: Array, gradient: Gradient) -> None:
         """Add the gradient of sum(weights * column)."""
         steady = weights
         if self.differenced:
@@ -45,7 +45,7 @@ class Series:
             steady = padded[1:]
             steady[1] += padded[0]
         for term, lags in self._terms():
-            term.pull(lags, _ZERO, steady if len(lags) == len(steady) else weights, gradient)
+            term.vjp(lags, _ZERO, steady if len(lags) == len(steady) else weights, gradient)
 
     def _terms(self) -> list[tuple[Covariance, Array]]:
         """Each with its lags: one fewer, and counted in steps, for increments."""
@@ -60,8 +60,8 @@ class Series:
 def among_times(times: Array, new: Array) -> tuple[Index, Index, Index]:
     """The new times that are among some evenly spaced ones, which those are, and the other new."""
     at = np.searchsorted((times[1:] + times[:-1]) / 2, new)
-    is_own = abs(times[at] - new) <= rounding(times, float(times[1] - times[0]))  # as for draws
-    return np.flatnonzero(is_own), at[is_own], np.flatnonzero(~is_own)
+    is_shared = abs(times[at] - new) <= rounding(times, float(times[1] - times[0]))  # as for draws
+    return np.flatnonzero(is_shared), at[is_shared], np.flatnonzero(~is_shared)
 
 
 def condition_bound(series: Series) -> float:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.caching import cached_property
-from covary.inputs import EPSILON, Array, Index
+from covary.inputs.arrays import EPSILON, Array, Index
 from covary.parameters import Gradient
-from covary.solvers.protocol import Back, Predictor, Sensitivity, Solver, Whitened, mixed
+from covary.runtime.caching import cached_property
+from covary.runtime.threads import TILE, slices
+from covary.solvers.protocol import Backward, Predictor, Sensitivity, Solver, Whitened, mixed
 from covary.solvers.toeplitz.matrix import ToeplitzMatrix
 from covary.solvers.toeplitz.series import Series, among_times
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
-from covary.threads import TILE, slices
 
 _NONE = np.empty(0, dtype=np.intp)
 
@@ -29,13 +29,13 @@ class Stationary:
     def whiten(self, paths: Array) -> Whitened:
         return Whitened(*self.matrix.whiten(paths), _NONE, paths[:, :0], np.empty(0))
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
-        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+        def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             solved = self.solve(mixed(mix, paths))
-            self._pull(solved, gradient)
+            self._vjp(solved, gradient)
             return Sensitivity(solved, self.precision())
 
-        return self.whiten(paths), back
+        return self.whiten(paths), backward
 
     def predictor(self, points: Array) -> Predictor:
         return _Kriging(self, points)
@@ -46,8 +46,8 @@ class Stationary:
     def precision(self) -> Array:
         return self.matrix.inverse_diagonal(0)
 
-    def _pull(self, solved: Array, gradient: Gradient) -> None:
-        self.series.pull(self.matrix.derivative(solved), gradient)
+    def _vjp(self, solved: Array, gradient: Gradient) -> None:
+        self.series.vjp(self.matrix.derivative(solved), gradient)
 
 
 class Increments(Stationary):
@@ -58,8 +58,8 @@ class Increments(Stationary):
 
     def __init__(self, series: Series) -> None:
         super().__init__(series)
-        own = variances(self.formula, self.points)
-        self.anchor = int(own.argmin())
+        prior_variance = variances(self.formula, self.points)
+        self.anchor = int(prior_variance.argmin())
         with_values = covariance_matrix(self.formula, self.points[[self.anchor]], self.points)[0]
         with_values[self.anchor] += series.noise
         self._with_steps = np.diff(with_values)
@@ -94,14 +94,15 @@ class Increments(Stationary):
         return solved
 
     def precision(self) -> Array:
-        own, beside = np.pad(self.matrix.inverse_diagonal(0), 1), self.matrix.inverse_diagonal(1)
-        precision = own[1:] + own[:-1] - 2 * np.pad(beside, 1)
+        on_diagonal = np.pad(self.matrix.inverse_diagonal(0), 1)
+        adjacent = self.matrix.inverse_diagonal(1)
+        precision = on_diagonal[1:] + on_diagonal[:-1] - 2 * np.pad(adjacent, 1)
         if self._variance:
             return precision + self._direction**2 / self.regression[1]
         precision[self.anchor] = 0
         return precision
 
-    def _pull(self, solved: Array, gradient: Gradient) -> None:
+    def _vjp(self, solved: Array, gradient: Gradient) -> None:
         # Back to the anchor and the increments, whose sums the values are.
         before = np.arange(solved.shape[1] - 1) < self.anchor
         on_anchor, running = solved.sum(axis=1), np.cumsum(solved[:, :-1], axis=1)
@@ -112,8 +113,8 @@ class Increments(Stationary):
             in_column -= self.matrix.squares(weights[None]) / left
             in_values = _undifference(on_anchor @ on_steps + weights / left)
             in_values[self.anchor] += 0.5 * (on_anchor @ on_anchor - 1 / left)
-            self.formula.pull(self.points, self.points[[self.anchor]], in_values, gradient)
-        self.series.pull(in_column, gradient)
+            self.formula.vjp(self.points, self.points[[self.anchor]], in_values, gradient)
+        self.series.vjp(in_column, gradient)
 
     def _surprise(self, paths: Array) -> Array:
         return paths[:, self.anchor] - np.einsum("pi,i->p", np.diff(paths), self.regression[0])
@@ -139,15 +140,15 @@ class _Kriging:
     points: Array
 
     def mean(self, paths: Array) -> Array:
-        solver, (own, at, others) = self.solver, self._split
+        solver, (shared, at, others) = self.solver, self._split
         solved, mean = solver.solve(paths), np.empty((len(paths), len(self.points)))
-        mean[:, own] = paths[:, at] - solver.series.noise * solved[:, at]
+        mean[:, shared] = paths[:, at] - solver.series.noise * solved[:, at]
         mean[:, others] = weighted_sums(solver.formula, solver.points, solved, self.points[others])
         return mean
 
     def variance(self) -> Array:
-        solver, (own, at, others), variance = self.solver, self._split, self.magnitude()
-        variance[own] = solver.series.noise * (1 - solver.series.noise * solver.precision()[at])
+        solver, (shared, at, others), variance = self.solver, self._split, self.magnitude()
+        variance[shared] = solver.series.noise * (1 - solver.series.noise * solver.precision()[at])
 
         for chunk in slices(len(others), 16 * TILE // len(solver.points)):
             with_data = self._with_data(others[chunk])

@@ -7,10 +7,10 @@ import numpy as np
 
 from covary.compiled.blocks import factor_blocks, packed
 from covary.compiled.jit import Rows
-from covary.devices import Device, device_of
-from covary.inputs import EPSILON, Array, Index, at_rows
+from covary.inputs.arrays import EPSILON, Array, Index, at_rows
+from covary.runtime.devices import Device, device_of
+from covary.runtime.threads import slices
 from covary.structures import Covariance
-from covary.threads import slices
 
 
 @cache
@@ -51,7 +51,7 @@ def regress(
     noise: Array,
     neighbours: Rows,
     points: Array,
-    own_noise: Array,
+    response_noise: Array,
 ) -> Tile:
     """`data` has one row a column, so that each coordinate of the pairs lies together."""
     (lanes, count), device = neighbours.shape, device_of(data)
@@ -64,7 +64,7 @@ def regress(
     # Without its rounding error allowed for, a smooth kernel's block would not factor.
     factors[diagonal] *= 1 + tolerance(count)
     factors[diagonal[:-1]] += at_rows(noise, listed)
-    factors[-1] += own_noise
+    factors[-1] += response_noise
     if len(short):  # a missing neighbour has no variance, and so is left out
         is_there = np.vstack([listed[:, short] >= 0, xp.ones(len(short), bool)])
         factors[:, short] *= is_there[rows] & is_there[columns]

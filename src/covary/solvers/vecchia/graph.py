@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from covary.caching import cached_property
 from covary.compiled.cells import cell_codes, cell_levels
 from covary.compiled.jit import Rows
-from covary.inputs import Array, Index
-from covary.threads import TILE, for_each, slices
+from covary.inputs.arrays import Array, Index
+from covary.runtime.caching import cached_property
+from covary.runtime.threads import TILE, for_each, slices
 
 _DEPTH = 62
 _GROWTH = 1.25  # of the part of the order that one search tree holds
@@ -60,10 +60,10 @@ class Graph:
     def is_like(self, places: Array) -> bool:
         """Whether the same points in another metric would have much the same neighbours."""
         pairs = self.nearby[1 :: 1 + len(places) // 500], self.nearby[: -1 : 1 + len(places) // 500]
-        own, other = (
+        mine, other = (
             np.linalg.norm(p[pairs[0]] - p[pairs[1]], axis=1) + 1e-9 for p in (self.places, places)
         )
-        return not len(own) or bool(np.ptp(np.log(own / other)) < 0.2)
+        return not len(mine) or bool(np.ptp(np.log(mine / other)) < 0.2)
 
     @cached_property
     def neighbours(self) -> Rows:
@@ -109,7 +109,7 @@ class Graph:
         return out
 
 
-class Surroundings:
+class ConditioningSets:
     """The data to predict from: the nearest, and the nearest of ever thinner samples of them.
 
     Those reach across a hole, where the nearest all lie on one side.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.inputs import Array, at_rows
+from covary.inputs.arrays import Array, at_rows
 from covary.solvers.vecchia.blocks import regress
 from covary.solvers.vecchia.graph import search_tree
 from covary.structures import Covariance
@@ -26,7 +26,8 @@ class Metric:
             _, sizes, axes = np.linalg.svd(placed - placed.mean(axis=0), full_matrices=False)
             self._turn = axes[sizes >= 1e-9 * sizes[0]].T
         placed = self._placed(points)
-        self._low, self._size = placed.min(axis=0), float(np.ptp(placed, axis=0).max()) or 1.0
+        self._low = placed.min(axis=0)
+        self._size = float(np.ptp(placed, axis=0).max()) or 1.0
 
     def __call__(self, points: Array) -> Array:
         # Rounded, so that the ties of a regular grid break the same way at any length scale.
@@ -48,14 +49,15 @@ def metric_for(covariance: Covariance, points: Array, noise: Array) -> Metric:
     if len(covariance.terms) == 1 or len(points) <= _NEIGHBOURS:
         return best
     rows = np.arange(0, len(points), 1 + len(points) // _TRIED)
-    columns, own = np.ascontiguousarray(points.T), (points[rows], at_rows(noise, rows))
+    columns = np.ascontiguousarray(points.T)
+    centres = (points[rows], at_rows(noise, rows))
 
     def log_variance_left(metric: Metric) -> float:
         places = metric(points)
         near = search_tree(places).query(places[rows], _NEIGHBOURS + 1)[1]
         others = np.argsort(near == rows[:, None], axis=1, kind="stable")[:, :-1]
         near = np.take_along_axis(near, others, axis=1).astype(np.int32)
-        left = regress(covariance, columns, noise, near, *own).variances
+        left = regress(covariance, columns, noise, near, *centres).variances
         return float(np.log(np.maximum(left, 1e-300)).mean())
 
     terms = sorted(covariance.terms, key=lambda term: -variances(term, points[rows]).mean())

@@ -7,29 +7,29 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from covary.caching import cached_property
 from covary.compiled.blocks import block_derivatives, neighbour_sums, spread_to_neighbours
 from covary.compiled.jit import Rows
-from covary.devices import CPU, device_of, on_host
-from covary.inputs import Array, Index, at_rows
+from covary.inputs.arrays import Array, Index, at_rows
 from covary.parameters import Gradient
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import CPU, device_of, on_host
+from covary.runtime.threads import for_each, slices
 from covary.solvers.vecchia.blocks import Tile, regress, tiles
 from covary.structures import Covariance
-from covary.threads import for_each, slices
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class Partition:
     """Points, with one row a column. The first have `neighbours`, and are taken as `visits` say."""
 
     columns: Array
     neighbours: Rows
     visits: Index
 
-    def spread(self, weights: Array, values: Array, power: int, own: Array) -> Array:
-        """`own`, plus each point's value times a power of its weights, at its neighbours."""
-        out = np.zeros(self.columns.shape[1], like=own)
-        out[: len(own)] = own
+    def spread(self, weights: Array, values: Array, power: int, start: Array) -> Array:
+        """`start`, plus each point's value times a power of its weights, at its neighbours."""
+        out = np.zeros(self.columns.shape[1], like=start)
+        out[: len(start)] = start
         if device_of(out) is CPU:
             spread_to_neighbours(self.neighbours, weights, values, power, out)
         else:
@@ -63,8 +63,8 @@ class Sums(Protocol):
 
 
 class Regressions:
-    def __init__(self, formula: Covariance, patch: Patch, diagonal: Array) -> None:
-        self.formula, self.patch, self.device = formula, patch, device_of(patch.columns)
+    def __init__(self, formula: Covariance, partition: Partition, diagonal: Array) -> None:
+        self.formula, self.partition, self.device = formula, partition, device_of(partition.columns)
         self.diagonal = self.device.put(diagonal)
         self._found: tuple[Array, Array] | None = None
 
@@ -72,7 +72,7 @@ class Regressions:
     def found(self) -> tuple[Array, Array]:
         """On the device: each point's weights, and the variance that they leave."""
         if self._found is None:
-            shape, empty = self.patch.neighbours.shape, self.device.xp.empty
+            shape, empty = self.partition.neighbours.shape, self.device.xp.empty
             weights, left = empty(shape), empty(shape[0])
 
             def keep(number: int, rows: Index, tile: Tile) -> None:
@@ -90,33 +90,35 @@ class Regressions:
         return on_host(errors), on_host(scale)
 
     def derivatives(self, paths: Array, in_kernel: bool) -> Derivatives:
-        (weights, left), patch, paths = self.found, self.patch, self.device.put(paths)
+        (weights, left), partition, paths = self.found, self.partition, self.device.put(paths)
         inverse = 1 / np.where(left > 0, left, np.inf)
         pulls, gradient = self._errors(paths) * inverse, Gradient()
         return Derivatives(
-            np.array([patch.spread(weights, -own, 1, own) for own in pulls]),
-            patch.spread(weights, inverse, 2, inverse),
-            self._pull(paths, pulls, inverse, gradient) if in_kernel else np.zeros(paths.shape[1]),
+            np.array([partition.spread(weights, -alpha, 1, alpha) for alpha in pulls]),
+            partition.spread(weights, inverse, 2, inverse),
+            self._vjp(paths, pulls, inverse, gradient) if in_kernel else np.zeros(paths.shape[1]),
             gradient,
         )
 
     def _for_each_tile(self, work: Callable[[int, Index, Tile], None]) -> None:
-        patch, noise = self.patch, self.diagonal
-        parts = tiles(patch.neighbours, self.device)
+        partition, noise = self.partition, self.diagonal
+        parts = tiles(partition.neighbours, self.device)
 
         def one(number: int) -> None:
-            rows = patch.visits[parts[number]]
-            own = patch.columns[:, rows].T, at_rows(noise, rows)
+            rows = partition.visits[parts[number]]
+            centres = partition.columns[:, rows].T, at_rows(noise, rows)
             work(
                 number,
                 rows,
-                regress(self.formula, patch.columns, noise, patch.neighbours[rows], *own),
+                regress(
+                    self.formula, partition.columns, noise, partition.neighbours[rows], *centres
+                ),
             )
 
         for_each(one, range(len(parts)), self.device)
 
     def _errors(self, paths: Array) -> Array:
-        neighbours, weights = self.patch.neighbours, self.found[0]
+        neighbours, weights = self.partition.neighbours, self.found[0]
         out = self.device.xp.empty((len(paths), len(weights)))
         for_each(
             lambda rows: neighbour_sums(neighbours[rows], weights[rows], paths, rows.start, out),
@@ -125,26 +127,24 @@ class Regressions:
         )
         return np.subtract(paths[:, : len(weights)], out, out=out)
 
-    def _pull(self, paths: Array, pulls: Array, inverse: Array, gradient: Gradient) -> Array:
+    def _vjp(self, paths: Array, pulls: Array, inverse: Array, gradient: Gradient) -> Array:
         """Add the gradient in the kernel, and give the derivative in each point's noise."""
-        neighbours, empty, parts = (
-            self.patch.neighbours,
-            self.device.xp.empty,
-            dict[int, Gradient](),
-        )
-        bends = 0.5 * ((pulls * pulls).sum(axis=0) - inverse)
-        in_noise, in_own = empty(neighbours.shape), empty(len(bends))
+        neighbours = self.partition.neighbours
+        empty = self.device.xp.empty
+        parts = dict[int, Gradient]()
+        curvatures = 0.5 * ((pulls * pulls).sum(axis=0) - inverse)
+        in_noise, in_variance = empty(neighbours.shape), empty(len(curvatures))
 
         def work(number: int, rows: Index, tile: Tile) -> None:
             pulled = empty((len(tile.weights) + 1, len(rows)))
             pulled[:-1] = (paths.take(neighbours[rows].T, axis=1) * pulls[:, None, rows]).sum(
                 axis=0
             )
-            block_derivatives(tile.factors, tile.weights, pulled, bends[rows])
-            in_noise[rows], in_own[rows] = tile.factors[tile.diagonal[:-1]].T, tile.factors[-1]
-            self.formula.pull(tile.s, tile.t, tile.factors, parts.setdefault(number, Gradient()))
+            block_derivatives(tile.factors, tile.weights, pulled, curvatures[rows])
+            in_noise[rows], in_variance[rows] = tile.factors[tile.diagonal[:-1]].T, tile.factors[-1]
+            self.formula.vjp(tile.s, tile.t, tile.factors, parts.setdefault(number, Gradient()))
 
         self._for_each_tile(work)
         for number in range(len(parts)):  # in order, so that threads change no bit
             gradient.merge(parts[number])
-        return self.patch.spread(in_noise, np.ones_like(bends), 1, in_own)
+        return self.partition.spread(in_noise, np.ones_like(curvatures), 1, in_variance)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from covary.errors import InputError
-from covary.inputs import as_count
+from covary.inputs.arrays import as_count
 from covary.solvers.vecchia.graph import Graph
 from covary.solvers.vecchia.regressions import Regressions, Sums
 

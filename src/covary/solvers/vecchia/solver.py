@@ -5,31 +5,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from covary.caching import cached_property
-from covary.compiled.blocks import (
-    draw_in_order,
-    neighbour_sums,
-)
+from covary.compiled.blocks import draw_in_order, neighbour_sums
 from covary.compiled.jit import Rows
 from covary.compiled.normals import Stream, add_normals
-from covary.devices import Device, on_host
-from covary.inputs import Array, Index, at_rows
+from covary.inputs.arrays import Array, Index, at_rows
 from covary.parameters import Gradient
-from covary.solvers.protocol import Back, Predictor, Sensitivity, Whitened, from_innovations, mixed
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import Device, on_host
+from covary.runtime.threads import for_each, row_groups, slices
+from covary.solvers.protocol import (
+    Backward,
+    Predictor,
+    Sensitivity,
+    Whitened,
+    from_innovations,
+    mixed,
+)
 from covary.solvers.vecchia.blocks import regress, tiles, tolerance
-from covary.solvers.vecchia.graph import Graph, Surroundings
+from covary.solvers.vecchia.graph import ConditioningSets, Graph
 from covary.solvers.vecchia.metric import Metric, metric_for
-from covary.solvers.vecchia.regressions import Patch, Regressions, Sums
+from covary.solvers.vecchia.regressions import Partition, Regressions, Sums
 from covary.solvers.vecchia.settings import Vecchia
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
-from covary.threads import for_each, row_groups, slices
 
 _AFFORDABLE = 500  # neighbours, beyond which accuracy is tried at fewer points
 _MOST_KEPT = 2**26  # weights of a prediction that are kept for its next use
 
 
-class Neighbourly:
+class VecchiaSolver:
     def __init__(
         self, formula: Covariance, points: Array, diagonal: Array, settings: Vecchia, device: Device
     ) -> None:
@@ -49,23 +53,28 @@ class Neighbourly:
         graph, device = self.graph, self.device
         if device not in graph.kept:
             arrays = np.ascontiguousarray(self.points.T), graph.neighbours, graph.nearby
-            graph.kept[device] = Patch(*map(device.put, arrays))
+            graph.kept[device] = Partition(*map(device.put, arrays))
         return Regressions(self.formula, graph.kept[device], self.diagonal)
 
-    def surroundings(self, count: int) -> Surroundings:
+    def conditioning_sets(self, count: int) -> ConditioningSets:
         if count not in self.graph.kept:
-            self.graph.kept[count] = Surroundings(self.graph, count)
+            self.graph.kept[count] = ConditioningSets(self.graph, count)
         return self.graph.kept[count]
 
-    def regress(self, neighbours: Rows, points: Array, own_noise: Array) -> tuple[Array, Array]:
+    def regress(
+        self, neighbours: Rows, points: Array, response_noise: Array
+    ) -> tuple[Array, Array]:
         """The weights of any points on these neighbours, and the variances that they leave."""
         whole, device = self.regressions, self.device
         weights, left = np.empty(neighbours.shape), np.empty(len(points))
 
         def work(rows: slice) -> None:
-            own = map(device.put, (neighbours[rows], points[rows], at_rows(own_noise, rows)))
-            tile = regress(self.formula, whole.patch.columns, whole.diagonal, *own)
-            weights[rows], left[rows] = on_host(tile.weights).T, on_host(tile.variances)
+            arrays = map(
+                device.put, (neighbours[rows], points[rows], at_rows(response_noise, rows))
+            )
+            tile = regress(self.formula, whole.partition.columns, whole.diagonal, *arrays)
+            weights[rows] = on_host(tile.weights).T
+            left[rows] = on_host(tile.variances)
 
         for_each(work, tiles(neighbours, device), device)
         return weights, left
@@ -83,21 +92,29 @@ class Neighbourly:
         )
 
     @cached_property
-    def _stable(self) -> "Neighbourly":
+    def _stable(self) -> "VecchiaSolver":
         """With the least noise that keeps draws from blowing up.
 
         A smooth kernel's weights are huge, and magnify the error in the neighbours' own law. Trial
         paths show that: they are far from what a third of the neighbours predict.
         """
-        graph, own = self.graph, variances(self.formula, self.points)
-        if graph.count >= len(own) - 1:
+        graph, prior_variance = self.graph, variances(self.formula, self.points)
+        if graph.count >= len(prior_variance) - 1:
             return self
-        rows, settings = graph.order[:: 1 + len(own) // 3000], replace(self.settings, graph=graph)
-        few, paths = graph.neighbours[rows, : 1 + graph.count // 3], np.empty((4, len(own)))
+        rows = graph.order[:: 1 + len(prior_variance) // 3000]
+        settings = replace(self.settings, graph=graph)
+        few, paths = (
+            graph.neighbours[rows, : 1 + graph.count // 3],
+            np.empty((4, len(prior_variance))),
+        )
         for share in (0, *np.logspace(-12, -2, 6)):
             solver = (
-                Neighbourly(
-                    self.formula, self.points, self.diagonal + share * own, settings, self.device
+                VecchiaSolver(
+                    self.formula,
+                    self.points,
+                    self.diagonal + share * prior_variance,
+                    settings,
+                    self.device,
                 )
                 if share
                 else self
@@ -114,22 +131,22 @@ class Neighbourly:
     def whiten(self, paths: Array) -> Whitened:
         (innovations, scale), slack = self._sums.innovations(paths), None
         if not scale.all():
-            own = variances(self.formula, self.points) + self.diagonal
-            slack = np.sqrt(tolerance(self.graph.count) * own)
+            prior_variance = variances(self.formula, self.points) + self.diagonal
+            slack = np.sqrt(tolerance(self.graph.count) * prior_variance)
         return from_innovations(innovations, scale, slack)
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Back]:
-        def back(mix: Array | None, gradient: Gradient) -> Sensitivity:
-            solved, precision, in_noise, own = self._sums.derivatives(
+    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+        def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
+            solved, precision, in_noise, in_variance = self._sums.derivatives(
                 mixed(mix, paths), gradient.is_wanted
             )
             if not gradient.is_wanted:
                 return Sensitivity(solved, precision)
-            gradient.merge(own)
+            gradient.merge(in_variance)
             squares = np.einsum("in,in->n", solved, solved)
             return Sensitivity(solved, precision, squares - precision - 2 * in_noise)
 
-        return self.whiten(paths), back
+        return self.whiten(paths), backward
 
     def predictor(self, points: Array) -> Predictor:
         return _Kriging(self, points, self.settings.prediction_neighbors or 1)
@@ -146,18 +163,20 @@ class Neighbourly:
         rows = np.random.default_rng(0).choice(size, tried, replace=False)
         if points is not None:
             kriged = (_Kriging(self, points[rows], k).variance() for k in (few, factor * few))
-            own, best = (np.add(variance, at_rows(noise, rows)) for variance in kriged)
+            approximate, best = (np.add(variance, at_rows(noise, rows)) for variance in kriged)
         else:
             slots = np.zeros(size, np.intp)
             slots[rows] = np.arange(len(rows))
             many = graph.earlier(rows, count, slots)
-            own, best = (
+            approximate, best = (
                 self._regress_on(lists, rows)[1] for lists in (graph.neighbours[rows], many)
             )
         floor = tolerance(count) * variances(
             self.formula, (self.points if points is None else points)[rows]
         )
-        return np.log(np.maximum(own + floor, 1e-300) / np.maximum(best + floor, 1e-300)), count
+        return np.log(
+            np.maximum(approximate + floor, 1e-300) / np.maximum(best + floor, 1e-300)
+        ), count
 
     def _regress_on(self, neighbours: Rows, rows: Index) -> tuple[Array, Array]:
         return self.regress(neighbours, self.points[rows], at_rows(self.diagonal, rows))
@@ -170,11 +189,12 @@ class Neighbourly:
 class _Kriging:
     """Each new point from its own surroundings. The covariance is that of those errors."""
 
-    def __init__(self, solver: Neighbourly, points: Array, count: int) -> None:
+    def __init__(self, solver: VecchiaSolver, points: Array, count: int) -> None:
         self.solver, self.points = solver, points
-        self._surroundings, self._places = solver.surroundings(count), solver.metric(points)
+        self._conditioning_sets = solver.conditioning_sets(count)
+        self._places = solver.metric(points)
         self._parts = slices(
-            len(points), max(1, solver.device.tile // self._surroundings.count // 16) * 16
+            len(points), max(1, solver.device.tile // self._conditioning_sets.count // 16) * 16
         )
         self._kept: dict[int, tuple[Rows, Array]] = {}
         self._variance: Array = np.full(len(points), np.nan)
@@ -216,7 +236,7 @@ class _Kriging:
     def _weights(self, part: slice) -> tuple[Rows, Array]:
         if found := self._kept.get(part.start):
             return found
-        neighbours = self._surroundings.of(self._places[part])
+        neighbours = self._conditioning_sets.of(self._places[part])
         weights, self._variance[part] = self.solver.regress(
             neighbours, self.points[part], np.zeros(1)
         )

@@ -1,0 +1,1 @@
+"""Tools that judge fitted models: variograms, and a ranking of kernels."""

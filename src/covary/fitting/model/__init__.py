@@ -1,0 +1,1 @@
+"""What is fitted: the data, the free hyperparameters, and the objective in them."""

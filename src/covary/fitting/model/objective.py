@@ -1,0 +1,317 @@
+"""The log density of the data and its gradient, as functions of the slots' coordinates."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from covary.errors import CovaryError, InputError, MethodError, TooLargeError
+from covary.fitting.model.identifiability import detrended
+from covary.fitting.model.model import Model
+from covary.fitting.model.observations import Observations
+from covary.fitting.noise import observation_groups
+from covary.inference.data import observe
+from covary.inference.finite_gp import FiniteGP
+from covary.inference.gaussian import Density
+from covary.inputs.arrays import EPSILON, Array, at_rows
+from covary.kernels.terms import globe_of
+from covary.kernels.transformed import Intervals, TransformedKernel
+from covary.means import Regressors, Trend, mean_at
+from covary.parameters import Gradient, NoGradient, Tracked
+from covary.planner import ON_LATTICES, Plan, keeps_structure, make_shortcut, require_room
+from covary.runtime.caching import cached_property
+from covary.runtime.devices import Device
+from covary.solvers.markov.prepared import Prepared
+from covary.solvers.protocol import Sensitivity
+from covary.solvers.vecchia import Vecchia
+from covary.solvers.vecchia.graph import Graph
+from covary.solvers.vecchia.metric import metric_for
+from covary.structures.matrices import variances
+
+_WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
+_TINY = 1e-150  # stands for 0, which has no logarithm to take a derivative in
+_PRIOR_STEP = 1e-5
+_MARGIN = 100  # of the jitter over the rank tolerance of the pivoted Cholesky factorisation
+_OUT_OF_RANGE = (ArithmeticError, ValueError)
+
+
+class Objective:
+    """For a model's data, or some of their rows.
+
+    If it is `exact`, it is -inf where a covariance that should be regular is singular to rounding:
+    a density on fewer points cannot be compared with the rest. Close to there, rounding would
+    decide where a search ends. So otherwise a `jitter`, a tiny share of each variance, is added to
+    the diagonal of any matrix that is factored.
+    """
+
+    def __init__(
+        self, model: Model, data: Observations, device: Device | None = None, *, exact: bool = False
+    ) -> None:
+        self.model, self.data = model, data
+        self.points = points = data.points.near_origin()
+        self.origin, self.intervals = points.columns.origin, Intervals(points.operator, points.rows)
+        self.groups = observation_groups(points, model.noise_groups)[1]
+        """Each row's place among the model's units."""
+        self.waves = model.waves.at(data.points) if model.waves else None
+        kernel = self._kernel([1.0 if slot.logarithmic else 0.5 for slot in model.slots], True)
+        trend = None
+        if isinstance(model.mean, Trend):
+            trend = Regressors(model.mean, points, model.outputs, globe_of(model.kernel))
+        known = mean_at(0.0 if model.mean_slot is not None else model.mean, points)
+        self._of_the_mean = mean_at(1.0, points)
+        self.y: Array = data.y - known
+        """Less the known mean, and less a first guess at the trend, which changes nothing."""
+        self.template = FiniteGP(
+            kernel,
+            points.rows,
+            known,
+            data.errors,
+            model.method,
+            trend,
+            device or model.device,
+        )
+        if basis := self.template.basis:
+            if len(data) <= len(basis.values) and model.slots:
+                raise InputError(
+                    f"{model.mean!r} uses up all {len(data)} of the observations, and leaves "
+                    "nothing to fit. Give more data, or a known mean."
+                )
+            self.y = detrended(self.y, self.template.unique.spread(basis.values))
+        require_room(self.plan)
+        self.jitter = 0.0 if exact else self._safe_jitter()
+        self._latest: tuple[Array, Sensitivity] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = self.template.method, self.jitter  # with any neighbours that it has settled on
+        return Objective, (self.model, self.data, self.template.device), state
+
+    def __setstate__(self, state: tuple[Any, float]) -> None:
+        self.template.method, self.jitter = state
+
+    def _safe_jitter(self) -> float:
+        """So far above the rounding of a factorisation that the density keeps its first digits."""
+        full_rank = self.template.structure.full_rank
+        if not (full_rank and self.needs_noise):
+            return 0.0
+        if self.plan.method in ON_LATTICES and not full_rank.stationary:
+            return 0.0  # it would differ between points, which those methods cannot take
+        return _MARGIN * (min(len(self.model.data), 10_000) + 32) * EPSILON
+
+    def rounding_error(self, coordinates: Array) -> float:
+        """About how far rounding moves the log density here. 0 if the noise keeps that slight."""
+        if not (self.jitter and self.prior_at(coordinates).jitter_matters):
+            return 0.0
+        return EPSILON / self.jitter * float(np.linalg.norm(self.jitter_terms(coordinates)[1]))
+
+    def values_with_jitter(self, coordinates: Array) -> Array:
+        """The parameters in their own units, where a fitted noise has taken in the jitter."""
+        values, slots = self.model.values(coordinates), self.model.noise_slots
+        if slots and self.jitter and (prior := self.prior_at(coordinates)).jitter_matters:
+            totals = np.bincount(self.groups, self._jitter_by_row(prior))
+            values[slots] += totals / np.bincount(self.groups)
+        return values
+
+    def _jitter_by_row(self, prior: FiniteGP) -> Array:
+        return prior.unique.spread(np.zeros(len(prior.unique)) + prior.jitter_variances)
+
+    def jitter_terms(self, coordinates: Array) -> tuple[Array, Array]:
+        """At each site, the jitter times the square of K⁻¹y, and times the diagonal of K⁻¹."""
+        prior = self.prior_at(coordinates)
+        (solved, precision, _) = self.sensitivity(coordinates)
+        rows = prior.unique.first_rows
+        jitter = self._jitter_by_row(prior)[rows]
+        return jitter * solved[rows] ** 2, np.nan_to_num(jitter * precision[rows]).clip(0, 1)
+
+    def sensitivity(self, coordinates: Array) -> Sensitivity:
+        """That of `y`. The latest gradient's serves, if it was taken all but here."""
+        if self._latest and abs(self._latest[0] - coordinates).max() < 1e-3:
+            return self._latest[1]
+        with np.errstate(all="ignore"):
+            found = self.prior_at(coordinates).linearise(self.y)[1](NoGradient())
+        self._latest = coordinates.copy(), found
+        return found
+
+    def prior_at(self, coordinates: Array, *, tracked: bool = False) -> FiniteGP:
+        """The law of `y`."""
+        model, values = self.model, self.model.values(coordinates).tolist()
+        mean = (
+            np.zeros(1) if model.mean_slot is None else values[model.mean_slot] * self._of_the_mean
+        )
+        noise = self.data.errors + self._fitted_noise(values)
+        prior = self.template.retuned(self._kernel(values, tracked), mean, noise)
+        prior.jitter = self.jitter
+        return prior
+
+    def in_log_noise(self, coordinates: Array) -> tuple[Array, Array]:
+        """The slope in the logarithm of each row's fitted noise, and its expected curvature."""
+        solved, precision, _ = self.prior_at(coordinates).linearise(self.y)[1](NoGradient())
+        noise = self._fitted_noise(self.model.values(coordinates).tolist())
+        return 0.5 * noise * (solved**2 - precision), 0.5 * (noise * precision) ** 2
+
+    def _fitted_noise(self, values: list[float]) -> Array:
+        noise = at_rows(np.array(self.model.levels_at(values)), self.groups)
+        if self.waves is None:
+            return noise
+        return noise * np.exp(np.array(values)[self.model.wave_slots] @ self.waves)
+
+    def value(self, coordinates: Array) -> float:
+        return self.log_likelihood(coordinates)[0] + self.model.log_prior(coordinates)
+
+    def log_likelihood(self, coordinates: Array, often: bool = False) -> tuple[float, float]:
+        """Also the Mahalanobis distance. `often` says that very many calls are to come."""
+        if self.shortcut and (result := self.shortcut.density(coordinates, often)):
+            return result
+        if self._is_wild(coordinates):
+            return -math.inf, math.inf
+        try:
+            with np.errstate(all="ignore"):
+                prior = self.prior_at(coordinates)
+                density = prior.density(self.y[None])
+                return self.comparable(prior, density), density.squares.item()
+        except _OUT_OF_RANGE as error:
+            return self._impossible(error), math.inf
+
+    def value_and_grad(self, coordinates: Array) -> tuple[float, Array]:
+        found = self.shortcut and self.shortcut.gradient(coordinates)
+        value, slope = found or self._linearised(coordinates)
+        if not (math.isfinite(value) and np.isfinite(slope).all()):
+            return -math.inf, np.zeros(len(slope))
+        if self.model.waves:
+            slope[self.model.wave_slots] -= (
+                coordinates[self.model.wave_slots] / self.model.prior_stds**2
+            )
+        for number, _ in self.model.priors:
+            step = np.eye(len(slope))[number] * _PRIOR_STEP * self._prior_scale(number, coordinates)
+            ahead = self.model.log_prior(coordinates + step)
+            behind = self.model.log_prior(coordinates - step)
+            if math.isfinite(ahead - behind):
+                slope[number] += (ahead - behind) / (2 * step[number])
+        return value + self.model.log_prior(coordinates), slope
+
+    @property
+    def needs_noise(self) -> bool:
+        """Whether it takes some noise to keep a smooth kernel's covariance regular."""
+        return not keeps_structure(self.plan)
+
+    @cached_property
+    def plan(self) -> Plan:
+        """As it is where the covariance is far from singular."""
+        prior = self.template
+        if (plan := prior.plan("logpdf")).method != "dense":
+            return plan
+        noise = prior.noise + 1e3 * prior.count * prior.largest_prior_variance()
+        return prior.retuned(prior.kernel, prior.mean, noise).plan("logpdf")
+
+    def fix_neighbors(self, coordinates: Array) -> bool:
+        """Keep an approximation's neighbours as they are here. Tells whether they are new."""
+        method, old = self.model.method, self.template.method
+        if not isinstance(method, Vecchia):
+            return False
+        prior, points = self.prior_at(coordinates), self.template.unique.points
+        if not prior.structure.full_rank:
+            return False
+        places = metric_for(prior.structure.full_rank, points, prior.problem.diagonal)(points)
+        if isinstance(old, Vecchia) and old.graph and old.graph.is_like(places):
+            return False
+        self.template.method = replace(method, graph=Graph.of(places, method.neighbors))
+        return True
+
+    def unexplained(self, coordinates: Array) -> Array:
+        """The inverse covariance times `y`. Any pattern in it is one that the model lacks."""
+        return self.prior_at(coordinates).linearise(self.y)[1](NoGradient()).solved
+
+    def refusal(self, coordinates: Array) -> CovaryError:
+        """Why the data have no density here. A conflict among them is raised at once."""
+        prior = self.prior_at(coordinates)
+        known = prior.mean + self.data.y - self.y
+        observe(prior.retuned(prior.kernel, known, prior.noise), self.data.y)
+        remedy = "Take" if self.model.noise_slots else "Leave the noise to be fitted, or take"
+        return InputError(
+            "The covariance of the data is singular to rounding at every start. "
+            f"{remedy} a kernel that allows rougher paths."
+        )
+
+    @cached_property
+    def shortcut(self) -> Prepared | None:
+        model, prior = self.model, self.template
+        if (
+            not prior.structure.components
+            or not model.is_plain
+            or prior.unique.repeats
+            or model.mean_slot is not None
+            or not model.logarithmic.all()
+        ):
+            return None
+        noise = Tracked.of(1.0, {model.noise_slots[0]: 1}) if model.noise_slots else model.noise
+        y = prior.unique.merge(self.y)
+        return make_shortcut(prior.problem, y, noise, prior.basis, len(model.slots))
+
+    def _linearised(self, coordinates: Array) -> tuple[float, Array]:
+        model, gradient, slope = self.model, Gradient(), np.zeros(len(coordinates))
+        if self._is_wild(coordinates):
+            return -math.inf, slope
+        try:
+            with np.errstate(all="ignore"):
+                prior = self.prior_at(coordinates, tracked=True)
+                density, back = prior.linearise(self.y)
+                if (value := self.comparable(prior, density)) == -math.inf:
+                    return value, slope
+                solved, precision, _ = sensitivity = back(gradient)
+        except _OUT_OF_RANGE as error:
+            return self._impossible(error), slope
+        if self.plan.exact:  # an approximation's precision has its gradient's excess in it
+            self._latest = coordinates.copy(), sensitivity
+        values = model.values(coordinates)
+        for number, derivative in gradient.items():
+            slope[number] = derivative / (
+                1 if model.logarithmic[number] else values[number] or _TINY
+            )
+        if model.noise_slots and model.is_plain:
+            change = np.einsum("i,i", solved, solved) - precision.sum()
+            slope[model.noise_slots] += 0.5 * values[model.noise_slots] * change
+        elif model.noise_slots:
+            changes = 0.5 * self._fitted_noise(values.tolist()) * (solved * solved - precision)
+            np.add.at(
+                slope, model.noise_slots, np.bincount(self.groups, changes, len(model.noise_groups))
+            )
+            if self.waves is not None:
+                slope[model.wave_slots] += self.waves @ changes
+        if model.mean_slot is not None:
+            slope[model.mean_slot] += (solved * self._of_the_mean).sum()
+        return value, slope
+
+    def _kernel(self, values: Sequence[float], tracked: bool) -> Any:
+        if tracked:
+            values = [
+                Tracked.of(value or _TINY, {number: 1}) for number, value in enumerate(values)
+            ]
+        kernel = self.model.kernel_at(values)
+        if not (operator := self.points.operator).is_plain:
+            return TransformedKernel(kernel, self.origin, operator, self.intervals)
+        return kernel if self.origin is None else kernel.measured_from(self.origin)
+
+    def _is_wild(self, coordinates: Array) -> bool:
+        return not abs(coordinates[self.model.logarithmic]).max(initial=0) < _WILDEST
+
+    def _prior_scale(self, number: int, coordinates: Array) -> float:
+        return 1.0 if self.model.logarithmic[number] else abs(coordinates[number]) or 1.0
+
+    @staticmethod
+    def comparable(prior: FiniteGP, density: Density) -> float:
+        """The log density, or -inf if only rounding determines some points."""
+        logpdf, full_rank = density.logpdf.item(), prior.structure.full_rank
+        determined = prior.unique.points[density.determined]
+        if len(determined) and full_rank and variances(full_rank, determined).any():
+            return -math.inf
+        return logpdf if math.isfinite(logpdf) else -math.inf
+
+    def _impossible(self, error: Exception) -> float:
+        """Parameters that overflow, or are too near singular for the method, have no density."""
+        needs_matrix = (
+            isinstance(error, TooLargeError | MethodError) and self.plan.method == "toeplitz"
+        )
+        if isinstance(error, CovaryError) and not needs_matrix:
+            raise error
+        return -math.inf

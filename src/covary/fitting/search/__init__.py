@@ -1,0 +1,1 @@
+"""Maximising the objective: ranges, starts, L-BFGS-B, and a diagnosis of the optimum."""

@@ -1,0 +1,1 @@
+"""Exact Gaussian inference at finitely many points, written once above the solvers."""

@@ -1,0 +1,64 @@
+"""How far an approximation is from exact."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from covary.inference.finite_gp import FiniteGP
+from covary.inputs.arrays import ZERO, ignore_underflow
+from covary.solvers.low_rank import base_of
+from covary.solvers.vecchia import VecchiaSolver
+
+_TIMES_AS_MANY = {"data": 10, "new points": 5}
+
+
+@dataclass(frozen=True, repr=False)
+class Accuracy:
+    """How far an approximation is from exact, at up to 300 points, by many more neighbours.
+
+    Those stand in for all, so where the figures are large, the truth may be far larger.
+
+    Attributes
+    ----------
+    divergence
+        The Kullback-Leibler divergence from the exact law, for each point. Times n, it is the log
+        density that the approximation is expected to lose.
+    worst
+        The most by which the standard deviation of one point was too large, as a fraction.
+    reference
+        The number of neighbours that it was compared with. 0 for an exact method.
+    """
+
+    divergence: float = 0.0
+    worst: float = 0.0
+    reference: int = 0
+
+    def __repr__(self) -> str:
+        if not self.reference:
+            return "exact"
+        return (
+            f"standard deviations are at least {math.expm1(self.divergence):.2%} too large on "
+            f"average and {self.worst:.1%} at worst, beside {self.reference} neighbours"
+        )
+
+
+@ignore_underflow
+def accuracy_of(data: FiniteGP, query: FiniteGP | None = None, tried: int = 300) -> Accuracy:
+    """Of the data's density, or of predictions from them at the rows of a `query`."""
+    base = base_of(data.solver)
+    if not isinstance(base, VecchiaSolver):
+        return Accuracy()
+    points, noise = (query.unique.points, query.problem.diagonal) if query else (None, ZERO)
+    logs, reference = base.excess(
+        points, noise, _TIMES_AS_MANY["new points" if query else "data"], tried
+    )
+    logs = np.maximum(0.5 * logs, 0)
+    return Accuracy(float(logs.mean()), math.expm1(logs.max()), reference)
+
+
+def posterior_accuracy(data: FiniteGP, tried: int) -> Accuracy:
+    """Of the latent function at the data's own points."""
+    return accuracy_of(
+        data, FiniteGP(data.kernel, data.unique.layout, ZERO, ZERO, data.method), tried
+    )

@@ -1,0 +1,1 @@
+"""Users' points, values and labels, each read in one place."""

@@ -420,3 +420,94 @@ def test_latitude_first_is_refused_under_any_usual_name(names):
     assert -100 * np.log(kernel(table)[0, 1]) == pytest.approx(111.2, abs=0.05)
     with pytest.raises(cv.DomainError, match="Give longitude first"):
         kernel(table[list(names)])
+
+
+DATES = pd.date_range("2020-01-01", periods=24)
+SERIES = pd.Series(Y, DATES)
+ARRAY = xr.DataArray(Y, coords={"time": DATES})
+LINE = cv.GP(cv.Matern(lengthscale=Fixed(3), variance=Fixed(1)).on(0), 0)
+
+
+def logpdf(x, y, gp=LINE):
+    return cv.fit(gp, x, y, noise=Fixed(0.1)).logpdf
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "cause"),
+    [
+        (ARRAY.time[:20], ARRAY[4:], "other coordinates along 'time'"),
+        (ARRAY.time[:12], ARRAY[12:], "other coordinates along 'time'"),
+        (DATES[:20], SERIES[4:], "only some of the points' dates"),
+        (DATES[:20], {"u": SERIES[:20], "v": SERIES[4:]}, "only some of the points' dates"),
+        ({"t": DATES[:20], "z": Y[:20]}, SERIES[4:], "only some of the points' dates"),
+        (DATES + pd.Timedelta(hours=1), SERIES[::-1], "nearly the coordinates"),
+        (cv.Grid(MAP.lon, MAP.lat), MAP.assign_coords(lat=LAT[::-1] + 0.01), "along 'lat'"),
+        (cv.Grid(LON, LAT), MAP.assign_coords(lat=LAT[::-1] + 0.01), "nearly the coordinates"),
+    ],
+)
+def test_labels_that_contradict_the_points_are_refused(x, y, cause):
+    with pytest.raises(cv.InputError, match=rf"{cause}.*to_numpy"):
+        logpdf(x, y)
+
+
+def test_labels_that_do_not_claim_to_be_the_points_go_by_position():
+    rows = pd.Series(Y)
+    hourly = pd.Series(Y, pd.date_range("2020-01-01 12:00", periods=24, freq="h", tz="Asia/Tokyo"))
+    for x, y in (
+        (T[:20], rows[4:]),
+        (rows[:20], rows[4:]),
+        (SERIES[:-1], SERIES[1:]),  # a lagged value as the input
+        (DATES + pd.DateOffset(years=1), SERIES),
+        (hourly.index.tz_localize(None), hourly),
+        (hourly.index.normalize(), hourly),
+        (ARRAY.time, ARRAY.drop_vars("time")),
+        (cv.Averages(DATES[:-1], DATES[1:]), SERIES[1:]),
+        (cv.Averages(ARRAY.time[:-1], ARRAY.time[1:]), ARRAY[1:]),
+        (cv.Grid(MAP.lon * 111, MAP.lat), MAP.assign_coords(lon=LON.astype("f4"))),
+        (pd.Series(T), rows.groupby([np.arange(24) // 6, np.arange(24) % 6]).mean()),
+    ):
+        assert logpdf(x, y) == logpdf(x, y.to_numpy())
+
+
+def test_dates_pair_values_in_every_call():
+    expected = logpdf(DATES, Y)
+    table = pd.DataFrame({"t": DATES, "z": T})
+    assert logpdf(table, SERIES.sample(frac=1, random_state=0)) == pytest.approx(expected)
+    each = cv.fit_each(LINE, DATES, SERIES[::-1], by=["a"] * 24, noise=Fixed(0.1))
+    assert each["a"].logpdf == pytest.approx(expected)
+    for x in (table, table[["t"]]):
+        assert_array_equal(GPRegressor(optimizer=None, noise=1).fit(x, SERIES[::-1]).fit_.y, Y)
+    twice = pd.concat([SERIES, SERIES])
+    with pytest.raises(cv.InputError, match="in another order"):
+        cv.fit_each(LINE, twice.index, twice[::-1], by=np.arange(48) // 24)
+
+
+def test_the_levels_of_an_index_go_by_name():
+    stack = MAP.stack(p=["lon", "lat"])
+    table = MAP.to_series().index.to_frame()
+    expected = logpdf(table.to_numpy(), FIELD.ravel(), SHEET)
+    for x in ({"lon": stack.lon, "lat": stack.lat}, table, table.index, pl.from_pandas(table)):
+        for y in (MAP.stack(p=["lat", "lon"]), MAP.T.to_series()):
+            assert logpdf(x, y, SHEET) == pytest.approx(expected)
+    unnamed = pd.MultiIndex.from_product([LON, LAT])
+    assert logpdf(unnamed, FIELD.ravel(), SHEET) == pytest.approx(expected)
+
+
+def test_the_fields_of_a_struct_go_by_name():
+    fit = Given("polars").fit()
+    struct = Given("polars", (2, 0, 1)).new().to_struct()
+    for new in (struct, struct.to_arrow()):
+        assert_allclose(fit.predict(new).mean, fit.predict(NEW).mean)
+
+
+@pytest.mark.parametrize("values", [[1, 2**53 + 1], [1, 2**70]])
+def test_integers_of_128_bits(values):
+    assert_array_equal(LINE(pl.Series(values, dtype=pl.Int128)).x, np.array(values, float))
+
+
+@pytest.mark.parametrize("x", [DATES, T])
+def test_outputs_keep_integer_labels(x):
+    y = xr.DataArray(BOTH, coords={"time": DATES, "station": [10, 20]})
+    for each in (y, y.T):
+        assert cv.fit(LINE, x, each, starts=1).outputs == ("10", "20")
+        assert_array_equal(cv.fit_each(LINE, x, each)[20].y, BOTH[:, 1])

@@ -1,20 +1,30 @@
 """Pairing values with points. Where labels and positions disagree, labels win, or it is refused."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covary.errors import InputError
 from covary.inputs.arrays import Array, Index
-from covary.inputs.frames import Axis, as_array, axes_of
-from covary.inputs.times import as_numbers
+from covary.inputs.frames import Axis, as_array, axes_of, zone_of
+from covary.inputs.times import as_numbers, as_times
 
 Order = Index | slice
 """For each point along an axis, the place of its value."""
 
 _SAME = slice(None)
+
+
+class _Candidate(NamedTuple):
+    """Columns of the points, and the levels of an index that may hold them. Both are (n, k)."""
+
+    values: Array
+    labels: Array
+    is_named: bool
+    are_dates: bool
 
 
 def aligned(
@@ -38,7 +48,23 @@ def aligned(
 
 def paired(axis: Axis, reference: Axis, name: str) -> Order:
     """The rows of some points, in the order of the labels of as many others."""
-    return _order(reference._replace(values=None), axis, name, on_grid=False)
+    if not _has_same_set(reference.index, _with_levels_of(reference.index, axis.index)):
+        return _SAME  # as the starts and the ends of intervals have
+    return _order(reference._replace(points=()), axis, name, on_grid=False)
+
+
+def row_dimensions(values: Any, axes: Sequence[Axis]) -> list[Hashable]:
+    """The names of the values' dimensions that run along the points, as far as can be told."""
+    names = [name for axis in axes for name in axis.names]
+    given = axes_of(values)
+    if len(given) <= len(axes) or not given[0].is_dimension:
+        return names
+    places = list(_identified(axes, given).values())
+    if not places and len(given) == 2 and axes and axes[0].points:
+        places = [j for j in (0, 1) if values.shape[j] == len(axes[0].points[0])]
+        if len(places) != 1 or given[1 - places[0]].index is None:
+            return names
+    return names + [name for place in places for name in given[place].names]
 
 
 def _arranged(
@@ -78,35 +104,67 @@ def _identified(axes: Sequence[Axis], given: Sequence[Axis]) -> dict[int, int]:
 def _share_labels(axis: Axis, other: Axis) -> bool:
     if other.index is None or _are_row_numbers(other.index):
         return False
-    return _has_same_set(axis.index, other.index) or _by_value(axis.values, other.index) is not None
+    return _has_same_set(axis.index, other.index) or any(
+        _by_value(candidate) is not None for candidate in _candidates(axis, other.index)
+    )
 
 
 def _order(axis: Axis, other: Axis, name: str, *, on_grid: bool) -> Order:
-    index = other.index
+    index = _with_levels_of(axis.index, other.index)
     if index is None:
         return _SAME
-    has_same_set = _has_same_set(axis.index, index)
-    if has_same_set and index.equals(axis.index):
-        return _SAME
-    are_coordinates = on_grid or axis.is_dimension or other.is_dimension
-    if has_same_set and are_coordinates and index.is_unique and axis.index.is_unique:
-        return index.get_indexer(axis.index)
-    if not has_same_set:
-        order = None if _are_row_numbers(index) else _by_value(axis.values, index)
-        if order is None or order is _SAME:
+    if _has_same_set(axis.index, index):
+        if index.equals(axis.index):
             return _SAME
+        are_columns = any(set(index.names) <= set(p.columns.names or ()) for p in axis.points)
+        are_coordinates = on_grid or axis.is_dimension or other.is_dimension or are_columns
+        if are_coordinates and index.is_unique and axis.index.is_unique:
+            return index.get_indexer(axis.index)
+        raise _mismatch(name, "the labels of the points in another order")
+    candidates = [] if _are_row_numbers(index) else list(_candidates(axis, index))
+    orders = list(map(_by_value, candidates))
+    if any(order is _SAME for order in orders):
+        return _SAME
+    for candidate, order in zip(candidates, orders, strict=True):
+        if order is None:
+            continue
         # Whole numbers may be those of the points by chance.
-        is_meant = on_grid or axis.names & other.names or index.dtype.kind not in "iu"
-        if is_meant and index.is_unique:
-            return order
-    raise InputError(
-        f"The index of {name} has the labels of the points in another order. "
+        is_meant = on_grid or candidate.is_named or index.dtype.kind not in "iu"
+        if not is_meant or len(np.unique(candidate.labels, axis=0)) < len(index):
+            raise _mismatch(name, "the labels of the points in another order")
+        return order
+    is_same_dimension = axis.is_dimension and other.is_dimension and axis.names & other.names
+    if is_same_dimension and axis.index is not None and len(axis.index) == len(index):
+        if (order := _by_rounded_labels(axis.index, index)) is None:
+            (dimension,) = other.names
+            raise _mismatch(name, f"other coordinates along {dimension!r} than the points")
+        return order
+    if any(map(_has_displaced_dates, candidates)):
+        raise _mismatch(name, "only some of the points' dates, and in other rows")
+    for candidate in candidates:
+        if (on_grid or candidate.are_dates) and isinstance(_by_value(candidate, 0.5), np.ndarray):
+            raise _mismatch(name, "nearly the coordinates of the points, in another order")
+    return _SAME
+
+
+def _mismatch(name: str, what: str) -> InputError:
+    return InputError(
+        f"The index of {name} has {what}. "
         "Pair them by label with .reindex(), or by position with .to_numpy()."
     )
 
 
+def _with_levels_of(reference: Any, index: Any) -> Any:
+    """A `MultiIndex` with its levels in the order of another's, if they have the same names."""
+    if reference is None or index is None or index.names == reference.names:
+        return index
+    has_same_names = set(index.names) == set(reference.names)
+    are_distinct = len(set(index.names)) == index.nlevels == reference.nlevels
+    return index.reorder_levels(reference.names) if has_same_names and are_distinct else index
+
+
 def _has_same_set(index: Any, other: Any) -> bool:
-    if index is None or len(index) != len(other):
+    if index is None or other is None or (len(index), index.nlevels) != (len(other), other.nlevels):
         return False
     return bool(other.equals(index) or (other.isin(index).all() and index.isin(other).all()))
 
@@ -117,25 +175,67 @@ def _are_row_numbers(index: Any) -> bool:
     return bool(is_whole and len(index) and (index.min(), index.max()) == (0, len(index) - 1))
 
 
-def _by_value(values: Array | None, index: Any) -> Order | None:
-    """If the labels are these values, to their rounding."""
-    if values is None or len(values) != len(index):
-        return None
-    labels = np.empty(len(index))
-    try:
-        as_numbers(as_array(index, "An index"), labels, "An index")
-    except InputError:
-        return None
+def _levels(index: Any) -> Iterator[tuple[Hashable, Array, NDArray[Any]]]:
+    """Those that hold numbers or times: the name of each, and its labels as floats and as given."""
+    for number, name in enumerate(index.names):
+        floats = np.empty((len(index), 1))
+        try:
+            labels = as_times(as_array(index.get_level_values(number), "An index"), "An index")
+            as_numbers(labels, floats[:, 0], "An index")
+        except InputError:
+            continue
+        yield name, floats, labels
+
+
+def _candidates(axis: Axis, index: Any) -> Iterator[_Candidate]:
+    """The columns named as levels, together. Failing those, columns of dates, or the only one."""
+    for points in axis.points:
+        if len(points) != len(index):
+            continue
+        names = points.columns.names or ()
+        levels = list(_levels(index))
+        named = {names.index(name): floats for name, floats, _ in levels if name in names}
+        if len(named) > 1:
+            values = points.values[:, list(named)]
+            yield _Candidate(values, np.hstack(list(named.values())), True, False)
+            continue
+        is_alone = len(points.columns) == index.nlevels == 1
+        for (name, floats, labels), (j, dated) in product(levels, enumerate(points.columns.dated)):
+            is_named = name in (*names[j : j + 1], *(axis.names if is_alone else ()))
+            are_dates = dated and labels.dtype.kind == "M"
+            if is_alone or is_named or are_dates:
+                # Dropping a zone shifts the times, but not the rows.
+                are_alike = bool(zone_of(labels)) == bool(points.columns.zone)
+                yield _Candidate(points.values[:, [j]], floats, is_named, are_dates and are_alike)
+
+
+def _by_value(candidate: _Candidate, spacings: float = 1e-3) -> Order | None:
+    """If the labels are the values, to within so many of their mean spacings."""
+    values, labels, *_ = candidate
     if np.array_equal(labels, values):
         return _SAME
-    tolerance = 1e-3 * np.ptp(values) / len(values)
-    if not abs(labels.min() - values.min()) <= tolerance:  # which spares most labels the sorting
-        return None
+    tolerance = spacings * np.ptp(values, axis=0) / len(values)
+    if not (abs(labels.min(axis=0) - values.min(axis=0)) <= tolerance).all():
+        return None  # which spares most labels the sorting
+    if (abs(labels - values) <= tolerance).all():
+        return _SAME
     order = np.empty(len(values), np.intp)
-    order[np.argsort(values, kind="stable")] = np.argsort(labels, kind="stable")
-    if not abs(labels[order] - values).max() <= tolerance:
+    order[np.lexsort(values.T)] = np.lexsort(labels.T)
+    return order if (abs(labels[order] - values) <= tolerance).all() else None
+
+
+def _by_rounded_labels(index: Any, other: Any) -> Order | None:
+    """As when one of them has been through single precision."""
+    mine, theirs = ([floats for _, floats, _ in _levels(each)] for each in (index, other))
+    if not len(mine) == len(theirs) == index.nlevels == other.nlevels:
         return None
-    return _SAME if abs(labels - values).max() <= tolerance else order
+    return _by_value(_Candidate(np.hstack(mine), np.hstack(theirs), True, False))
+
+
+def _has_displaced_dates(candidate: _Candidate) -> bool:
+    """Whether pairing by position would part a label from the point that has its date."""
+    values, labels, _, are_dates = candidate
+    return are_dates and bool(np.isin(labels[labels != values], values).any())
 
 
 def _by_levels(array: NDArray[Any], index: Any, axes: Sequence[Axis], name: str) -> NDArray[Any]:
@@ -143,7 +243,7 @@ def _by_levels(array: NDArray[Any], index: Any, axes: Sequence[Axis], name: str)
     if getattr(index, "nlevels", 1) != len(axes) or not index.is_unique:
         return array
     index = index.remove_unused_levels()
-    levels = [Axis(frozenset([level.name]) - {None}, level, None, True) for level in index.levels]
+    levels = [Axis(frozenset([level.name]) - {None}, level, (), True) for level in index.levels]
     if len(index) != np.prod(index.levshape) or not _identified(axes, levels):
         return array
     table = np.empty(index.levshape, array.dtype)

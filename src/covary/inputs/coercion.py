@@ -1,6 +1,7 @@
 """The one coercion of users' input points: numbers, dates or durations, in one or more columns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,19 +28,32 @@ def as_points(x: Inputs | LazyPoints, name: str = "x") -> Points:
     is_plain = type(x) is np.ndarray and x.dtype == float and x.size and 0 < x.ndim < 3
     if is_plain and (copied := _finite_copy(x.reshape(len(x), -1))) is not None:  # type: ignore[union-attr,arg-type]
         return Points(copied, None, Columns((False,) * copied.shape[1], None, None), x.ndim == 1)  # type: ignore[union-attr]
-    table = columns_of(x)
-    rows = row_axis(x, table)
-    arrays, flat = _as_columns(x, name) if table is None else (_named(table, rows, name), False)
-    arrays = [as_times(array, name) for array in arrays]
-    values = np.empty((len(arrays[0]), len(arrays)))
-    lost = [as_numbers(array, out, name) for array, out in zip(arrays, values.T, strict=True)]
-    if not np.isfinite(values).all():
-        row = int(np.argmin(np.isfinite(values).all(axis=1)))
-        what = "NaN" if np.isnan(values[row]).any() else "infinity"
+    points = _read(x, name)
+    if not np.isfinite(points.values).all():
+        row = int(np.argmin(np.isfinite(points.values).all(axis=1)))
+        what = "NaN" if np.isnan(points.values[row]).any() else "infinity"
         raise InputError(
             f"{name} contains {what} (a non-finite value) in row {row}. "
             "Every point needs a location: drop that row or fill it in."
         )
+    return points
+
+
+def row_axis(x: Any) -> Axis:
+    """What labelled values are paired with. Faults in `x` are left for `as_points` to report."""
+    try:
+        return _read(x, "x").axes[0]
+    except InputError:
+        return _row_labels(x, columns_of(x))
+
+
+def _read(x: Any, name: str) -> Points:
+    table = columns_of(x)
+    rows = _row_labels(x, table)
+    arrays, flat = _as_columns(x, name) if table is None else (_named(table, rows, name), False)
+    arrays = [as_times(array, name) for array in arrays]
+    values = np.empty((len(arrays[0]), len(arrays)))
+    lost = [as_numbers(array, out, name) for array, out in zip(arrays, values.T, strict=True)]
     values.flags.writeable = False
     remainder = origin = None
     if any(long := [digits is not None for digits in lost]):
@@ -48,12 +62,12 @@ def as_points(x: Inputs | LazyPoints, name: str = "x") -> Points:
     dated = tuple(array.dtype.kind == "M" for array in arrays)
     zone = next(filter(None, map(zone_of, arrays)), None)
     columns = Columns(dated, None if table is None else tuple(table), origin, zone)
-    rows = rows._replace(values=values[:, 0] if len(arrays) == 1 else None)
-    return Points(values, remainder, columns, flat, labelled=(rows,))
+    points = Points(values, remainder, columns, flat)
+    return replace(points, labelled=(rows._replace(points=(points,)),))
 
 
-def row_axis(x: Any, table: Mapping[Any, Any] | None) -> Axis:
-    """The labels along the rows of `x`, whose columns, if it has named ones, are `table`."""
+def _row_labels(x: Any, table: Mapping[Any, Any] | None) -> Axis:
+    """Of `x`, whose columns, if it has named ones, are `table`."""
     sources = [x] if table is None else table.values()
     rows = next((axes[0] for axes in map(axes_of, sources) if axes), Axis())
     name = name_of(x) if table is None else None

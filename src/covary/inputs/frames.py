@@ -25,15 +25,15 @@ class Axis(NamedTuple):
         That of its dimension or index, and that of the series that runs along it.
     index
         Its labels as a pandas index, if it has any.
-    values
-        For points in one column, those as floats. Labels can be matched with them too.
+    points
+        The `Points` along it, whose columns labels may hold. Boxes have both of their corners.
     is_dimension
         Whether it is one of xarray's, whose labels pair it with others.
     """
 
     names: frozenset[Hashable] = frozenset()
     index: Any = None
-    values: Any = None
+    points: tuple[Any, ...] = ()
     is_dimension: bool = False
 
 
@@ -42,7 +42,7 @@ def axes_of(data: Any) -> tuple[Axis, ...]:
     if isinstance(data, _PLAIN):
         return ()
     if _is(data, "xarray", "DataArray"):
-        return tuple(Axis(frozenset([dim]), data.indexes.get(dim), None, True) for dim in data.dims)
+        return tuple(Axis(frozenset([dim]), data.indexes.get(dim), (), True) for dim in data.dims)
     if _is(data, "pandas", "Series", "DataFrame"):
         return tuple(Axis(frozenset([index.name]) - {None}, index) for index in data.axes)
     return ()
@@ -164,7 +164,9 @@ def _in_narwhals(data: Any) -> Any:
         return None
     import narwhals as nw
 
-    if _is(data, "pandas", "Index") or _is(data, "pandas.api.extensions", "ExtensionArray"):
+    if _is(data, "pandas", "MultiIndex"):
+        data = data.to_frame(index=False, allow_duplicates=True)
+    elif _is(data, "pandas", "Index") or _is(data, "pandas.api.extensions", "ExtensionArray"):
         data = sys.modules["pandas"].Series(data)
     elif _is(data, "pyarrow", "Array"):
         data = sys.modules["pyarrow"].chunked_array([data])
@@ -174,6 +176,9 @@ def _in_narwhals(data: Any) -> Any:
         wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:  # repeated names say nothing, so positions decide
         return None
+    if isinstance(wrapped, nw.Series) and isinstance(wrapped.dtype, nw.Struct):
+        fields = (nw.col("rows").struct.field(field.name) for field in wrapped.dtype.fields)
+        return wrapped.alias("rows").to_frame().select(*fields)
     if isinstance(wrapped, nw.LazyFrame):
         raise InputError("This table is lazy. Give its rows, as from .collect() or .compute().")
     return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
@@ -194,6 +199,9 @@ def _from_series(series: Any, name: str, *, categories: bool) -> Any:
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return with_zone(in_utc.to_numpy(), dtype.time_zone)
+    if dtype in (nw.Int128, nw.UInt128):  # NumPy has neither
+        fits = series.is_between(-(2**63), 2**63 - 1).all()
+        series = series.cast(nw.Int64 if fits else nw.Float64)
     return series.to_numpy()
 
 

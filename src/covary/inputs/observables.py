@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
-from covary.inputs.alignment import aligned, paired
+from covary.inputs.alignment import aligned, paired, row_dimensions
 from covary.inputs.arrays import Array, Index, as_count, as_floats
 from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.frames import Axis, as_array, columns_of, entries_of
@@ -155,7 +155,7 @@ def output_number(which: Any, outputs: Sequence[str]) -> int | None:
 
 def named_columns(values: Any, axes: Sequence[Axis]) -> dict[Any, Any] | None:
     """The columns of values at points with these axes, if they have named ones."""
-    return columns_of(values, [name for axis in axes for name in axis.names])
+    return columns_of(values, row_dimensions(values, axes))
 
 
 def axes_in(x: Points | Grid) -> tuple[Axis, ...]:
@@ -274,7 +274,11 @@ def _boxes(lower: Inputs, upper: Inputs, *, is_integral: bool) -> Points:
     ]
     codes = (widths[:, wide] > 0) @ 2 ** np.arange(len(wide))
     row_functionals = RowFunctionals((), codes, (low, high), (len(low),))
-    middles = replace(low, values=low.values + widths / 2, row_functionals=row_functionals)
+    # Values may be labelled by either end.
+    axis = low.axes[0]._replace(points=(low, high))
+    middles = replace(
+        low, values=low.values + widths / 2, row_functionals=row_functionals, labelled=(axis,)
+    )
     return middles.with_functionals(functionals, codes)
 
 

@@ -94,8 +94,7 @@ class Points:
     @property
     def axes(self) -> tuple[Axis, ...]:
         """What labelled values are paired with. Any axis for outputs or a gradient follows."""
-        is_series = len(self.columns) == 1 and not self.row_functionals
-        return self.labelled or (Axis(values=self.values[:, 0] if is_series else None),)
+        return self.labelled or (Axis(points=() if self.row_functionals else (self,)),)
 
     @property
     def operator(self) -> ObservationOperator:

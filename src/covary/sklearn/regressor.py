@@ -16,7 +16,7 @@ import covary as cv
 from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array
 from covary.inputs.coercion import row_axis
-from covary.inputs.frames import as_array, columns_of, is_dataframe
+from covary.inputs.frames import as_array, axes_of, columns_of, is_dataframe
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import LeftOut, numbers_in, searches
@@ -96,7 +96,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             raise cv.InputError(
                 f"optimizer must be 'fmin_l_bfgs_b' or None; got {self.optimizer!r}."
             )
-        y = aligned(y, [row_axis(X, columns_of(X))], "y", trailing=1)
+        if axes_of(y):
+            y = aligned(y, [row_axis(X)], "y", trailing=1)
         if _needs_own_reading(X):
             validate_data(self, X, y, skip_check_array=True)
             points, values = X, check_array(y, ensure_2d=False, input_name="y")

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Sequence
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -10,9 +11,9 @@ import numpy as np
 from covary.errors import InputError
 from covary.inputs.alignment import aligned
 from covary.inputs.coercion import row_axis
-from covary.inputs.frames import Axis, as_array, columns_of
+from covary.inputs.frames import Axis, as_array, axes_of, columns_of
 from covary.inputs.grid import Grid
-from covary.inputs.observables import named_columns
+from covary.inputs.observables import axes_in, named_columns
 from covary.inputs.points import Points
 
 
@@ -29,9 +30,11 @@ def split(x: Any, y: Any, yerr: Any, by: Any) -> tuple[list[Hashable], list[tupl
 
 def _listed(given: dict[str, Any]) -> tuple[list[Hashable], list[list[Any]]]:
     x, is_shared = given["x"], _is_one_set(given["x"])
-    rows = row_axis(x, None) if is_shared else Axis()
+    axes: Sequence[Axis] = ()
+    if is_shared and any(map(axes_of, given.values())):
+        axes = axes_in(x) if isinstance(x, Points | Grid) else [row_axis(x)]
     tables = {
-        name: named_columns(each, [rows]) or dict(enumerate(each))
+        name: named_columns(each, axes) or dict(enumerate(each))
         for name, each in given.items()
         if name != "x" or not is_shared
     }
@@ -58,9 +61,17 @@ def _is_one_set(x: Any) -> bool:
 
 def _grouped(given: dict[str, Any], by: Any) -> tuple[list[Hashable], list[list[Any]]]:
     """In the order in which they first appear."""
-    axes = [row_axis(given["x"], columns_of(given["x"]))]
+    rows = cache(lambda: row_axis(given["x"]))  # only labelled values need it
+
+    def in_order(values: Any, argument: str, **options: bool) -> Any:
+        if axes_of(values):
+            # The columns of x are not paired with themselves.
+            axis = rows()._replace(points=()) if argument == "x" else rows()
+            values = aligned(values, [axis], argument, trailing=1, **options)
+        return as_array(values, argument, **options)
+
     numbers = dict[Hashable, int]()
-    labels = as_array(aligned(by, axes, "by", categories=True), "by", categories=True)
+    labels = in_order(by, "by", categories=True)
     if labels.ndim != 1:
         raise InputError(f"by has shape {labels.shape}. Give one name for each row.")
     # Only where the name changes, as a series' rows mostly lie together.
@@ -77,9 +88,9 @@ def _grouped(given: dict[str, Any], by: Any) -> tuple[list[Hashable], list[list[
         if table := columns_of(values):
             columns = zip(*(parts(column, argument) for column in table.values()), strict=True)
             return [dict(zip(table, each, strict=True)) for each in columns]
-        array = np.atleast_1d(as_array(aligned(values, axes, argument, trailing=1), argument))
+        array = np.atleast_1d(in_order(values, argument))
         if len(array) != len(labels):
             raise InputError(f"{argument} has {len(array):,} rows, but by has {len(labels):,}.")
-        return [array[rows] for rows in groups]
+        return [array[group] for group in groups]
 
     return list(numbers), [parts(values, argument) for argument, values in given.items()]

@@ -231,3 +231,58 @@ def test_an_open_document_spreadsheet(read):
         archive.writestr("content.xml", f'<table:table table:name="A">{sheet}</table:table>')
     table = read(file.getvalue(), "book.ods")
     assert (table.column("day")[0], table.column("y")[0]) == (np.datetime64("2015-05-01"), 2.5)
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_numeric_cells_do_not_depend_on_the_decimal_mark_of_text(read, decimal):
+    rows = [
+        ["t", "a", "b", "c"],
+        [1, 2.005, 1.125, "1.500"],
+        [2, "2,5", 1.5, 1.5],
+        [3, 2.255, 3, 2],
+    ]
+    table = read(workbook(Data=rows), decimal=decimal)
+    assert_array_equal(table.column("a"), [2.005, 2.5, 2.255])
+    assert_array_equal(table.column("b"), [1.125, 1.5, 3])
+    assert list(table.texts("b")) == ["1.125", "1.5", "3"]
+    if decimal:
+        assert_array_equal(table.column("c"), [1500, 1.5, 2])
+    else:
+        with pytest.raises(InputError, match="--decimal"):
+            table.column("c")
+
+
+def test_durations_footnotes_formulas_and_early_dates_in_a_workbook(read):
+    rows = [
+        ["day", "lag", "y"],
+        [datetime.date(1850, 1, 1), datetime.timedelta(0), "=1+1"],
+        [datetime.date(1950, 1, 1), datetime.timedelta(hours=36), "=2+2"],
+        [],
+        ["Note: provisional"],
+    ]
+    table = read(workbook(Data=rows))
+    assert_array_equal(table.column("lag"), [0, 1.5])
+    assert "formulas" in table.complete(["y"])[1][0]
+    with pytest.raises(InputError, match=r"row 1.*before 1900"):
+        table.column("day")
+    assert len(read(workbook(Data=[["t", "y"], [1, 2], [], ["May 2020"]]))) == 2
+
+
+def test_a_hidden_sheet_is_read_only_by_name(read):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Data=[["y"], [1]], Old=[["y"], [2]])))
+    book["Old"].sheet_state = "hidden"
+    book.save(file := io.BytesIO())
+    assert [read(file.getvalue(), sheet=name).column("y")[0] for name in (None, "Old")] == [1, 2]
+    with pytest.raises(InputError, match="no sheet named 'data'"):
+        read(file.getvalue(), sheet="data")
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Q", "M", "2M", "W", "D", "h", "min", "s"])
+def test_periods_in_parquet_are_their_starts(read, frequency):
+    periods = pd.PeriodIndex(["1961-05-17 10:20:30", "2024-02-29", None], freq=frequency)
+    fiscal = pd.period_range("2020", periods=3, freq="Q-MAR")
+    table = read(pd.DataFrame({"t": periods, "fiscal": fiscal}, periods.rename("i")).to_parquet())
+    for name in "ti":
+        assert_array_equal(table.column(name), periods.start_time.to_numpy())
+    with pytest.raises(InputError, match=r"period\[Q-MAR\]"):
+        table.column("fiscal")

@@ -16,6 +16,8 @@ from covary.runtime.caching import cached_property
 Database = duckdb.DuckDBPyConnection
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 QUARTER = r"(?i)\d{4}[-/:._ ]?Q[1-4]|(?:Q[1-4]|[1-4]Q)[-/:._ ]?\d{4}"
+STORED_POINT = "\N{DECIMAL SEPARATOR KEY SYMBOL}"
+"""The decimal mark of a workbook's numeric cells, which sets them apart from its text."""
 _PADDING = "' \t\N{NO-BREAK SPACE}'"
 # Case matters, since "Na" is sodium.
 _USUAL_MARKS = (
@@ -43,7 +45,7 @@ def matches(pattern: str) -> str:
 
 @dataclass
 class Options:
-    """A file, and the command's options of these names. `sep` is filled in once it is known."""
+    """A file, and the command's options of these names. Reading sets `sep` and `is_workbook`."""
 
     path: Path
     missing: Sequence[str] = ()
@@ -53,6 +55,7 @@ class Options:
     skip: int | None = None
     sheet: str | None = None
     by: str | None = None
+    is_workbook: bool = False
 
     def __post_init__(self) -> None:
         self.missing = [code.strip() for code in self.missing or ()]
@@ -63,13 +66,25 @@ class Options:
 
 @dataclass
 class Column:
-    """One column of the table `cells`, to be queried in SQL, where its text is `cell`."""
+    """One column of the table `cells`, to be queried in SQL, where its text is `cell`.
+
+    Cells that the file holds as numbers are `is_stored`, and have a decimal point.
+    """
 
     name: str
     position: int
     is_typed: bool  # Parquet's numbers and dates, which have one spelling
     options: Options
     database: Database
+
+    @property
+    def source(self) -> str:
+        cell = f"c{self.position}"
+        is_stored = str(self.is_typed)
+        if self.options.is_workbook:
+            is_stored = f"contains({cell}, '{STORED_POINT}')"
+            cell = f"replace({cell}, '{STORED_POINT}', '.')"
+        return f"(SELECT {cell} AS cell, {is_stored} AS is_stored FROM cells)"
 
     @cached_property
     def marks(self) -> NDArray[Any]:
@@ -81,17 +96,21 @@ class Column:
         text = self.options.marks[mark - 1]
         if mark > len(_USUAL_MARKS):
             return f"the missing-value code {text} for {self.name}"
+        if not text and self.options.is_workbook and self.first() is None:
+            return (
+                f"no {self.name} (formulas have no values until a spreadsheet program saves them)"
+            )
         return f"{text!r} for {self.name}" if text else f"no {self.name}"
 
     def evaluate(self, expression: str, otherwise: float | str) -> NDArray[Any]:
         """An expression for every row, with `otherwise` for NULL."""
-        query = f"SELECT {expression} AS result FROM (SELECT c{self.position} AS cell FROM cells)"
+        query = f"SELECT {expression} AS result FROM {self.source}"
         return np.ma.filled(self.database.execute(query).fetchnumpy()["result"], otherwise)
 
     def first(self, condition: str = "true") -> str | None:
         """The first cell that is not missing and meets a condition."""
         marks = ", ".join(map(literal, self.options.marks))
-        query = f"SELECT c{self.position} AS cell FROM cells WHERE cell NOT IN ({marks})"
+        query = f"SELECT cell FROM {self.source} WHERE cell NOT IN ({marks})"
         found = self.database.execute(f"{query} AND ({condition}) LIMIT 1").fetchone()
         return found[0] if found else None
 

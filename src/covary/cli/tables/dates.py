@@ -32,6 +32,13 @@ _IN_DIGITS = (
 
 def read_dates(column: Column, first: str) -> Dates:
     """By --date-format, unless that is meant for another column, or else in the `first`'s form."""
+    # Calamine gives midnight for a date below the spreadsheet's range.
+    has_midnight = column.options.is_workbook and column.first("cell = '00:00:00'")
+    if has_midnight and not column.first(f"{matches(_TIME_OF_DAY)} AND cell <> '00:00:00'"):
+        column.refuse(
+            "00:00:00",
+            "is how a workbook gives a date before 1900. Write those as text: 1850-01-31.",
+        )
     is_iso = re.fullmatch(_ISO, first)
     is_quarter = re.fullmatch(QUARTER, first)
     if (given := column.options.date_format) and not column.is_typed:

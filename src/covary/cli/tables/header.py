@@ -7,14 +7,14 @@ import csv
 import re
 from typing import NamedTuple
 
-from covary.cli.tables.cells import MONTH, Options
+from covary.cli.tables.cells import MONTH, STORED_POINT, Options
 from covary.errors import InputError
 
 LINES_EXAMINED = 300
 _RDB_RULE = r"[- ]*--[- ]*|\d*[sdnSDN]( \d*[sdnSDN])+"  # dashes, or widths and types
-_VALUE = re.compile(
+VALUE = re.compile(
     rf"[-+\N{{MINUS SIGN}}]?(?:inf|(?:[.,]|{MONTH}[- ])?\d"
-    rf"(?:[-+\d.,:/'\sTE]|{MONTH})*(?<!,)(?:[AP]M|Z|UTC|%)?)",
+    rf"(?:[-+\d.,:/'\sTE{STORED_POINT}]|{MONTH})*(?<!,)(?:[AP]M|Z|UTC|%)?)",
     re.IGNORECASE,
 )
 
@@ -69,7 +69,7 @@ def _rows(lines: list[str], options: Options) -> list[_Row]:
         cells = [field.strip() for field in fields]
         while cells and not cells[-1]:
             cells.pop()
-        values = {index for index, cell in enumerate(cells) if _VALUE.fullmatch(cell)}
+        values = {index for index, cell in enumerate(cells) if VALUE.fullmatch(cell)}
         words = {index for index, cell in enumerate(cells) if cell not in options.marks} - values
         if cells:
             rows.append(_Row(line, cells, len(fields), values, words))

@@ -33,7 +33,8 @@ def read_numbers(column: Column, others: Iterable[Column]) -> NDArray[Any]:
     simple = rf"-?\d*[{point}]?\d+"  # spares most cells the slow translation
     plain = f"translate(cell, {literal(point + _MINUS + _THOUSANDS[point])}, '.-')"
     values = column.evaluate(
-        f"""CASE WHEN {matches(simple)} THEN try_cast(replace(cell, '{point}', '.') AS DOUBLE)
+        f"""CASE WHEN is_stored THEN try_cast(cell AS DOUBLE)
+            WHEN {matches(simple)} THEN try_cast(replace(cell, '{point}', '.') AS DOUBLE)
             WHEN {matches(_NUMBER[point])} THEN try_cast({plain} AS DOUBLE) END""",
         otherwise=np.nan,
     )
@@ -52,7 +53,7 @@ def _decimal_mark(column: Column, others: Iterable[Column]) -> str:
     """From this column if it shows one, and otherwise from the rest of the file."""
     if points := _marks_shown(column):
         return points.pop()
-    doubtful = column.first(matches(rf"{_SIGN}[1-9]\d?\d?[.,]\d\d\d"))
+    doubtful = column.first("NOT is_stored AND " + matches(rf"{_SIGN}[1-9]\d?\d?[.,]\d\d\d"))
     if doubtful is None:
         return "."
     mark = doubtful[-4]
@@ -71,5 +72,5 @@ def _decimal_mark(column: Column, others: Iterable[Column]) -> str:
 
 
 def _marks_shown(column: Column) -> set[str]:
-    witness = column.first(f"{matches(_NUMBER['.'])} <> {matches(_NUMBER[','])}")
-    return decimal_marks(witness) if witness and not column.is_typed else set()
+    witness = column.first(f"NOT is_stored AND {matches(_NUMBER['.'])} <> {matches(_NUMBER[','])}")
+    return decimal_marks(witness) if witness else set()

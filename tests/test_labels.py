@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -175,13 +176,13 @@ def test_a_saved_model_matches_columns_by_name(container, tmp_path):
     )
 
 
-@pytest.mark.parametrize("container", ["pandas", "polars", "Arrow", "DataArray"])
+@pytest.mark.parametrize("container", ["pandas", "polars", "Arrow", "DataArray", "Dataset", "dict"])
 def test_the_estimator_matches_columns_by_name_or_refuses(container):
     data, model = Given(container, (2, 0, 1)), GPRegressor(KERNEL, noise=Fixed(0.1))
     expected = model.fit(X, Y).predict(NEW)
     model.fit(data.x(), data.series(Y))
     assert_allclose(model.predict(data.x(NEW)), expected)
-    if container == "DataArray":
+    if container in ("DataArray", "Dataset", "dict"):
         assert_allclose(model.predict(data.new()), expected)
     else:
         with pytest.raises(ValueError, match="same order"):
@@ -498,6 +499,8 @@ def test_the_fields_of_a_struct_go_by_name():
     struct = Given("polars", (2, 0, 1)).new().to_struct()
     for new in (struct, struct.to_arrow()):
         assert_allclose(fit.predict(new).mean, fit.predict(NEW).mean)
+    model = GPRegressor(KERNEL, noise=Fixed(0.1)).fit(Given("polars").x(), Y)
+    assert_allclose(model.predict(struct), model.fit_.predict(NEW).mean)
 
 
 @pytest.mark.parametrize("values", [[1, 2**53 + 1], [1, 2**70]])
@@ -511,3 +514,18 @@ def test_outputs_keep_integer_labels(x):
     for each in (y, y.T):
         assert cv.fit(LINE, x, each, starts=1).outputs == ("10", "20")
         assert_array_equal(cv.fit_each(LINE, x, each)[20].y, BOTH[:, 1])
+
+
+def test_zoned_times_come_back_in_a_type_that_has_a_zone(monkeypatch, tmp_path):
+    zoned = DATES.tz_localize("Asia/Tokyo")
+    fit = cv.fit(LINE, zoned, Y, noise=Fixed(0.1))
+    expected = fit.predict(zoned[1:4]).mean
+    for x in (fit.predict(zoned[:3]).x, cv.Grid(zoned[:3]).axes[0]):
+        assert list(pd.DatetimeIndex(x)) == list(zoned[:3])
+        assert_allclose(fit.predict(x + np.timedelta64(1, "D")).mean, expected)
+        assert_allclose(fit.predict(x[1]).mean, expected[0])
+        np.save(tmp_path / "x", x)
+    table = fit.predict({"t": zoned[1:4]})
+    assert_allclose(fit.predict(table.x).mean, expected)
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    assert list(fit.x) == list(zoned)

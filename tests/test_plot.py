@@ -4,6 +4,8 @@ from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -74,3 +76,18 @@ def test_a_motion_draws_its_paths(volatility, lines):
     drawn = [line.get_ydata() for line in cv.plot.paths(source, 10, rng=0).lines]
     assert len(drawn) == lines
     assert np.array_equal(drawn[:10], np.atleast_3d(source.sample(10, rng=0))[..., 0])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("names", ["ab", "abc"])
+def test_the_columns_of_a_frame_are_paths(frame, names):
+    columns = {name: [k, k + 5, k + 7] for k, name in enumerate(names)}
+    ax = cv.plot.paths([1, 2, 3], frame(columns))
+    assert_array_equal([line.get_ydata() for line in ax.lines], list(columns.values()))
+
+
+@pytest.mark.parametrize("picture", [cv.plot.band, cv.plot.paths, cv.plot.covariance])
+def test_zoned_times_are_labelled_as_utc(picture):
+    for zone, label in ((None, ""), ("Asia/Tokyo", "time (UTC)")):
+        marginal = cv.GP(cv.RBF())(pd.date_range("2024-01-01", periods=3, tz=zone))
+        assert picture(marginal).get_xlabel() == label

@@ -154,7 +154,11 @@ def test_mistakes_are_named(options, cause):
         GPRegressor(**options).fit(X, Y)
 
 
-@pytest.mark.parametrize("options", [{}, {"normalize_y": True}, {"alpha": 0.01}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"normalize_y": True}, {"alpha": 0.01}, {"alpha": 0.5, "normalize_y": True}],
+    ids=str,
+)
 def test_a_fitted_kernel_gives_the_same_predictions_again(options):
     x = np.random.default_rng(0).random((60, 2))
     y = 20 + np.sin(4 * x[:, 0]) + 0.2 * np.cos(1e3 * x[:, 1])

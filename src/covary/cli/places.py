@@ -46,7 +46,8 @@ class Listed(Mapping[str, NDArray[Any]]):
         return iter(self._names)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        axes = np.meshgrid(*self._grid.axes, indexing="ij", copy=False)
+        sides = (axis.points[0].column(0) for axis in self._grid.labelled)
+        axes = np.meshgrid(*sides, indexing="ij", copy=False)
         return dict(zip(self._names, axes, strict=True))[name].ravel()
 
 

@@ -63,6 +63,8 @@ def _read(x: Any, name: str) -> Points:
     zone = next(filter(None, map(zone_of, arrays)), None)
     columns = Columns(dated, None if table is None else tuple(table), origin, zone)
     points = Points(values, remainder, columns, flat)
+    if rows.index is None and not rows.names:
+        return points
     return replace(points, labelled=(rows._replace(points=(points,)),))
 
 

@@ -3,6 +3,8 @@
 Nothing is imported for them until one turns up.
 """
 
+import contextlib
+import datetime
 import sys
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
@@ -120,7 +122,7 @@ def with_zone(times: NDArray[Any], zone: str | None) -> NDArray[Any]:
     """Times in UTC, marked with the zone that they came in. NumPy's own have none.
 
     The mark is in the dtype's metadata, so indexing keeps it, and no comparison sees it.
-    Other arrays pass through.
+    Other arrays pass through. Arithmetic loses the mark, so users get `for_users` of such times.
     """
     if not zone or times.dtype.kind != "M":
         return times
@@ -130,6 +132,21 @@ def with_zone(times: NDArray[Any], zone: str | None) -> NDArray[Any]:
 def zone_of(times: NDArray[Any]) -> str | None:
     metadata: Any = times.dtype.metadata
     return metadata.get("zone") if metadata else None
+
+
+def for_users(times: NDArray[Any]) -> Any:
+    """Times marked `with_zone`, in a type that has a zone of its own. Other arrays pass through.
+
+    That is a pandas `DatetimeIndex` in UTC. With two axes, or no pandas, it is Python's `datetime`.
+    """
+    if not zone_of(times):
+        return times
+    if times.ndim == 1:
+        with contextlib.suppress(ImportError):
+            import pandas as pd  # type: ignore[import-untyped]
+
+            return pd.DatetimeIndex(times.view(times.dtype.str), tz="UTC")
+    return np.frompyfunc(lambda time: time.replace(tzinfo=datetime.UTC), 1, 1)(times)
 
 
 def _is(data: Any, library: str, *classes: str) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
 from covary.inputs.coercion import as_points
-from covary.inputs.frames import Axis, as_array, name_of
+from covary.inputs.frames import Axis, as_array, for_users, name_of
 from covary.inputs.functionals import VALUE
 from covary.inputs.lattice import Lattice
 from covary.inputs.points import Columns, LazyPoints, Points, RowFunctionals
@@ -76,7 +76,7 @@ class Grid(LazyPoints):
     @property
     def axes(self) -> tuple[NDArray[Any], ...]:
         """Each as floats or dates."""
-        return tuple(axis.column(0) for axis in self._axes)
+        return tuple(for_users(axis.column(0)) for axis in self._axes)
 
     @property
     def labelled(self) -> tuple[Axis, ...]:

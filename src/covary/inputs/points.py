@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from covary.errors import InputError
 from covary.inputs.arrays import Array, Index
-from covary.inputs.frames import Axis, with_zone
+from covary.inputs.frames import Axis, for_users, with_zone
 from covary.inputs.functionals import VALUE, Functional, ObservationOperator
 from covary.runtime.caching import cached_property
 
@@ -158,7 +158,7 @@ class Points:
         if not all(self.columns.dated) or self.remainder is None:
             return self.as_given
         dates = as_dates(self.values, self.remainder).reshape(self.as_given.shape)
-        return with_zone(dates, self.columns.zone)
+        return for_users(with_zone(dates, self.columns.zone))
 
     @cached_property
     def from_origin(self) -> Array:

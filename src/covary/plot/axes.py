@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from covary.errors import InputError
 from covary.inputs.arrays import Array, Index
 from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.frames import zone_of
 from covary.inputs.points import Points
 
 
@@ -29,6 +30,8 @@ def shorten_dates(x: NDArray[Any], *axes: Axis) -> None:
     for axis in axes:
         if x.dtype.kind == "M":
             axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
+            if zone_of(x) and not axis.label.get_text():
+                axis.set_label_text("time (UTC)")
         elif 1e5 < abs(x).max() < 1e10:
             axis.set_major_formatter("{x:.12g}")
             axis.set_major_locator(MaxNLocator(4))

@@ -8,13 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.colors import CenteredNorm
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from covary.errors import InputError
 from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Seed, as_values
 from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.frames import as_array, is_dataframe
 from covary.inputs.grid import flattened
+from covary.inputs.points import Points
 from covary.plot.axes import along, name_axes, new_axes, paint, shorten_dates
 from covary.process import GP, Marginal
 from covary.runtime.devices import on_host
@@ -46,6 +48,8 @@ def paths(
             coloured: dict[str, Any] = {"color": f"C{number}"} | style
             paths(points, component, ax=ax, **coloured)
         return ax
+    if is_dataframe(draws) and np.shape(draws)[0] == len(x):  # one path a column
+        draws = as_array(aligned(draws, points.axes, "draws", trailing=1), "draws").T
     values = np.atleast_2d(as_values(aligned(draws, points.axes, "draws"), len(x), "draws"))
     ax, label = ax or new_axes(), style.pop("label", None)
     lines = ax.plot(x, values[:, order].T, **_styled(style, alpha=0.5, linewidth=0.8))
@@ -68,7 +72,7 @@ def fields(
 
     `draws` is how many, or their values. Of a grid with more axes, the middle slice is shown.
     """
-    if _points_of(marginal).size == len(marginal):
+    if len(_points_of(marginal).columns) == 1:
         raise InputError("This picture needs two input columns or more. For one, use paths.")
     if isinstance(draws, int | np.integer):
         draws = marginal.sample(int(draws), rng=rng)
@@ -113,8 +117,8 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     With one input column the axes are its values; with more, the row numbers.
     `style` goes to `Axes.pcolormesh`.
     """
-    one_column = _points_of(marginal).size == len(marginal)
-    x, order = along(marginal.x if one_column else np.arange(len(marginal)))
+    one_column = len(_points_of(marginal).columns) == 1
+    x, order = along(marginal.points if one_column else np.arange(len(marginal)))
     matrix = on_host(marginal.cov)[np.ix_(order, order)]
     ax = ax or new_axes()
     if not style.keys() & {"norm", "vmin", "vmax"}:
@@ -128,12 +132,12 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     return ax
 
 
-def _points_of(marginal: Marginal | GP) -> NDArray[Any]:
+def _points_of(marginal: Marginal | GP) -> Points:
     if not isinstance(marginal, Marginal):
         raise InputError(
             f"This picture needs a marginal, such as gp(x); got {type(marginal).__name__}."
         )
-    return marginal.x
+    return marginal.points
 
 
 def _styled(style: dict[str, Any], **defaults: Any) -> dict[str, Any]:

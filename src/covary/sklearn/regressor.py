@@ -1,12 +1,12 @@
 """`covary.fit` behind scikit-learn's interface."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.gaussian_process.kernels import Kernel as TheirKernel
 from sklearn.utils import check_random_state
@@ -16,7 +16,7 @@ import covary as cv
 from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array
 from covary.inputs.coercion import row_axis
-from covary.inputs.frames import as_array, axes_of, columns_of, is_dataframe
+from covary.inputs.frames import as_array, axes_of, columns_of
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import leaf_names, leaves_of
 from covary.parameters import LeftOut, numbers_in, searches
@@ -99,7 +99,10 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         if axes_of(y):
             y = aligned(y, [row_axis(X)], "y", trailing=1)
         if _needs_own_reading(X):
-            validate_data(self, X, y, skip_check_array=True)
+            self.__dict__.pop("feature_names_in_", None)
+            if hasattr(X, "columns"):  # scikit-learn cannot count other tables' columns
+                validate_data(self, X, y, skip_check_array=True)
+            self.n_features_in_ = len(columns_of(X) or ())
             points, values = X, check_array(y, ensure_2d=False, input_name="y")
         else:
             least = 1 + bool(self.optimizer)
@@ -215,7 +218,10 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
 
     def _laws(self, X: ArrayLike, latent: bool = False) -> list[cv.Marginal]:
         check_is_fitted(self)
-        points = validate_data(self, X, reset=False, skip_check_array=_needs_own_reading(X))
+        points = X
+        is_own = _needs_own_reading(X)
+        if hasattr(X, "columns") or not is_own:
+            points = validate_data(self, X, reset=False, skip_check_array=is_own)
         if latent:
             return [fit.posterior(points) for fit in self.fits_]
         return [
@@ -225,11 +231,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
 
 def _needs_own_reading(table: Any) -> bool:
     """scikit-learn cannot take dates, reads text as numbers, and sees only a data frame's names."""
-    columns = None if isinstance(table, Mapping) else columns_of(table)
+    columns = None if issparse(table) else columns_of(table)  # one sparse format is a dict
     if not columns:
         return False
     kinds = {as_array(column, "X").dtype.kind for column in columns.values()}
-    return not (is_dataframe(table) and kinds <= set("biuf"))
+    return not (hasattr(table, "columns") and kinds <= set("biuf"))
 
 
 def _by_target(results: list[Array], scale: Array, shift: Array | float = 0.0) -> Array:

@@ -3,6 +3,8 @@
 project = html_title = "covary"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
 html_show_copyright = False
 myst_heading_anchors = 3
 default_role = "code"

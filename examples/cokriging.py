@@ -20,16 +20,16 @@ zinc, metals["zinc"] = metals["zinc"][held], np.where(held, np.nan, metals["zinc
 kernel = cv.Matern(nu=0.5, lengthscale=500) + cv.White()
 together = cv.fit(kernel, sites, metals)
 print(together)
-laws = {
+predictions = {
     "kriging": cv.fit(kernel, sites, metals["zinc"]).predict(sites[held]),
     "cokriging": together.predict(sites[held], output="zinc"),
 }
 
 _, axes = plt.subplots(1, 2, figsize=(8, 4), layout="constrained", sharex=True, sharey=True)
-for ax, (name, law) in zip(axes, laws.items(), strict=True):
-    scores = cv.Validation(zinc, law.mean, law.var)
+for ax, (name, prediction) in zip(axes, predictions.items(), strict=True):
+    scores = cv.Validation(zinc, prediction.mean, prediction.var)
     print(f"{name}, at {held.sum()} held-out sites: {scores}")
-    ax.errorbar(zinc, law.mean, 1.96 * law.std, fmt=".", elinewidth=0.4)
+    ax.errorbar(zinc, prediction.mean, 1.96 * prediction.std, fmt=".", elinewidth=0.4)
     ax.axline((6, 6), slope=1, color="0.4", linewidth=0.8)
     ax.set(title=f"{name}: RMSE {scores.rmse:.3f}", xlabel="log zinc, held out")
 axes[0].set_ylabel("predicted, with its 95% interval")

@@ -32,7 +32,8 @@ for name, values in draws.items():
 
 _, ax = plt.subplots(layout="constrained")
 ax.loglog(draws["wiener.variance"], draws["noise"], ".", markersize=2, alpha=0.4, label="draws")
-ax.plot(*cv.fit(cv.Wiener(), year, volume).params.values(), "k+", markersize=12, label="likeliest")
+estimates = cv.fit(cv.Wiener(), year, volume).params.values()
+ax.plot(*estimates, "k+", markersize=12, label="maximum likelihood")
 ax.set(xlabel="variance of the level's yearly change", ylabel="noise variance")
 ax.legend(frameon=False)
 plt.savefig("nile_mcmc.png", dpi=120)

@@ -1,28 +1,28 @@
 """The manual's examples, and the example scripts, run as written."""
 
-import doctest
 import re
-import shlex
+import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import pytest
 from matplotlib.image import imread
 from real_data import outside_path
-from typer.testing import CliRunner
-
-from covary.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = {
-    page: page.read_text(encoding="utf-8")
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-}
+manual = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_pictures.py")))
+PAGES = {page: page.read_text(encoding="utf-8") for page in manual.PAGES}
 NEEDS = {"cokriging": "meuse.csv", "exchange_rates": "ecb_fx_daily.csv"}
-COMMAND = re.compile(
-    r"^(?:covary|python3 .*/covary) ((?:fit|predict|sample|check) .*)$", re.MULTILINE
-)
+
+
+def headings_of(page):
+    return re.findall(r"^#+ (.*)$", PAGES[page], re.MULTILINE)
+
+
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
 @pytest.fixture(autouse=True)
@@ -33,20 +33,27 @@ def _empty_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in PAGES[p]], ids=lambda p: p.name)
-def test_python_examples(page):
-    source = PAGES[page].replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(source, {}, page.name, str(page), 0)
-    assert doctest.DocTestRunner(verbose=False).run(examples).failed == 0
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_make_the_pictures_shown(page):
+    manual.run_examples(page)
+    manual.run_commands(page)
+    by_scripts = tuple(Path(script).stem for script in manual.SCRIPT.findall(PAGES[page]))
+    for name in manual.PICTURE.findall(PAGES[page]):
+        assert name.startswith(by_scripts) or imread(name).std() > 0.05
+
+
+def test_every_picture_is_shown():
+    shown = {name for text in PAGES.values() for name in manual.PICTURE.findall(text)}
+    assert {path.name for path in (ROOT / "docs" / "images").iterdir()} == shown
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if COMMAND.search(PAGES[p])], ids=lambda p: p.name
+    "term", ["heteroscedastic", "anisotropy", "hyperparameter", "derivative observations"]
 )
-def test_commands(page):
-    for command in COMMAND.findall(PAGES[page]):
-        result = CliRunner().invoke(app, shlex.split(command))
-        assert result.exit_code == 0, result.output
+def test_a_standard_term_has_a_heading(term):
+    """Sphinx's search links straight to a heading only if the query is at least half of it."""
+    headings = [heading.lower() for page in PAGES for heading in headings_of(page)]
+    assert any(term in heading and len(heading) <= 2 * len(term) for heading in headings)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -55,8 +62,7 @@ def test_links(page):
         path = page.parent / target if target else page
         assert path.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)$", PAGES[path], re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in map(anchor_of, headings_of(path))
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)

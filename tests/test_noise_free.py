@@ -69,7 +69,7 @@ def test_a_singular_fit_interpolates_and_reports_its_rank():
     t = np.linspace(0, 50, 120)
     fit = cv.fit(cv.RBF(), t, np.sin(t / 3), noise=0)
     assert_allclose(fit.posterior(t + 0.2).mean[:-1], np.sin((t[:-1] + 0.2) / 3), atol=1e-6)
-    assert f"rank {fit.gp(t).condition(fit.y).data.score.rank} of 120" in fit.notes[0]
+    assert f"rank {fit.gp(t).condition(fit.y).data.density.rank} of 120" in fit.notes[0]
 
 
 def test_near_repeats_do_not_shorten_the_scale():

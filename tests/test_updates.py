@@ -24,7 +24,7 @@ def test_later_times_touch_only_themselves():
     prior = cv.GP(M32 + RINGING + cv.Cosine(), cv.Trend(1))
     f = prior(T[:300], noise=0.1).condition(Y[:300])(T[300:301], noise=0.1).condition(Y[300:301])
     with mock.patch.object(
-        StateSpaceModel, "run", autospec=True, side_effect=StateSpaceModel.run
+        StateSpaceModel, "chunk", autospec=True, side_effect=StateSpaceModel.chunk
     ) as run:
         for k in range(301, 400, 3):
             f = f(T[k : k + 3], noise=0.1).condition(Y[k : k + 3])
@@ -49,7 +49,7 @@ def test_a_dense_factor_grows_and_is_shared():
     at_once = prior(T[rows], noise=0.1).condition(Y[rows])
     assert_same(f, at_once, [1, 60, 62])
     assert_allclose(slope, at_once.derivative()([3, 61]).mean, atol=1e-9)
-    assert f.data.score.logpdf == pytest.approx(at_once.data.score.logpdf, rel=1e-12)
+    assert f.data.density.logpdf == pytest.approx(at_once.data.score.logpdf, rel=1e-12)
     assert_array_equal(first([60]).mean, before)
 
 

@@ -141,3 +141,17 @@ def test_aic_compares_trends_in_any_units(scale):
     logpdf = stats.multivariate_normal(cov=covariance).logpdf(np.diff(y - effect))
     assert fit.aic == pytest.approx(2 * 4 - 2 * logpdf)
     assert -3 < fit.aic - cv.fit(cv.Wiener(), year, y).aic < 2.01
+
+
+@pytest.mark.parametrize("first", [0, np.datetime64("2020-01-01")])
+def test_a_free_mean_beside_a_wiener_term_leaves_the_noise_to_be_found(first):
+    rng = np.random.default_rng(3)
+    y = 100 + np.cumsum(rng.normal(size=300)) + rng.normal(size=300)
+    fit = cv.fit(cv.GP(cv.Wiener(), cv.Param()), first + np.arange(300), y)
+    since_start = 299.0 + np.arange(300)
+    covariance = fit.params["wiener.variance"] * np.minimum.outer(since_start, since_start)
+    normal = stats.multivariate_normal(
+        np.full(300, fit.params["mean"]), covariance + fit.noise * np.eye(300)
+    )
+    assert fit.logpdf == pytest.approx(normal.logpdf(y))
+    assert abs(fit.noise - 1) < 3 * fit.stderr["noise"] < 0.6

@@ -15,7 +15,15 @@ from covary.fitting.noise import FittedNoise, VaryingNoise, name_of, observation
 from covary.inference.unique import UniqueInputs
 from covary.inputs.arrays import ZERO, Array
 from covary.inputs.points import Points
-from covary.kernels import Constant, Coregional, Kernel, White, Wiener
+from covary.kernels import (
+    Constant,
+    Coregional,
+    FractionalBrownian,
+    IntegratedWiener,
+    Kernel,
+    White,
+    Wiener,
+)
 from covary.kernels.leaf import Leaf
 from covary.kernels.terms import Term, globe_of, terms_of
 from covary.kernels.transformed import accept
@@ -91,9 +99,12 @@ class Model:
                 noise_group.output for noise_group in self.noise_groups if not noise_group.axes
             }
             self.mean = Trend(0) if len(levelled) == max(1, len(self.outputs)) else 0.0
-        kernel = (
-            self._anchored(gp.kernel, data.points) if isinstance(self.mean, Trend) else gp.kernel
-        )
+        mean_slot = None
+        if isinstance(self.mean, float):
+            search = Search("mean", optional=True)
+            mean_slot = slot_for(self.mean, "mean", search, Place(None, "mean"))
+        is_level_unknown = isinstance(self.mean, Trend) or mean_slot is not None
+        kernel = self._anchored(gp.kernel, data.points) if is_level_unknown else gp.kernel
         self.kernel = kernel.started_by(data.points)
         accept(self.kernel, data.points)
         self.leaves = list(self.kernel.leaves(range(self.columns)))
@@ -105,10 +116,7 @@ class Model:
             slots += self._for_each_group(noise_slot)
         elif noise_slot:  # the White term stands for it
             self.noise = 0.0
-        if isinstance(self.mean, float):
-            search = Search("mean", optional=True)
-            slots += filter(None, [slot_for(self.mean, "mean", search, Place(None, "mean"))])
-        slots = tied(slots)
+        slots = tied([*slots, mean_slot] if mean_slot else slots)
         self.slots = self._distinguishable(slots)
         self._drop_absorbed([slot for slot in slots if slot not in self.slots])
         self.prior_stds: Array = np.ones(self.waves.rank if self.waves else 0)
@@ -265,7 +273,7 @@ class Model:
         ]
 
     def _anchored(self, kernel: Kernel, points: Points) -> Kernel:
-        """An origin that was left out is put near the data, if the trend makes it immaterial."""
+        """Beside an unknown level, an origin that was left out is put near the data."""
         leaves = list(kernel.leaves(range(self.columns)))
         is_level = [isinstance(leaf, Constant | Coregional) for leaf, _ in leaves]
         multiplied = {
@@ -280,7 +288,13 @@ class Model:
             origin = points.columns.origin
             offset = 0.0 if origin is None else float(origin[column])
             first, span = float(times.min()), float(np.ptp(times)) or 1.0
-            leaf = leaf.anchored(later_by(offset, first - span), (offset + first) / span)
+            earlier = later_by(offset, first - span)
+            if not isinstance(self.mean, Trend):
+                # A free mean could match a first value of variance 0, at infinite likelihood.
+                starts_at_first = points.columns.dated[column] or offset + first == 0
+                wanders = isinstance(leaf, Wiener | IntegratedWiener | FractionalBrownian)
+                return leaf.started_at(earlier) if starts_at_first and wanders else leaf
+            leaf = leaf.anchored(earlier, (offset + first) / span)
             # 0 will do, and unlike the first date it lets earlier dates be predicted.
             return (
                 leaf.started_at(0.0)

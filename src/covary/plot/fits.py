@@ -98,7 +98,7 @@ def components(
         data = model.points.take(rows)
         left = model.y[rows] - on_host(model.posterior(data).mean)
         axes[-1].plot(data.column(column), left, "k.", markersize=_dot_size(len(rows)))
-    name_axes(axes[-1], _time_label(model, column), "what is left")
+    name_axes(axes[-1], _time_label(model, column), "residuals")
     axes[0].set_title(shown.labels.values, fontsize="medium", parse_math=False)
     shorten_dates(t, axes[-1].xaxis)
     return axes

@@ -167,8 +167,9 @@ def finished(call, name, peaks):
 def main(*wanted):
     warnings.simplefilter("ignore")
     if not wanted:
-        tests = [TESTS / name for name in ("test_gpu.py", "test_conformance.py")]
-        subprocess.run([sys.executable, "-m", "pytest", "-k", "gpu or cuda", *tests], check=True)
+        # pytest-benchmark, if installed, warns of parallel runs, and warnings are errors.
+        options = ["-p", "no:benchmark", "-k", "gpu or cuda"]
+        subprocess.run([sys.executable, "-m", "pytest", *options, TESTS / "solvers"], check=True)
     print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, cupy {cupy.__version__},")
     print(", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "gpytorch")), "\n")
     print("| Work | covary, ms | Peer | Peer, ms | Ratio | covary, GB | Peer, GB |")

@@ -85,3 +85,13 @@ MODELS = [
     Model((cv.RBF(lengthscale=0.4) + cv.Linear()) * (M12 + cv.Constant()), "dense"),
     Model(cv.Custom(rough, variance=2) + cv.Linear(0.1), "dense"),
 ]
+
+
+def many_series(kernel, count, sizes=(150, 500)):
+    rng = np.random.default_rng(0)
+    times = [
+        rng.permutation(np.cumsum(rng.exponential(0.1, rng.integers(*sizes)))) for _ in range(count)
+    ]
+    errors = [rng.uniform(0.05, 0.2, len(t)) for t in times]
+    values = [cv.GP(kernel, 3)(t, noise=0.1).sample(rng=seed) for seed, t in enumerate(times)]
+    return times, values, errors

@@ -5,8 +5,8 @@ import tracemalloc
 import numpy as np
 import oracle
 import pytest
+from gradient_oracle import assert_right, by_oracle
 from numpy.testing import assert_allclose
-from test_gradients import assert_right, by_oracle
 
 import covary as cv
 from covary.sklearn.regressor import held

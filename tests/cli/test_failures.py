@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer.core
+from commands import T, Y, covary
 from matplotlib.image import imread
-from test_cli_fit import T, Y, covary
 
 import covary as cv
 from covary.cli import app, pictures

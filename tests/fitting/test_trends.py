@@ -108,7 +108,7 @@ def test_mistakes(use, message):
         use()
 
 
-NILE = pd.read_csv(Path(__file__).parents[1] / "examples" / "data" / "nile_flow.csv")
+NILE = pd.read_csv(Path(__file__).parents[2] / "examples" / "data" / "nile_flow.csv")
 
 
 @pytest.mark.parametrize("origin", [0, 1870, 1871, 3000])

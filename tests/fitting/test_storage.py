@@ -16,7 +16,7 @@ from covary.fitting.io.storage import VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::covary.FitWarning")
 
-KEPT = Path(__file__).parent / "data"
+KEPT = Path(__file__).parents[1] / "data"
 T = np.arange(30.0)
 Y = np.sin(T / 3) + 0.1 * np.cos(T**2)
 

@@ -3,9 +3,9 @@
 import mpmath as mp
 import numpy as np
 import pytest
+from gradient_oracle import assert_right
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
-from test_gradients import assert_right
 
 import covary as cv
 

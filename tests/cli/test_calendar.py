@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import Y, covary, table
 from numpy.testing import assert_allclose
-from test_cli_fit import Y, covary, table
 
 import covary as cv
 from covary.cli.zones import infer_zone

@@ -7,21 +7,12 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
+from catalogue import many_series
+from commands import covary
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli_fit import covary
 
 import covary as cv
 from covary.fitting.many import each
-
-
-def made(kernel, count, sizes=(150, 500)):
-    rng = np.random.default_rng(0)
-    times = [
-        rng.permutation(np.cumsum(rng.exponential(0.1, rng.integers(*sizes)))) for _ in range(count)
-    ]
-    errors = [rng.uniform(0.05, 0.2, len(t)) for t in times]
-    values = [cv.GP(kernel, 3)(t, noise=0.1).sample(rng=seed) for seed, t in enumerate(times)]
-    return times, values, errors
 
 
 def assert_as_by_fit(fits, gp, times, values, errors=None, **options):
@@ -50,7 +41,7 @@ def assert_as_by_fit(fits, gp, times, values, errors=None, **options):
     ids=repr,
 )
 def test_series_in_step(gp, noise, has_errors, monkeypatch):
-    times, values, errors = made(cv.Matern(), 8)
+    times, values, errors = many_series(cv.Matern(), 8)
     times[0][5], values[1][7], errors = times[0][9], np.nan, errors if has_errors else None
     times[2] += 2.45e6
     with monkeypatch.context() as patch:
@@ -62,7 +53,7 @@ def test_series_in_step(gp, noise, has_errors, monkeypatch):
 
 
 def test_the_table_against_the_oracle():
-    times, values, _ = made(cv.Matern(lengthscale=0.5), 1, (40, 41))
+    times, values, _ = many_series(cv.Matern(lengthscale=0.5), 1, (40, 41))
     fits = cv.fit_each(cv.Matern(), times, values)
     fit = fits[0]
     logpdf = oracle.kriging(fit.gp.kernel, lambda t: [1], times[0], values[0], fit.noise, [0.0])[0]
@@ -80,13 +71,13 @@ def test_the_table_against_the_oracle():
     ids=repr,
 )
 def test_awkward_series_and_other_models(truth, model):
-    times, values, _ = made(truth, 8)
+    times, values, _ = many_series(truth, 8)
     values[0][3] += 60
     assert_as_by_fit(cv.fit_each(model, times, values), model, times, values)
 
 
 def test_a_series_that_fails_loses_nothing_else():
-    times, values, _ = made(cv.Matern(), 6)
+    times, values, _ = many_series(cv.Matern(), 6)
     x, y = (dict(zip("abcdef", arrays, strict=True)) for arrays in (times, values))
     x["a"], y["b"], y["c"], x["d"], y["d"] = x["a"] * np.nan, y["b"] * np.nan, y["c"][1:], [1], [2]
     fits = cv.fit_each(cv.Matern(), x, y)
@@ -118,7 +109,7 @@ def test_a_wrong_call_is_refused(arguments, cause):
 
 def test_a_long_table_in_python_and_from_the_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    times, values, _ = made(cv.Matern(), 4)
+    times, values, _ = many_series(cv.Matern(), 4)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.concatenate(times), "D").round("s")
     names = np.repeat(["NA", "007", "=cmd", "empty"], list(map(len, times)))
     frame = pd.DataFrame({"id": names, "t": days, "y": np.concatenate(values)}).sample(
@@ -142,7 +133,7 @@ def test_a_long_table_in_python_and_from_the_command_line(tmp_path, monkeypatch)
 
 
 def test_later_changes_to_the_arrays_change_no_fit():
-    times, values, _ = made(cv.Matern(), 2)
+    times, values, _ = many_series(cv.Matern(), 2)
     fits = cv.fit_each(cv.Matern(), times, values)
     before = fits[0].predict([5]).mean
     values[0] *= 100

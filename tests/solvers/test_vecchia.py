@@ -6,14 +6,14 @@ import numpy as np
 import oracle
 import pytest
 from catalogue import MODELS
+from commands import covary, table
+from gradient_oracle import assert_right, by_oracle
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import outside
 from scipy.optimize import minimize
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.stats import Covariance, multivariate_normal
-from test_cli_fit import covary, table
-from test_gradients import assert_right, by_oracle
 
 import covary as cv
 from covary.fitting.search import subsets

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from commands import covary, table
 from matplotlib.image import imread
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli_fit import covary, table
 
 import covary as cv
 

@@ -9,7 +9,7 @@ import pytest
 import covary as cv
 from covary.cli.expressions import parse_kernel
 
-CASES = json.loads((Path(__file__).parent / "data" / "hard_cases.json").read_text())
+CASES = json.loads((Path(__file__).parents[1] / "data" / "hard_cases.json").read_text())
 ANSWERED = [
     pytest.param(case, method, id=f"{case['name']}-{method}")
     for case in CASES

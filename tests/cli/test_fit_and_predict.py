@@ -1,22 +1,16 @@
 """`covary fit`, `covary predict`, and `covary sample` from a model."""
 
-import io
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from commands import T, Y, covary, table
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
 from real_data import SHIPPED, outside_path
-from typer.testing import CliRunner
 
 import covary as cv
-from covary.cli import app
-
-T = np.arange(48)
-Y = 5 + np.sin(T / 4) + 0.1 * np.cos(T**2)
 
 
 @pytest.fixture(autouse=True)
@@ -25,16 +19,6 @@ def _folder(tmp_path, monkeypatch):
     months = pd.date_range("2020-01-01", periods=48, freq="MS")
     columns = {"month": months, "t": T, "u": T * 7 % 11, "y": Y, "error": 0.02 + T / 1000}
     pd.DataFrame(columns).to_csv("data.csv", index=False)
-
-
-def covary(line, code=0):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
-
-
-def table(result):
-    return pd.read_csv(io.StringIO(result.stdout))
 
 
 def test_the_nile_needs_no_options_and_predicts_as_python_does():

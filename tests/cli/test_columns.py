@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import T, Y, covary, table
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli_fit import T, Y, covary, table
 
 import covary as cv
 

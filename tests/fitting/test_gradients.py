@@ -5,39 +5,15 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import oracle
 import pytest
 from catalogue import M12, M32, M52, MODELS, RINGING
-from numpy.testing import assert_allclose, assert_array_equal
+from gradient_oracle import assert_right, by_oracle, differences
+from numpy.testing import assert_array_equal
 from scipy import integrate, stats
 
 import covary as cv
 from covary.kernels.distance import distance
 from covary.kernels.radial import Radial
-
-
-def differences(function, theta, step=1e-5):
-    steps = step * np.eye(len(theta))
-    return np.array([function(theta + h) - function(theta - h) for h in steps]) / (2 * step)
-
-
-def by_oracle(ll, x, y, errors=0.0):
-    def logpdf(theta):
-        gp, noise = ll.gp(theta), ll.params(theta).get("noise", 0.0) + errors
-        if isinstance(gp.mean, cv.Trend):
-            terms = (lambda *point: [1, *point]) if gp.mean.degree else (lambda *point: [1])
-            return oracle.kriging(gp.kernel, terms, x, y, noise, x[:0])[0]
-        return oracle.posterior(gp.kernel, x, y - gp.mean, noise, x[:0])[0]
-
-    return logpdf
-
-
-def assert_right(ll, logpdf, theta, expected=None):
-    value, gradient = ll.value_and_grad(theta)
-    expected = differences(logpdf, theta) if expected is None else expected
-    assert_allclose([value, ll(theta)], logpdf(theta), rtol=1e-9)
-    assert_allclose(gradient, expected, rtol=1e-6, atol=1e-7 * abs(expected).max())
-    return expected
 
 
 @pytest.mark.parametrize("mean", [cv.Param(0.3), cv.Trend(1)], ids=["fitted mean", "trend"])

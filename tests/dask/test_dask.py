@@ -10,8 +10,8 @@ import distributed
 import numpy as np
 import pytest
 import threadpoolctl
+from catalogue import many_series
 from numpy.testing import assert_allclose, assert_array_equal
-from test_fit_each import made
 
 import covary as cv
 import covary.dask
@@ -139,7 +139,7 @@ def test_one_column_of_a_dask_array_stays_a_column(client):
 
 
 def test_many_series(client):
-    times, values, _ = made(cv.Matern(), 150)
+    times, values, _ = many_series(cv.Matern(), 150)
     values[70] = []
     ours, local = (each(cv.Matern(), times, values) for each in (cv.dask.fit_each, cv.fit_each))
     assert list(ours.failures) == [70]
@@ -155,7 +155,7 @@ def test_a_worker_that_is_lost_changes_no_result(client):
         os.kill(pids[busy[0]], 9)
 
     marginal = cv.GP(cv.Wiener(), lambda t: 0 * t)(np.linspace(0, 1, 1000))
-    times, values, _ = made(cv.Matern(), 300)
+    times, values, _ = many_series(cv.Matern(), 300)
     ll = cv.Likelihood(
         cv.Matern(lengthscale=0.2, variance=1),
         X,

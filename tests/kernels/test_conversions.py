@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 from covary.cli.expressions import _KERNELS
 
-HERE = Path(__file__).parent
-PAGE = (HERE.parent / "docs" / "conversions.md").read_text(encoding="utf-8")
+TESTS = Path(__file__).parents[1]
+PAGE = (TESTS.parent / "docs" / "conversions.md").read_text(encoding="utf-8")
 VALUES = {"v": 1.7, "a": 2.3, "n": 1.2, "p": 3.1, "s": 0.6, "c": 0.8, "q": 2.5}
 LAGS = np.array([[0, 0], [0.3, 0.1], [-0.7, 1.1], [1.9, 0.4], [0.5, -2.6]])
 ROWS = [
@@ -42,7 +42,7 @@ def gstools(text):
 
 def gstat(text):
     """As `variogramLine(covariance=TRUE)` gave them, at the same values and lags."""
-    return json.loads((HERE / "data" / "gstat.json").read_text())["covariances"][text], LAGS
+    return json.loads((TESTS / "data" / "gstat.json").read_text())["covariances"][text], LAGS
 
 
 PEERS = {"scikit-learn": scikit_learn, "celerite2": celerite2, "GSTools": gstools, "gstat": gstat}

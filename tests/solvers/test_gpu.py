@@ -7,9 +7,9 @@ import numpy as np
 import pretend_gpu
 import pytest
 from catalogue import MODELS
+from commands import covary, table
 from conftest import HAS_GPU, needs_gpu
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli_fit import covary, table
 
 import covary as cv
 from covary.runtime.devices import GPU, device_of, on_host

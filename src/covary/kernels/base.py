@@ -30,7 +30,14 @@ _MOST_LEAVES, _DEEPEST = 1000, 40
 
 
 class Kernel(ABC):
-    """A covariance function. Kernels are immutable, and combine with `+`, `*` and a number.
+    """A covariance function k(s, t) = Cov(f(s), f(t)), for a process f and two points s and t.
+
+    This is the abstract base class of all kernels. Kernels are immutable. They combine with `+`,
+    for a sum of independent processes, and with `*`, for the elementwise product of covariances. A
+    kernel can also be multiplied by a non-negative number, or divided by a positive one.
+
+    A hyperparameter of a built-in kernel is a number, a `Fixed` or a `Param`. For `fit`, a plain
+    number is the initial value of the search, unless the kernel says that it is held.
 
     Examples
     --------
@@ -87,7 +94,28 @@ class Kernel(ABC):
 
     @ignore_underflow
     def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Array:
-        """The matrix of covariances between the points `x` and `y`, or among `x`."""
+        """Evaluate the covariance matrix (Gram matrix) between two sets of points.
+
+        Parameters
+        ----------
+        x : array_like of shape (n,) or (n, d)
+            n points with d input columns. For the covariances of derivatives, integrals or several
+            outputs, use `GP(kernel)(x).cov` instead.
+        y : array_like of shape (m,) or (m, d), optional
+            m points with the same columns. By default, `x`.
+
+        Returns
+        -------
+        ndarray
+            Shape (n, m). Entry (i, j) is `k(x[i], y[j])`.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.Wiener()([1, 2], [1, 2, 3])
+        array([[1., 1., 1.],
+               [1., 2., 2.]])
+        """
         rows = as_points(x)
         others = (
             rows if y is None else as_points(y, "y").matched_to(rows.columns, "y", "the points x")
@@ -104,7 +132,21 @@ class Kernel(ABC):
         return as_html([repr(self), table_of(self)])
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
-        """This kernel on some of the input columns, counted from 0.
+        """Restrict this kernel to some of the input columns, its active dimensions.
+
+        Parameters
+        ----------
+        columns : int or sequence of int
+            One or more different columns, counted from 0. The kernel sees them in this order.
+
+        Returns
+        -------
+        Kernel
+            A kernel that takes the whole points, and ignores their other columns.
+
+        Examples
+        --------
+        The Brownian sheet is a product of Wiener kernels, one on each column.
 
         >>> import covary as cv
         >>> sheet = cv.Wiener().on(0) * cv.Wiener().on(1)
@@ -118,11 +160,56 @@ class Kernel(ABC):
         return Restricted(self, chosen)
 
     def is_stationary(self, columns: int) -> bool:
-        """Whether the covariance depends only on the differences between points."""
+        """Whether the covariance k(s, t) depends only on the difference s - t.
+
+        Parameters
+        ----------
+        columns : int
+            The number of input columns.
+
+        Returns
+        -------
+        bool
+            True if every elementary kernel in this one is stationary. A `Custom` kernel, or one
+            with `lonlat=True`, never counts as stationary.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.RBF().is_stationary(1)
+        True
+        >>> (cv.RBF() + cv.Wiener()).is_stationary(1)
+        False
+        """
         return all(leaf.is_stationary(len(seen)) for leaf, seen in self.leaves(range(columns)))
 
     def started_by(self, points: Points) -> "Kernel":
-        """With each `start` that was left out at the first of these points, if they are dates."""
+        """Set each `start` that was left out to the earliest of these points, if they are dates.
+
+        This applies to each elementary kernel that sees a single column, of dates. Calling a kernel
+        does it automatically, as the example shows.
+
+        Parameters
+        ----------
+        points : Points
+            The points, as in a marginal's `points`.
+
+        Returns
+        -------
+        Kernel
+            A copy with those starts, or this kernel if there is none to set.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import covary as cv
+        >>> days = np.array(["2020-01-01", "2020-01-04"], dtype="datetime64[D]")
+        >>> cv.Wiener()(days).diagonal()
+        array([0., 3.])
+        >>> started = cv.Wiener().started_by(cv.GP(cv.RBF())(days).points)
+        >>> started(days[1:])
+        array([[3.]])
+        """
         if not any(dated := points.columns.dated):
             return self
         lower, leaves = points.corners[0], list(self.leaves(range(len(dated))))

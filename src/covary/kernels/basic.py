@@ -15,7 +15,33 @@ from covary.structures import Features, Structure, features_of, inner
 
 @parametrised
 class Linear(Started):
-    """A line or plane with unknown slopes, which is 0 at `start`: v <s - start, t - start>."""
+    """The linear (dot-product) kernel: a line or plane with unknown slopes.
+
+    For points s and t, with the sum over their columns j::
+
+        k(s, t) = v sum_j (s_j - start) (t_j - start)
+
+    This is Bayesian linear regression with no intercept: the function is 0 at `start`. Add a
+    `Constant` for an intercept, or use a `Trend` for a flat prior on the coefficients.
+
+    Parameters
+    ----------
+    variance : float, default 1
+        v, the prior variance of each slope. At least 0.
+    start : float or date, default 0
+        The origin, at which the process is 0. The same number is subtracted from every column. If
+        it is left out and the input is one column of dates, it is the first of them. Where a trend
+        makes it immaterial, `fit` may choose another.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Linear(2, start=1)([2, 4])
+    array([[ 2.,  6.],
+           [ 6., 18.]])
+    """
 
     variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
@@ -61,9 +87,29 @@ class Linear(Started):
 
 @parametrised
 class White(Leaf):
-    """Independent values: v where s equals t exactly, else 0.
+    """The white-noise kernel, or nugget effect: independent values at distinct points.
 
-    A repeated input is the same variable. For the error of each observation, use `noise=`.
+    For points s and t::
+
+        k(s, t) = v if s equals t exactly, else 0
+
+    A repeated input is the same random variable. For an independent error in each observation, use
+    `noise=` instead.
+
+    Parameters
+    ----------
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.White(2)([0, 1, 1])
+    array([[2., 0., 0.],
+           [0., 2., 2.],
+           [0., 2., 2.]])
     """
 
     variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)

@@ -58,17 +58,31 @@ def _in_column_order(columns: dict[Any, Any]) -> Array:
 
 @parametrised
 class Coregional(Leaf):
-    """Makes the terms that it multiplies several outputs, with this covariance between them.
+    """The coregionalisation kernel: a covariance matrix between several outputs.
+
+    A kernel k that is multiplied by it has q correlated outputs. For outputs i and j, at points s
+    and t::
+
+        Cov(f_i(s), f_j(t)) = B[i, j] k(s, t)
+
+    where B is the (q, q) `matrix`. One such product is the intrinsic coregionalisation model (ICM),
+    and a sum of them is the linear model of coregionalisation (LMC). A term without this factor is
+    the same signal in every output.
 
     Parameters
     ----------
-    outputs
-        How many, or their names, or the whole covariance matrix.
-    variance
-        One number, or one for each.
-    partials
-        For the pairs (1, 0), (2, 0), (2, 1) and so on: their correlation, given the outputs before
-        both. Any values between -1 and 1 give a valid matrix.
+    outputs : int, sequence of str, or array_like of shape (q, q)
+        The number of outputs, from 1 to 50, or their names, or the whole matrix B. A matrix must be
+        symmetric and positive semidefinite, and replaces `variance` and `partials`. The columns of
+        a data frame name the outputs. `fit` holds a matrix that is given as `Fixed(matrix)`.
+    variance : float or sequence of float, default 1
+        The diagonal of B: one number, or one for each output.
+    partials : float or sequence of float, default 0
+        The partial correlations: one number, or one for each of the pairs (1, 0), (2, 0), (2, 1)
+        and so on. Each is the correlation of its pair, given the outputs before both. Any values
+        between -1 and 1 give a valid matrix.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
 
     Examples
     --------
@@ -77,6 +91,9 @@ class Coregional(Leaf):
     >>> f([1, 2]).var.round(9)
     array([[1., 4.],
            [2., 8.]])
+    >>> cv.Coregional(["a", "b"], variance=[1, 4], partials=0.5).matrix.round(9)
+    array([[1., 1.],
+           [1., 4.]])
     """
 
     outputs: Any = field(kw_only=False)
@@ -118,7 +135,7 @@ class Coregional(Leaf):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the outputs, if they have any."""
+        """The names of the outputs, as a tuple. Empty if they have none."""
         return self.outputs if isinstance(self.outputs, tuple) else ()
 
     @property
@@ -127,13 +144,13 @@ class Coregional(Leaf):
 
     @property
     def matrix(self) -> Array:
-        """The covariance between the outputs."""
+        """B, the covariance matrix between the q outputs. Shape (q, q)."""
         deviations = np.sqrt(np.broadcast_to(self.variance, self.count))
         return self.correlation * deviations * deviations[:, None]
 
     @property
     def correlation(self) -> Array:
-        """Between the outputs, as a matrix."""
+        """The correlation matrix between the q outputs. Shape (q, q)."""
         root = _unit_root(self._each("partials"), self.count)
         return root @ root.T
 

@@ -18,14 +18,31 @@ _PROBES = 6
 
 @parametrised
 class Custom(Scaled):
-    """v function(s, t), for two numbers, or two arrays of shape (d,) on several columns.
+    """A kernel made from your own covariance function.
 
-    A function that also broadcasts over leading axes is called on whole tiles, which is far
-    faster. covary checks that it is a covariance at the points where it is used.
+    For points s and t::
+
+        k(s, t) = v function(s, t)
+
+    covary checks that the matrix is a valid covariance (symmetric and positive semidefinite) at the
+    points where a process uses it. To test the function beyond those points, use `check`.
+
+    Parameters
+    ----------
+    function : callable
+        Takes two numbers, or two arrays of shape (d,) if there are several input columns, and
+        returns one finite real number. A function that also broadcasts over a leading axis is
+        called on many pairs at once, which is far faster.
+    variance : float, default 1
+        v, a factor that `fit` can estimate. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
 
     Examples
     --------
-    >>> Custom(lambda s, t: 1 / (1 + (s - t) ** 2))([0, 1])
+    >>> import covary as cv
+    >>> cauchy = cv.Custom(lambda s, t: 1 / (1 + (s - t) ** 2))
+    >>> cauchy([0, 1])
     array([[1. , 0.5],
            [0.5, 1. ]])
     """

@@ -21,10 +21,35 @@ _EXPONENTS = Search("fraction", usual=(0.2, 0.85), limits=(0.005, 0.995))
 
 @parametrised
 class FractionalBrownian(Started):
-    """Self-similar motion that is 0 at the origin: `v/2 (|s|^2H + |t|^2H - |s - t|^2H)`.
+    """The kernel of fractional Brownian motion (fBm), a self-similar process.
 
-    `hurst` is H. Times may be negative, and on several columns this is Lévy's field.
-    `start` moves the origin, in every column.
+    For points s and t that are measured from `start`, with `|.|` the Euclidean norm::
+
+        k(s, t) = v/2 (|s|^(2H) + |t|^(2H) - |s - t|^(2H))
+
+    H = 0.5 gives Brownian motion. The increments are positively correlated for a larger H, and
+    negatively for a smaller one. Times may be negative, and on several input columns this is Lévy's
+    fractional Brownian field.
+
+    Parameters
+    ----------
+    hurst : float, default 0.5
+        H, the Hurst exponent, strictly between 0 and 1.
+    variance : float, default 1
+        v, the variance at unit distance from the origin. At least 0.
+    start : float or date, default 0
+        The origin, at which the process is 0. The same number is subtracted from every column. If
+        it is left out and the input is one column of dates, it is the first of them. Where a trend
+        makes it immaterial, `fit` may choose another.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.FractionalBrownian(hurst=0.75)([1, 4]).round(3)
+    array([[1.   , 1.902],
+           [1.902, 8.   ]])
     """
 
     hurst: float = parameter(fraction, _EXPONENTS, default=0.5)
@@ -80,9 +105,29 @@ class FractionalBrownian(Started):
 
 @parametrised
 class FractionalNoise(Scaled):
-    """Unit increments of fractional Brownian motion. One column.
+    """The kernel of fractional Gaussian noise: the unit increments of fractional Brownian motion.
 
-    At lag h the covariance is `v/2 (|h + 1|^2H - 2 |h|^2H + |h - 1|^2H)`.
+    For times s and t, at the lag h = s - t::
+
+        k(s, t) = v/2 (|h + 1|^(2H) - 2 |h|^(2H) + |h - 1|^(2H))
+
+    The process is stationary, and has long-range dependence if H is above 0.5. It takes one input
+    column.
+
+    Parameters
+    ----------
+    hurst : float, default 0.5
+        H, the Hurst exponent, strictly between 0 and 1.
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.FractionalNoise(hurst=0.75)([0], [0, 1, 2]).round(3)
+    array([[1.   , 0.414, 0.27 ]])
     """
 
     hurst: float = parameter(fraction, _EXPONENTS, default=0.5)

@@ -300,7 +300,29 @@ class Started(Scaled):
 
 @parametrised
 class Constant(Leaf):
-    """One unknown level everywhere: v."""
+    """The constant (bias) kernel: one unknown level, shared by all points.
+
+    For any points s and t::
+
+        k(s, t) = v
+
+    Multiplying a kernel by a number multiplies it by a `Constant`. For a level with a flat prior,
+    use a `Trend`.
+
+    Parameters
+    ----------
+    variance : float, default 1
+        v, the prior variance of the level. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Constant(4)([0, 10])
+    array([[4., 4.],
+           [4., 4.]])
+    """
 
     variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 

@@ -34,9 +34,46 @@ _ORDERS = Search("shape", usual=(0.5, 2.5), limits=(0.05, 200.0), optional=True)
 
 @parametrised
 class Matern(Radial):
-    """Paths with ceil(nu) - 1 derivatives: v 2^(1 - nu) / Gamma(nu) z^nu K_nu(z), z = sqrt(2 nu) r.
+    """The Matérn kernel, whose sample paths have ceil(nu) - 1 derivatives.
 
-    On one column, nu = 0.5, 1.5, ... 10.5 are Markov. Left out, nu is 1.5.
+    The covariance is::
+
+        k(s, t) = v 2^(1 - nu) / Gamma(nu) z^nu K_nu(z),    z = sqrt(2 nu) r
+
+    where K_nu is the modified Bessel function of the second kind, and r is the Euclidean distance
+    between the points s and t after each column is divided by its length scale.
+
+    On one input column, nu = 0.5, 1.5, ... 10.5 give a Markov process, whose state-space form is
+    solved in linear time.
+
+    Parameters
+    ----------
+    nu : float, default 1.5
+        The smoothness, which is positive. 0.5 gives the exponential kernel, `v exp(-r)`, and
+        infinity gives `RBF`. `fit` holds it fixed unless it is a `Param`.
+    lengthscale : float or sequence of float, default 1
+        The distance over which the correlation decays. One number is isotropic. One for each input
+        column gives anisotropy, or automatic relevance determination (ARD). Positive; a duration
+        counts in days. If it is left out, `fit` estimates one for each column.
+    angle : float, default 0
+        Rotates the first two axes anticlockwise, in degrees, so that the first length scale applies
+        in that direction. `fit` holds it fixed unless it is a `Param`.
+    lonlat : bool, optional
+        If true, the two input columns are longitude and latitude in degrees, and the distance is
+        chordal: the straight line through the Earth. There is then one length scale, in km, and no
+        angle.
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Matern(nu=0.5, lengthscale=2)([0], [0, 2, 4]).round(3)
+    array([[1.   , 0.368, 0.135]])
+    >>> cv.Matern(nu=2.5, lengthscale=2)([0], [0, 2, 4]).round(3)
+    array([[1.   , 0.524, 0.139]])
     """
 
     nu: float = parameter(positive_or_infinite, _ORDERS, default=1.5)
@@ -129,9 +166,31 @@ def _gaussian_mixture(nu: float, r: Array) -> Array:
 
 @parametrised
 class OrnsteinUhlenbeck(Leaf):
-    """The stationary solution of dX = -rate X dt + volatility dW.
+    """The kernel of the stationary Ornstein-Uhlenbeck process.
 
-    Its covariance is `volatility² / (2 rate) exp(-rate |s - t|)`.
+    The process X solves `dX = -rate X dt + volatility dW`, where W is a standard Wiener process.
+    For times s and t::
+
+        k(s, t) = volatility² / (2 rate) exp(-rate |s - t|)
+
+    This is the exponential kernel, `Matern(nu=0.5)`, with length scale 1 / rate and variance
+    volatility² / (2 rate). It is Markov on one input column. On several, `|s - t|` is the Euclidean
+    distance.
+
+    Parameters
+    ----------
+    rate : float, default 1
+        The rate of mean reversion, per unit of time. Positive.
+    volatility : float, default 1
+        The scale of the driving noise, per square root of time. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.OrnsteinUhlenbeck(rate=0.5, volatility=2)([0], [0, 2]).round(3)
+    array([[4.   , 1.472]])
     """
 
     rate: float = parameter(positive, RATE, default=1.0)

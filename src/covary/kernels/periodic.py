@@ -30,9 +30,32 @@ from covary.structures.dynamics import OscillatorSDE, drift_of, readout, steps
 
 @parametrised
 class Periodic(Scaled):
-    """Any smooth repeating shape: v exp(-2 sum_d sin²(pi (s_d - t_d) / period) / lengthscale²).
+    """The periodic (exp-sine-squared) kernel: any smooth shape that repeats exactly.
 
-    The sum runs over the columns. The same formula on the Euclidean distance is not a covariance.
+    For points s and t, with the sum over their columns j::
+
+        k(s, t) = v exp(-2 sum_j sin²(pi (s_j - t_j) / period_j) / lengthscale_j²)
+
+    The same formula on the Euclidean distance would not be a valid covariance. For a quasi-periodic
+    function, whose shape drifts, multiply by an `RBF` or a `Matern`.
+
+    Parameters
+    ----------
+    period : float or sequence of float, default 1
+        The period: one number, or one for each input column. Positive; a duration counts in days.
+    lengthscale : float or sequence of float, default 1
+        One positive number, or one for each input column. It has no units, and a smaller value
+        allows finer detail within a period.
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Periodic(period=4)([0], [0, 1, 2, 4]).round(3)
+    array([[1.   , 0.368, 0.135, 1.   ]])
     """
 
     period: PerColumn = parameter(per_column, Search("period", overtones=True), default=1.0)
@@ -83,7 +106,29 @@ class Periodic(Scaled):
 
 @parametrised
 class Cosine(Scaled):
-    """A sinusoid of unknown amplitude and phase: v cos(2 pi (s - t) / period). One column."""
+    """The cosine kernel: a sinusoid of unknown amplitude and phase.
+
+    For times s and t::
+
+        k(s, t) = v cos(2 pi (s - t) / period)
+
+    It takes one input column, and its covariance matrix has rank 2 at most.
+
+    Parameters
+    ----------
+    period : float, default 1
+        The period of the sinusoid. Positive; a duration counts in days.
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Cosine(period=6)([0], [0, 1, 3, 6]).round(3)
+    array([[ 1. ,  0.5, -1. ,  1. ]])
+    """
 
     period: float = parameter(length, PERIOD, default=1.0)
 
@@ -158,10 +203,36 @@ def _wave(turns: Array, period: float, order: int) -> Array:
 
 @parametrised
 class Oscillator(Scaled):
-    """A damped oscillator driven by white noise, with variance v. One column.
+    """The kernel of a damped simple harmonic oscillator (SHO) that is driven by white noise.
 
-    `period` is that of the undamped oscillator. It rings for about `quality` / pi periods, and
-    not at all if `quality` is 0.5 or less.
+    For times s and t, and a quality factor Q above 0.5::
+
+        k(s, t) = v exp(-c u) (cos(w u) + c / w sin(w u))
+
+    where `u = 2 pi |s - t| / period` is the lag in radians, `c = 1 / (2 Q)` is the damping ratio,
+    and `w = sqrt(|1 - c²|)`. For Q below 0.5, cosh and sinh replace cos and sin. At Q = 0.5, which
+    is critical damping, the covariance is `v (1 + u) exp(-u)`.
+
+    It takes one input column, and is Markov. It equals celerite2's
+    `SHOTerm(sigma=sqrt(v), rho=period, Q=quality)`.
+
+    Parameters
+    ----------
+    period : float, default 1
+        The period of the undamped oscillator. Positive; a duration counts in days.
+    quality : float, default 1
+        Q, the quality factor, which is positive. The oscillator rings for about Q / pi periods, and
+        not at all if Q is 0.5 or less.
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Oscillator(period=2, quality=10)([0], [0, 1, 2]).round(2)
+    array([[ 1.  , -0.85,  0.73]])
     """
 
     period: float = parameter(length, PERIOD, default=1.0)

@@ -172,7 +172,41 @@ class _ChainRule:
 
 @parametrised
 class RBF(Radial):
-    """The squared exponential, whose paths are infinitely smooth: v exp(-r²/2)."""
+    """The radial basis function kernel, also called the squared exponential or Gaussian kernel.
+
+    The covariance is::
+
+        k(s, t) = v exp(-r² / 2)
+
+    where r is the Euclidean distance between the points s and t after each column is divided by its
+    length scale. The sample paths are infinitely differentiable.
+
+    Parameters
+    ----------
+    lengthscale : float or sequence of float, default 1
+        The distance over which the correlation decays. One number is isotropic. One for each input
+        column gives anisotropy, or automatic relevance determination (ARD). Positive; a duration
+        counts in days. If it is left out, `fit` estimates one for each column.
+    angle : float, default 0
+        Rotates the first two axes anticlockwise, in degrees, so that the first length scale applies
+        in that direction. `fit` holds it fixed unless it is a `Param`.
+    lonlat : bool, optional
+        If true, the two input columns are longitude and latitude in degrees, and the distance is
+        chordal: the straight line through the Earth. There is then one length scale, in km, and no
+        angle.
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.RBF(lengthscale=2)([0], [0, 2, 4]).round(3)
+    array([[1.   , 0.607, 0.135]])
+    >>> cv.RBF(lengthscale=[1, 10])([[0, 0]], [[1, 0], [0, 1]]).round(3)
+    array([[0.607, 0.995]])
+    """
 
     separable = True
     why_valid = "its spectral density is a Gaussian, which is positive"
@@ -190,7 +224,42 @@ class RBF(Radial):
 
 @parametrised
 class RationalQuadratic(Radial):
-    """A mixture of RBFs of many length scales: v (1 + r²/(2 alpha))^-alpha."""
+    """The rational quadratic kernel: a scale mixture of RBF kernels of many length scales.
+
+    The covariance is::
+
+        k(s, t) = v (1 + r² / (2 alpha))^(-alpha)
+
+    where r is the Euclidean distance between the points s and t after each column is divided by its
+    length scale. The sample paths are infinitely differentiable.
+
+    Parameters
+    ----------
+    alpha : float, default 1
+        The shape of the mixture, which is positive. A small value mixes a wide range of length
+        scales. As it grows, the kernel tends to `RBF`.
+    lengthscale : float or sequence of float, default 1
+        The distance over which the correlation decays. One number is isotropic. One for each input
+        column gives anisotropy, or automatic relevance determination (ARD). Positive; a duration
+        counts in days. If it is left out, `fit` estimates one for each column.
+    angle : float, default 0
+        Rotates the first two axes anticlockwise, in degrees, so that the first length scale applies
+        in that direction. `fit` holds it fixed unless it is a `Param`.
+    lonlat : bool, optional
+        If true, the two input columns are longitude and latitude in degrees, and the distance is
+        chordal: the straight line through the Earth. There is then one length scale, in km, and no
+        angle.
+    variance : float, default 1
+        v, the variance of the process at each point. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.RationalQuadratic(alpha=2)([0], [0, 1, 2]).round(3)
+    array([[1.  , 0.64, 0.25]])
+    """
 
     alpha: float = parameter(positive, Search("shape", usual=(0.5, 3.0)), default=1.0)
 
@@ -219,7 +288,39 @@ class RationalQuadratic(Radial):
 
 @parametrised
 class Spherical(Radial):
-    """The geostatisticians' model: v (1 - 1.5 r + 0.5 r³) for r < 1, else 0. Up to 3 columns."""
+    """The spherical model of geostatistics, a kernel with compact support.
+
+    The covariance is::
+
+        k(s, t) = v (1 - 1.5 r + 0.5 r³) if r < 1, else 0
+
+    where r is the Euclidean distance between the points s and t after each column is divided by its
+    length scale. It is a valid covariance on up to 3 input columns, and more raise `DomainError`.
+
+    Parameters
+    ----------
+    lengthscale : float or sequence of float, default 1
+        The range, beyond which the covariance is 0. One number is isotropic. One for each input
+        column gives anisotropy, or automatic relevance determination (ARD). Positive; a duration
+        counts in days. If it is left out, `fit` estimates one for each column.
+    angle : float, default 0
+        Rotates the first two axes anticlockwise, in degrees, so that the first length scale applies
+        in that direction. `fit` holds it fixed unless it is a `Param`.
+    lonlat : bool, optional
+        If true, the two input columns are longitude and latitude in degrees, and the distance is
+        chordal: the straight line through the Earth. There is then one length scale, in km, and no
+        angle.
+    variance : float, default 1
+        v, the variance of the process at each point: the partial sill. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Spherical(lengthscale=10)([0], [0, 5, 10, 20]).round(4)
+    array([[1.    , 0.3125, 0.    , 0.    ]])
+    """
 
     max_columns = 3
     why_valid = "it is the volume shared by two balls in three dimensions"

@@ -40,7 +40,32 @@ class _FromStart(Started):
 
 @parametrised
 class Wiener(_FromStart):
-    """Brownian motion, which is exactly 0 at `start`: v min(s - start, t - start)."""
+    """The kernel of the Wiener process, or Brownian motion, which is exactly 0 at `start`.
+
+    For times s and t::
+
+        k(s, t) = v min(s - start, t - start)
+
+    It takes one input column, and is Markov.
+
+    Parameters
+    ----------
+    variance : float, default 1
+        v, the variance that the process gains per unit of time. At least 0.
+    start : float or date, default 0
+        The time at which the process is 0. Earlier times raise `DomainError`. If it is left out and
+        the times are dates, it is the first of them. Where a trend makes it immaterial, `fit` may
+        choose another.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Wiener(2)([1, 3])
+    array([[2., 2.],
+           [2., 6.]])
+    """
 
     variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
 
@@ -65,7 +90,33 @@ class Wiener(_FromStart):
 
 @parametrised
 class BrownianBridge(_FromStart):
-    """The Wiener process tied to 0 at `end` as well: v (min(s, t) - s t / end), if `start` is 0."""
+    """The kernel of the Brownian bridge: a Wiener process conditioned to be 0 at `end` as well.
+
+    For times s and t that are measured from `start`, and T = end - start::
+
+        k(s, t) = v (min(s, t) - s t / T)
+
+    It takes one input column, and is Markov.
+
+    Parameters
+    ----------
+    start : float or date, default 0
+        The time at which the process is 0. Earlier times raise `DomainError`. If it is left out and
+        the times are dates, it is the first of them.
+    end : float or date, default 1
+        The time at which the process returns to 0, which must be after `start`. Later times raise
+        `DomainError`.
+    variance : float, default 1
+        v, the variance per unit of time of the underlying Wiener process. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.BrownianBridge(end=4)([0, 1, 2, 4]).diagonal()
+    array([0.  , 0.75, 1.  , 0.  ])
+    """
 
     end: float = parameter(instant, default=1.0)
 
@@ -95,10 +146,37 @@ class BrownianBridge(_FromStart):
 
 @parametrised
 class IntegratedWiener(_FromStart):
-    """The Wiener process integrated `order` times, up to 6. Order 1 gives cubic splines.
+    """The kernel of the integrated Wiener process, which is the prior behind smoothing splines.
 
-    Its covariance is v / order!² times the integral of ((s - u) (t - u))^order over u from
-    `start` to min(s, t).
+    For times s and t, and q = `order`::
+
+        k(s, t) = v / (q!)² integral of ((s - u) (t - u))^q du
+
+    where u runs from `start` to min(s, t). The sample paths have q derivatives. It takes one input
+    column, and is Markov.
+
+    Parameters
+    ----------
+    order : int, default 1
+        q, the number of times that the Wiener process is integrated, from 0 to 6. Order 0 is
+        `Wiener`, and order 1 gives cubic splines. `fit` always holds it fixed.
+    variance : float, default 1
+        v, the variance per unit of time of the underlying Wiener process. At least 0.
+    start : float or date, default 0
+        The time at which the process is 0. Earlier times raise `DomainError`. If it is left out and
+        the times are dates, it is the first of them. Where a trend makes it immaterial, `fit` may
+        choose another.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    At order 1, the variance at time t is t³ / 3.
+
+    >>> import covary as cv
+    >>> cv.IntegratedWiener()([3, 6]).round(9)
+    array([[ 9. , 22.5],
+           [22.5, 72. ]])
     """
 
     order: int = parameter(whole_up_to(6), default=1)

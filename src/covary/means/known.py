@@ -24,20 +24,27 @@ _HIGHEST_DEGREE = 12
 
 @dataclass(frozen=True, repr=False)
 class Trend:
-    """A mean with unknown coefficients under a flat prior, which are integrated out.
+    """A mean function with unknown coefficients, which are integrated out under a flat prior.
 
-    Degree 0 gives ordinary kriging, and anything more gives universal kriging. Predictions
-    include the uncertainty of the coefficients.
+    At a point x, the mean is::
+
+        m(x) = sum_j b_j h_j(x)
+
+    where the b_j are the coefficients, and the basis functions h_j are the monomials of total
+    degree up to `degree`, and any covariates. Degree 0 alone gives ordinary kriging, and anything
+    more gives universal kriging. Predictions include the uncertainty of the coefficients.
 
     Parameters
     ----------
-    degree
-        Of a polynomial in the input columns.
-    columns
-        Those that the polynomial is in. Left out, all but the covariates.
-    covariates
-        More linear terms: the numbers of input columns, or a function that takes all the points
-        and gives shape (n,) or (n, k). Keep such columns from the kernel with `.on()`.
+    degree : int, default 0
+        The degree of the polynomial in the input columns, from 0 to 12.
+    columns : sequence of int, optional
+        The input columns that the polynomial is in, counted from 0. By default, all but the
+        covariates.
+    covariates : sequence of int or callable, optional
+        More linear terms (external drift): the numbers of input columns, or a function that takes
+        all n points and returns shape (n,) or (n, k), for k terms. Keep such columns from the
+        kernel with `.on()`.
 
     Examples
     --------

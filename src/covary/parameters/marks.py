@@ -10,7 +10,28 @@ from covary.parameters.readers import Number, instant
 
 @dataclass(frozen=True, repr=False)
 class Fixed:
-    """A value that `fit` holds, as in ``Periodic(period=Fixed(1))`` or ``noise=Fixed(0)``."""
+    """A hyperparameter that `fit` holds at its value, instead of estimating it.
+
+    Write it in place of the number, as in `Periodic(period=Fixed(1))` or `noise=Fixed(0)`. Outside
+    `fit`, a kernel treats it as its value.
+
+    Parameters
+    ----------
+    value : float or array_like
+        Any value that the hyperparameter accepts, such as a number, or a list with a length scale
+        for each input column.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> kernel = cv.RBF(lengthscale=cv.Fixed(2))
+    >>> y = [0.0, 0.5, 0.8, 1.0, 0.9, 0.6, 0.1, -0.4, -0.8, -1.0]
+    >>> fit = cv.fit(kernel, range(10), y, noise=cv.Fixed(0.01))
+    >>> list(fit.params)
+    ['rbf.variance']
+    >>> fit.gp.kernel.lengthscale
+    Fixed(2.0)
+    """
 
     value: Any
 
@@ -20,24 +41,34 @@ class Fixed:
 
 @dataclass(frozen=True, repr=False)
 class Param:
-    """A value that `fit` learns, even where it otherwise would not, as with a Matern's nu.
+    """A hyperparameter that `fit` estimates, with optional bounds, a shared name or a prior.
+
+    It is estimated even where a plain number would be held fixed, as with a Matérn kernel's `nu`.
 
     Parameters
     ----------
-    value
-        The start. Left out, `fit` finds one.
-    bounds
-        (lowest, highest). Either may be None.
-    name
-        Parameters of the same name are one, and `fit.params` has it under that name.
-    prior
-        The log density of the value, as a function or a frozen `scipy.stats` distribution.
+    value : float or sequence of float, optional
+        The initial value, which must be within the bounds. By default, `fit` finds one.
+    bounds : tuple, optional
+        (lowest, highest). Either may be None, for no bound of your own on that side.
+    name : str, optional
+        Hyperparameters of the same name are tied to one value, and `fit.params` has it under that
+        name.
+    prior : callable or frozen scipy.stats distribution, optional
+        A hyperprior, as a distribution or a function that returns the log density of a value. `fit`
+        then finds the maximum a posteriori (MAP) estimate. The support of a distribution also
+        bounds the value.
 
     Examples
     --------
     >>> import covary as cv
     >>> cv.Matern(nu=cv.Param(1.0, bounds=(0.2, 5)))
     Matern(nu=Param(1.0, bounds=(0.2, 5.0)))
+
+    Two kernels that share one length scale:
+
+    >>> scale = cv.Param(name="scale")
+    >>> kernel = cv.RBF(lengthscale=scale) + cv.Matern(lengthscale=scale)
     """
 
     value: Any = None

@@ -35,11 +35,42 @@ def fit(
     output: Output = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The data, the fitted function with its band, and the wider band for new observations.
+    """Plot a fitted series: the data, the posterior mean and two pointwise intervals.
 
-    One input column, beside any covariates. The curve covers the data, and any points `x`.
-    Before a forecast that is short beside the data, only the latest are shown.
-    Of several outputs, this and the other pictures show one `output`, or the first.
+    The inner band is the credible interval of the latent function. The wider one is the prediction
+    interval for new observations, which includes the noise. The model must have one input column,
+    beside any covariates.
+
+    Parameters
+    ----------
+    model : Fit
+        The result of `covary.fit`.
+    x : array_like, optional
+        More points for the curve to cover, beside the data. Before a forecast that is short
+        compared with the data, only the latest data are shown.
+    level : float, default 0.95
+        The probability in the central interval at each point.
+    output : int or str, optional
+        Which of several outputs to show, by number or by name. By default, the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import covary as cv
+    >>> t = np.linspace(0, 10, 40)
+    >>> y = np.sin(t) + np.random.default_rng(0).normal(0, 0.2, 40)
+    >>> ax = cv.plot.fit(cv.fit(cv.RBF(), t, y), [12])
+    >>> ax.get_legend_handles_labels()[1]
+    ['95% of new observations', '95% band of the function', 'data', 'mean']
+    >>> plt.close(ax.figure)
     """
     shown, (at, rows) = _Shown(model, output), _curve(model, x)
     (column,), rows = model.input_columns, rows[shown.rows[rows]]
@@ -77,9 +108,42 @@ def components(
     output: Output = None,
     axes: Sequence[Axes] | None = None,
 ) -> Sequence[Axes]:
-    """A panel for each summand of a series, with its band, and one for what they leave of the data.
+    """Plot the additive decomposition of a fitted series.
 
-    The mean goes with the first, as the data can seldom tell it from a slow term.
+    Each summand of the kernel gets a panel, with its posterior mean and credible interval. The last
+    panel has the residuals: the data minus the posterior mean. The model's mean goes with the first
+    summand, as the data can seldom tell it from a slowly varying term.
+
+    Parameters
+    ----------
+    model : Fit
+        The result of `covary.fit`, with one input column beside any covariates.
+    x : array_like, optional
+        More points for the curves to cover, as in `covary.plot.fit`.
+    level : float, default 0.95
+        The probability in the central interval at each point.
+    output : int or str, optional
+        Which of several outputs to show, by number or by name. By default, the first.
+    axes : sequence of matplotlib.axes.Axes, optional
+        One for each summand, and one more. By default, a new figure.
+
+    Returns
+    -------
+    sequence of matplotlib.axes.Axes
+        The panels of the summands, and then that of the residuals.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import covary as cv
+    >>> t = np.linspace(0, 10, 40)
+    >>> y = np.sin(t) + np.random.default_rng(0).normal(0, 0.2, 40)
+    >>> kernel = cv.Linear(name="drift") + cv.RBF(name="wave")
+    >>> axes = cv.plot.components(cv.fit(kernel, t, y + t))
+    >>> [ax.get_ylabel() for ax in axes[:2]]
+    ['drift + mean', 'wave']
+    >>> plt.close(axes[0].figure)
     """
     shown, (at, rows) = _Shown(model, output), _curve(model, x)
     (column,), rows, names = model.input_columns, rows[shown.rows[rows]], model.gp.components
@@ -152,9 +216,40 @@ def maps(
     output: Output = None,
     axes: Sequence[Axes] | None = None,
 ) -> Sequence[Axes]:
-    """Two maps over the first two input columns: the function's mean, and its standard deviation.
+    """Map the posterior mean and standard deviation over the first two input columns.
 
-    Left out, the points `x` are a grid around the data. A model with more columns needs them.
+    These are the kriging prediction and its standard error, for the latent function without noise.
+    The data are drawn on both maps as dots, thinned to 2,000 at most.
+
+    Parameters
+    ----------
+    model : Fit
+        The result of `covary.fit`, with two or more input columns.
+    x : array_like of shape (m, d) or Grid, optional
+        The points to map, with all d input columns. By default, a 120 by 120 grid over the bounding
+        box of the data. A model with more than two columns needs them.
+    output : int or str, optional
+        Which of several outputs to show, by number or by name. By default, the first.
+    axes : sequence of matplotlib.axes.Axes, optional
+        Two axes to draw on. By default, a new figure.
+
+    Returns
+    -------
+    sequence of matplotlib.axes.Axes
+        The map of the mean, and that of the standard deviation.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import covary as cv
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(0, 5, (40, 2))
+    >>> y = np.sin(x).sum(axis=1) + rng.normal(0, 0.1, 40)
+    >>> mean, std = cv.plot.maps(cv.fit(cv.RBF(), x, y))
+    >>> std.get_title()
+    'standard deviation of y, without noise'
+    >>> plt.close(mean.figure)
     """
     view = _Shown(model, output)
     points, names, y = model.points, model.labels.x, model.y[view.rows]
@@ -196,7 +291,39 @@ def maps(
 def residuals(
     model: Fit, *, output: Output = None, axes: Sequence[Axes] | None = None
 ) -> Sequence[Axes]:
-    """Four views of the leave-one-out errors, which are standard normal if the model is right."""
+    """Plot four diagnostics of the leave-one-out (LOO) residuals.
+
+    The standardised residual of an observation y is `(y - m) / s`, where m and s are its predictive
+    mean and standard deviation given all the other observations. It is standard normal if the model
+    is right. Dashed lines at ±1.96 should hold about 95% of them.
+
+    Parameters
+    ----------
+    model : Fit
+        The result of `covary.fit`.
+    output : int or str, optional
+        Which of several outputs to show, by number or by name. By default, the first.
+    axes : sequence of matplotlib.axes.Axes, optional
+        Four axes to draw on, in a flat sequence. By default, a new figure.
+
+    Returns
+    -------
+    sequence of matplotlib.axes.Axes
+        The four panels: y against m, the residuals against the first input column, the residuals
+        against m, and a normal quantile-quantile (Q-Q) plot.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import covary as cv
+    >>> t = np.linspace(0, 10, 40)
+    >>> y = np.sin(t) + np.random.default_rng(0).normal(0, 0.2, 40)
+    >>> axes = cv.plot.residuals(cv.fit(cv.RBF(), t, y))
+    >>> axes[3].get_xlabel()
+    'normal quantile'
+    >>> plt.close(axes[0].figure)
+    """
     from scipy.special import ndtri
 
     shown = _Shown(model, output)
@@ -235,7 +362,36 @@ def residuals(
 
 
 def variogram(source: Fit | Variogram, *, ax: Axes | None = None) -> Axes:
-    """The empirical variogram, with what a fitted model expects of the same pairs."""
+    """Plot the empirical variogram: the semivariance against distance.
+
+    The semivariance is half the mean squared difference between the values of the pairs of points
+    in a bin of distances. For a fitted model, a line shows what it expects of the same pairs.
+
+    Parameters
+    ----------
+    source : Fit or Variogram
+        The result of `covary.fit`, or that of `covary.variogram`, which lets you choose the bins
+        and the output.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import covary as cv
+    >>> t = np.linspace(0, 10, 40)
+    >>> y = np.sin(t) + np.random.default_rng(0).normal(0, 0.2, 40)
+    >>> ax = cv.plot.variogram(cv.variogram(t, y, bins=8))
+    >>> ax.get_ylabel()
+    'semivariance'
+    >>> plt.close(ax.figure)
+    """
     found = variogram_of(source) if isinstance(source, Fit) else source
     ax = ax or new_axes()
     ax.plot(found.distance, found.semivariance, "ko", label="data")

@@ -31,10 +31,39 @@ def paths(
     ax: Axes | None = None,
     **style: Any,
 ) -> Axes:
-    """Draw half-transparent paths: ``paths(marginal, 30, rng=0)`` or ``paths(t, values)``.
+    """Plot sample paths over one input column, as half-transparent lines.
 
-    A motion at some times serves as a marginal. `style` goes to `Axes.plot`. A `label` is given to
-    the first path only.
+    Call it as `paths(marginal, 30, rng=0)` to draw new samples, or as `paths(t, values)` to show
+    those that you have.
+
+    Parameters
+    ----------
+    source : Marginal, Paths, or array_like of shape (n,)
+        A process at n points, such as `gp(t)` or a motion at some times, or the points alone. Each
+        component of a motion gets a colour of its own.
+    draws : int or array_like of shape (n,) or (size, n), default 30
+        The number of paths to sample, or their values. With points alone, it must be the values. A
+        data frame of n rows has one path in each column.
+    rng : int or numpy.random.Generator, optional
+        The seed or generator for the samples.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    **style
+        Passed to `Axes.plot`. A `label` is given to the first path only.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import covary as cv
+    >>> ax = cv.plot.paths(cv.GP(cv.Wiener())(range(100)), 5, rng=0)
+    >>> len(ax.lines)
+    5
+    >>> plt.close(ax.figure)
     """
     if isinstance(source, GP):
         _points_of(source)
@@ -68,9 +97,40 @@ def fields(
     names: Sequence[str] = ("x", "y", "z"),
     **style: Any,
 ) -> Sequence[Axes]:
-    """Show draws over the first two columns, side by side and in the same colours.
+    """Plot samples of a random field over its first two input columns, on one colour scale.
 
-    `draws` is how many, or their values. Of a grid with more axes, the middle slice is shown.
+    The samples stand side by side. Points on a lattice are shown as cells, and scattered points as
+    dots. Of a `Grid` with more than two axes, the middle slice is shown.
+
+    Parameters
+    ----------
+    marginal : Marginal
+        A process at points with two or more input columns, such as `gp(Grid(x, y))`.
+    draws : int or array_like, default 1
+        The number of fields to sample, or their values, as `marginal.sample` returns them.
+    rng : int or numpy.random.Generator, optional
+        The seed or generator for the samples.
+    axes : sequence of matplotlib.axes.Axes, optional
+        One for each sample. By default, a new figure.
+    names : sequence of str, default ("x", "y", "z")
+        The labels of the input columns. The third goes in the title of a slice.
+    **style
+        Passed to `Axes.pcolormesh` for cells, or to `Axes.scatter` for dots.
+
+    Returns
+    -------
+    sequence of matplotlib.axes.Axes
+        One for each sample.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import covary as cv
+    >>> field = cv.GP(cv.Matern(lengthscale=4))(cv.Grid(range(16), range(16)))
+    >>> axes = cv.plot.fields(field, 2, rng=0)
+    >>> len(axes)
+    2
+    >>> plt.close(axes[0].figure)
     """
     if len(_points_of(marginal).columns) == 1:
         raise InputError("This picture needs two input columns or more. For one, use paths.")
@@ -101,7 +161,35 @@ def fields(
 
 
 def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **style: Any) -> Axes:
-    """Draw the mean, and shade the central interval at each point. `style` is the mean's."""
+    """Plot the mean of a process, and shade its pointwise credible interval.
+
+    Parameters
+    ----------
+    marginal : Marginal
+        A prior or posterior process at points with one input column, such as `gp(t)`.
+    level : float, default 0.95
+        The probability in the central interval at each point.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    **style
+        Passed to `Axes.plot` for the mean. The band takes the colour of that line.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import numpy as np
+    >>> import covary as cv
+    >>> posterior = cv.GP(cv.RBF())([1, 3]).condition([0.5, -1])
+    >>> ax = cv.plot.band(posterior(np.linspace(0, 4, 50)), 0.9, label="posterior")
+    >>> ax.lines[0].get_label()
+    'posterior'
+    >>> plt.close(ax.figure)
+    """
     x, order = along(_points_of(marginal))
     lower, upper = map(on_host, marginal.interval(level))
     ax = ax or new_axes()
@@ -112,10 +200,33 @@ def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **s
 
 
 def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> Axes:
-    """Show the covariance matrix as an image, in which white is zero.
+    """Plot a covariance matrix as a heat map, in which white is zero.
 
-    With one input column the axes are its values; with more, the row numbers.
-    `style` goes to `Axes.pcolormesh`.
+    With one input column, the axes show its values. With more, they show the row numbers.
+
+    Parameters
+    ----------
+    marginal : Marginal
+        A process at some points, such as `gp(x)`. The matrix is its `cov`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    **style
+        Passed to `Axes.pcolormesh`. A `cmap`, `norm`, `vmin` or `vmax` replaces the default colour
+        scale.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> import covary as cv
+    >>> ax = cv.plot.covariance(cv.GP(cv.Wiener())(range(20)))
+    >>> ax.collections[0].get_array().shape
+    (20, 20)
+    >>> plt.close(ax.figure)
     """
     one_column = len(_points_of(marginal).columns) == 1
     x, order = along(marginal.points if one_column else np.arange(len(marginal)))

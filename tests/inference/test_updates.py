@@ -49,7 +49,7 @@ def test_a_dense_factor_grows_and_is_shared():
     at_once = prior(T[rows], noise=0.1).condition(Y[rows])
     assert_same(f, at_once, [1, 60, 62])
     assert_allclose(slope, at_once.derivative()([3, 61]).mean, atol=1e-9)
-    assert f.data.density.logpdf == pytest.approx(at_once.data.score.logpdf, rel=1e-12)
+    assert f.data.density.logpdf == pytest.approx(at_once.data.density.logpdf, rel=1e-12)
     assert_array_equal(first([60]).mean, before)
 
 

@@ -18,24 +18,32 @@ _TOLERANCE = 1e-9
 
 @ignore_underflow
 def check_consistency(matrix: Builder, x: ArrayLike | None = None) -> Report:
-    """Check that a recipe for covariance matrices describes one process.
+    """Check a function that builds covariance matrices for Kolmogorov consistency.
 
-    Reordering the points must reorder the matrix, and dropping some must leave the rest of it as
-    it was. That fails if, say, a length scale is taken from the spread of the points.
+    For the matrices to describe one process, reordering the points must reorder the matrix, and
+    dropping some must leave the rest of it as it was. That fails if, say, a length scale is taken
+    from the spread of the points.
 
     Parameters
     ----------
     matrix
         A function from n points to an n-by-n matrix.
     x
-        The points to try, at least three. Left out, random ones are tried at several scales, in
+        The points to try, at least three. By default, random ones are tried at several scales, in
         the first of the shapes (n,), (n, 1), (n, 2) and (n, 3) that the function accepts.
+
+    Returns
+    -------
+    Report
+        The verdict is "invalid", with the points that show it, or "no violation found".
 
     Examples
     --------
-    >>> check_consistency(lambda t: np.minimum.outer(t, t)).valid
+    >>> import covary as cv
+    >>> import numpy as np
+    >>> cv.check_consistency(lambda t: np.minimum.outer(t, t)).valid
     True
-    >>> check_consistency(lambda t: np.minimum.outer(t, t) / t.max()).valid
+    >>> cv.check_consistency(lambda t: np.minimum.outer(t, t) / t.max()).valid
     False
     """
     rng = np.random.default_rng(0)

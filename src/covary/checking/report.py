@@ -17,13 +17,21 @@ class Report:
     verdict
         "valid" if that is proven, "invalid", or "no violation found", which is not a proof.
     reason
-        The same in words.
+        An explanation of the verdict.
     points, vector, variance
-        The witness of an invalid covariance: with C its matrix at `points`, `variance` is
-        ``vector @ C @ vector``, and is negative. A function that is asymmetric or inconsistent
-        has only `points`.
+        The counterexample for an invalid covariance: with C its matrix at `points`, `variance` is
+        ``vector @ C @ vector``, and is negative. A function that is asymmetric or inconsistent has
+        only `points`.
     rank, singular
-        Of a valid matrix at the points that were given, if any. A singular one is still valid.
+        The rank of a valid matrix at the points that were given, if any, and whether it is
+        singular. A singular one is still valid.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> report = cv.check(cv.Wiener(), [0, 1, 2])
+    >>> report.verdict, report.rank, report.singular
+    ('valid', 2, True)
     """
 
     verdict: Literal["valid", "invalid", "no violation found"]

@@ -32,24 +32,33 @@ def check(
     dims: int | None = None,
     domain: tuple[float, float] = (-math.inf, math.inf),
 ) -> Report:
-    """Check that a kernel, or any function of two points, is a covariance function.
+    """Check that a kernel, or any function of two points, is symmetric positive semidefinite.
+
+    That is what makes it a valid covariance function.
 
     Parameters
     ----------
     kernel
-        Built-in kernels, with their sums and products, are valid by construction. A function
-        takes two numbers, or two arrays of shape (d,).
+        A kernel or a function. Built-in kernels, with their sums and products, are valid by
+        construction. A function takes two numbers, or two arrays of shape (d,).
     x
-        The points to check. Left out, covary searches for points where it fails.
+        The points to check, of shape (n,) or (n, d). By default, covary searches for points where
+        it fails.
     dims
-        How many coordinates those points have. Left out, a function is tried on one, two and
-        three, as far as it accepts them, and a kernel on the fewest that it needs.
+        The number of coordinates of a point. By default, a function is tried on one, two and three,
+        as far as it accepts them, and a kernel on the fewest that it needs.
     domain
         The lowest and highest coordinate to search.
 
+    Returns
+    -------
+    Report
+        The verdict, with any counterexample that was found.
+
     Examples
     --------
-    >>> report = check(lambda s, t: float(abs(s - t) < 1), [0, 0.6, 1.2])
+    >>> import covary as cv
+    >>> report = cv.check(lambda s, t: float(abs(s - t) < 1), [0, 0.6, 1.2])
     >>> report.valid, round(report.variance, 3)
     (False, -0.828)
     """

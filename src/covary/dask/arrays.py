@@ -33,9 +33,33 @@ def sample(
     sobol: Construction = None,
     dtype: DTypeLike = np.float64,
 ) -> Any:
-    """The paths of ``marginal.sample(size, rng=rng)``, as a lazy Dask array.
+    """Draw the paths of ``marginal.sample(size, rng=rng)`` as a lazy Dask array.
 
-    `chunks` is the number of paths in each, or any of Dask's forms. A task makes whole paths.
+    Parameters
+    ----------
+    marginal
+        A `Marginal`, or a motion's `Paths`.
+    size
+        The number of paths.
+    rng
+        A seed or a `numpy.random.Generator`. By default, fresh entropy.
+    chunks
+        The number of paths in a chunk, or any of Dask's forms. A task always makes whole paths.
+    antithetic, sobol, dtype
+        As for `Marginal.sample`.
+
+    Returns
+    -------
+    dask.array.Array
+        Shape ``(size, *marginal.shape)``.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import covary.dask
+    >>> paths = cv.dask.sample(cv.GP(cv.Wiener())([1, 2, 3]), 100, rng=0, chunks=50)
+    >>> paths.chunks, paths.compute().shape
+    (((50, 50), (3,)), (100, 3))
     """
     if not isinstance(marginal, Drawable):
         raise InputError(f"sample needs a marginal, such as gp(x); got {type(marginal).__name__}.")
@@ -64,7 +88,24 @@ def _paths(parcel: Parcel, block_info: Any) -> Array:
 
 
 class Prediction(NamedTuple):
-    """Lazy arrays. Compute them together, with ``dask.compute(*prediction)``, to share the work."""
+    """The result of `predict`: a named tuple of two lazy Dask arrays.
+
+    Compute them together, with ``dask.compute(*prediction)``, so that they share the work.
+
+    Attributes
+    ----------
+    mean, var
+        The predictive mean and variance. Shape (n,) or the grid's, then any axis for outputs.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import covary.dask
+    >>> import dask
+    >>> mean, var = dask.compute(*cv.dask.predict(cv.GP(cv.Wiener()), [1, 2]))
+    >>> var
+    array([1., 2.])
+    """
 
     mean: Any
     var: Any
@@ -73,16 +114,33 @@ class Prediction(NamedTuple):
 def predict(
     model: Fit | GP, x: Inputs | Grid, *, chunks: Any = None, latent: bool = False
 ) -> Prediction:
-    """The mean and the variance at very many points.
+    """Predict the mean and the variance at very many points, lazily and in chunks.
 
     Parameters
     ----------
     model
-        A fit, whose predictions have its noise unless they are `latent`, or a posterior.
+        A `Fit` or a `Posterior`.
     x
-        Any points, a Dask array of them, or a `Grid`, which is never listed whole.
+        Points of shape (n,) or (n, d), a Dask array of them, or a `Grid`, which is never listed
+        whole.
     chunks
-        The number of points in each, along every axis of a grid, or any of Dask's forms.
+        The number of points in a chunk, along every axis of a grid, or any of Dask's forms. By
+        default, a Dask array keeps its own, and other chunks have about 131,000 points.
+    latent
+        Whether to leave a fit's noise out of the variance. A posterior's never includes noise.
+
+    Returns
+    -------
+    Prediction
+        Dask arrays `mean` and `var`, of shape (n,) or the grid's, then any axis for outputs.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import covary.dask
+    >>> posterior = cv.GP(cv.Wiener())([4]).condition([2.0])
+    >>> cv.dask.predict(posterior, [1, 2, 3], chunks=2).mean.compute().round(6)
+    array([0.5, 1. , 1.5])
     """
     if not isinstance(model, Fit | GP):
         raise InputError(f"predict needs a fit or a posterior; got {type(model).__name__}.")

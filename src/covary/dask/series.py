@@ -11,7 +11,31 @@ from covary.fitting.many.each import Batch, Outcome
 
 
 def fit_each(gp: cv.GP | cv.Kernel, x: Any, y: Any, **options: Any) -> cv.Fits:
-    """`covary.fit_each`, on the present client's workers."""
+    """Run `covary.fit_each` on the workers of the current `distributed.Client`.
+
+    Parameters
+    ----------
+    gp, x, y
+        The model, the inputs and the observations, as for `covary.fit_each`.
+    **options
+        Its keyword arguments, except `run`.
+
+    Returns
+    -------
+    Fits
+        The fits. Series whose task Dask gave up on are listed in `failures`.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import covary.dask
+    >>> from distributed import Client
+    >>> series = [[1, 3, 2], [0, 2, 4]]
+    >>> with Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    ...     fits = cv.dask.fit_each(cv.Wiener(), [1, 2, 3], series, noise=0)
+    >>> fits.columns["wiener.variance"].round(3)
+    array([2.5, 4. ])
+    """
     client = client_for("covary.dask.fit_each")
 
     def run(work: Any, batches: Sequence[Batch], tick: Callable[[], None]) -> list[Any]:

@@ -19,12 +19,24 @@ from covary.solvers.vecchia.regressions import Derivatives, Partition, Regressio
 
 @dataclass(frozen=True)
 class Vecchia(cv.Vecchia):
-    """`covary.Vecchia`, whose densities and gradients are summed on the present client's workers.
+    """`covary.Vecchia`, with the likelihood and its gradient summed on a Dask cluster.
+
+    It uses the workers of the current `distributed.Client`.
 
     Parameters
     ----------
+    neighbors, prediction_neighbors, graph
+        As for `covary.Vecchia`.
     partition
-        How many points make one task. Data with no more than that stay in this process.
+        The number of points in one task. Data with no more than that stay in this process.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import covary.dask
+    >>> method = cv.dask.Vecchia(neighbors=30, partition=50_000)
+    >>> round(cv.GP(cv.Wiener())([1, 2], method=method).logpdf([0, 0]), 4)  # needs no cluster
+    -1.8379
     """
 
     partition: int = 50_000

@@ -20,14 +20,25 @@ from covary.runtime.progress import Progress
 
 
 class Ranking(Sequence[Fit]):
-    """Fits in order of BIC, the best first. Print it for a table.
+    """A sequence of fits, sorted by the Bayesian information criterion (BIC). Made by `compare`.
 
-    AIC would be too lenient here: some period always fits the noise well enough to pay for itself.
+    The best comes first. Print it for a table. AIC would be too lenient here: some period always
+    fits the noise well enough to pay for itself.
 
     Attributes
     ----------
     names
-        Of each kernel, in the same order.
+        The name of each kernel, in the same order.
+    best
+        The `Fit` with the lowest BIC.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> kernels = {"white": cv.White(), "wiener": cv.Wiener()}
+    >>> ranking = cv.compare(kernels, range(20), [t * t for t in range(20)], noise=0)
+    >>> ranking.best is ranking[0], ranking[0].bic < ranking[1].bic
+    (True, True)
     """
 
     def __init__(self, named: Iterable[tuple[str, Fit]]) -> None:
@@ -69,9 +80,35 @@ def compare(
     starts: int | None = None,
     progress: bool | None = None,
 ) -> Ranking:
-    """Fit each kernel, as `fit` does, and rank them. Only the best one's warnings are raised.
+    """Model selection: fit several kernels to the same data, and rank them by BIC.
 
-    They share one `mean`, since densities under different trends cannot be compared.
+    Only the best fit's warnings are raised.
+
+    Parameters
+    ----------
+    kernels
+        A list of kernels, or a dict of them by name.
+    x
+        The input points, of shape (n,) or (n, d), or a `Grid`.
+    y
+        The observations, of shape (n,). NaN means unobserved.
+    mean
+        The mean, as for `GP`. By default `Trend(0)`. All the models share it, since restricted
+        likelihoods under different trends cannot be compared.
+    noise, yerr, method, device, starts, progress
+        As for `fit`.
+
+    Returns
+    -------
+    Ranking
+        The fits, the best first.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> kernels = {"white": cv.White(), "wiener": cv.Wiener()}
+    >>> cv.compare(kernels, range(20), [t * t for t in range(20)], noise=0).names
+    ['wiener', 'white']
     """
     if isinstance(kernels, Kernel | GP):
         raise InputError("Give compare a list of kernels, or a dict of them by name.")

@@ -26,16 +26,30 @@ _MOST_BINS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Variogram:
-    """One entry a bin of distances that has any pairs.
+    """An empirical semivariogram. Made by `variogram`.
+
+    Each array has one entry for each distance bin that holds any pairs of points.
 
     Attributes
     ----------
-    distance, semivariance, pairs
-        The pairs' mean distance, half their mean squared difference, and their number.
+    distance
+        The mean distance between the two points of a pair.
+    semivariance
+        Half the mean squared difference between their values.
+    pairs
+        The number of pairs.
     model
-        What a fitted model expects of the same pairs, noise included. None without one.
+        The semivariance that a fitted model expects of the same pairs, noise included. None without
+        a fit.
     in_km
-        Whether distances are chords of the globe.
+        Whether the distances are chords of the globe, in kilometres.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> result = cv.variogram([0, 1, 2, 3], [0, 1, 0, 1], reach=2.5)
+    >>> result.distance, result.pairs
+    (array([1., 2.]), array([3, 2]))
     """
 
     distance: Array
@@ -55,10 +69,38 @@ def variogram(
     lonlat: bool = False,
     output: int | str | None = None,
 ) -> Variogram:
-    """Of ``variogram(x, y)``, or of a fit's data less its mean or trend: ``variogram(fit)``.
+    """The empirical semivariogram of data, ``variogram(x, y)``, or of a fit, ``variogram(fit)``.
 
-    It goes as far as `reach`, or a third of the data's diagonal. Past two million pairs, it takes
-    a fixed random sample of them. Of several outputs it takes one, or the first.
+    It is Matheron's estimator: in each bin of distances, the mean of ``(y[i] - y[j])**2 / 2`` over
+    the pairs of points i and j. Past two million pairs, it takes a fixed random sample of them.
+
+    Parameters
+    ----------
+    source
+        The input points, of shape (n,) or (n, d), a `Grid`, or a `Fit`. For a fit, the values are
+        its data less its mean or trend, and the result has the model's semivariance too.
+    y
+        The observations, of shape (n,). Leave it out with a fit.
+    bins
+        The number of distance bins, which have equal widths.
+    reach
+        The largest distance. By default, a third of the diagonal of the data's bounding box.
+    lonlat
+        Whether the two columns are longitude and latitude in degrees. Distances are then chords in
+        kilometres. A fit whose kernel is on the globe implies it.
+    output
+        For a multi-output fit, the name or index of the output. By default, the first.
+
+    Returns
+    -------
+    Variogram
+        The distance, semivariance and number of pairs in each bin that is not empty.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.variogram([0, 1, 2, 3], [0, 1, 0, 1], reach=2.5).semivariance
+    array([0.5, 0. ])
     """
     fit = source if isinstance(source, Fit) else None
     if (fit is None) == (y is None):

@@ -22,11 +22,25 @@ _INSIDE = 1e-6  # a start that lies on a bound is moved this far in
 
 
 class Likelihood:
-    """Prepared once, for optimisers and MCMC. It takes the arguments of `fit`.
+    """The log marginal likelihood as a function of the hyperparameters, for optimisers and MCMC.
 
-    `theta` has one unconstrained number for each of `names`: the logarithm of a positive
-    parameter, and a logit or softplus of that where it has bounds. A parameter with a prior adds
-    the log of its prior density over `theta`, so a sampler needs nothing more.
+    The data are prepared once. The argument `theta` has one unconstrained number for each of
+    `names`: the logarithm of a positive parameter, and a logit or inverse softplus of that where it
+    has bounds. A parameter with a prior adds the log of its prior density over `theta`, Jacobian
+    included, so a sampler needs nothing more.
+
+    Parameters
+    ----------
+    gp
+        A `GP` or a kernel. As for `fit`, every parameter that is not `Fixed` is free.
+    x
+        The input points, of shape (n,) or (n, d), or a `Grid`.
+    y
+        The observations, of shape (n,). NaN means unobserved.
+    noise
+        The noise variance, which is free unless it is `Fixed`, 0 or an array.
+    yerr, method, device
+        As for `fit`.
 
     Examples
     --------
@@ -68,21 +82,52 @@ class Likelihood:
 
     @property
     def names(self) -> list[str]:
-        """Of the entries of `theta`."""
+        """The name of each entry of `theta`."""
         return [slot.name for slot in self._model.slots]
 
     @property
     def start(self) -> Array:
-        """`theta` for the values that were given, and for good guesses at the others."""
+        """A starting `theta`, from the values that were given and guesses at the others."""
         return self._start.copy()
 
     def plan(self) -> Plan:
-        """How each value is found, and why."""
+        """Report which solver computes the likelihood, and why.
+
+        Returns
+        -------
+        Plan
+            Print it to read the reasons.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> ll = cv.Likelihood(cv.GP(cv.Wiener(2.0), mean=0), [1, 2], [1, 3], noise=0)
+        >>> ll.plan().exact
+        True
+        """
         return self._objective.plan
 
     @ignore_underflow
     def __call__(self, theta: ArrayLike) -> float:
-        """The log density. It is -inf where the covariance is singular to rounding."""
+        """The log marginal likelihood, plus the log density of any priors.
+
+        Parameters
+        ----------
+        theta
+            The unconstrained parameters, one for each of `names`. Shape (p,).
+
+        Returns
+        -------
+        float
+            It is -inf where the covariance is numerically singular.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> ll = cv.Likelihood(cv.GP(cv.Wiener(2.0), mean=0), [1, 2], [1, 3], noise=0)
+        >>> round(ll([0.0]), 4)  # a variance of exp(0) = 1
+        -4.3379
+        """
         coordinates = self._read(theta)
         if not (self._bounded or self._with_priors):
             return self._objective.log_likelihood(coordinates, True)[0]
@@ -94,7 +139,28 @@ class Likelihood:
 
     @ignore_underflow
     def value_and_grad(self, theta: ArrayLike) -> tuple[float, Array]:
-        """The log density, and its gradient in `theta`."""
+        """The value of calling this object, and its gradient with respect to `theta`.
+
+        Parameters
+        ----------
+        theta
+            The unconstrained parameters, one for each of `names`. Shape (p,).
+
+        Returns
+        -------
+        value : float
+            The log marginal likelihood, plus the log density of any priors.
+        gradient : ndarray
+            Shape (p,).
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> ll = cv.Likelihood(cv.GP(cv.Wiener(2.0), mean=0), [1, 2], [1, 3], noise=0)
+        >>> value, gradient = ll.value_and_grad([0.0])
+        >>> round(value, 4), gradient.round(4)
+        (-4.3379, array([1.5]))
+        """
         coordinates, slopes, curvatures = self._constrained(self._read(theta))
         value, gradient = self._objective.value_and_grad(coordinates)
         if value == -math.inf:
@@ -106,13 +172,49 @@ class Likelihood:
         return value + self._jacobian(coordinates, slopes), gradient
 
     def params(self, theta: ArrayLike) -> dict[str, Any]:
-        """The parameters in their own units. For a `theta` a row, each has one value a row."""
+        """Transform `theta` to the hyperparameters in their own units.
+
+        Parameters
+        ----------
+        theta
+            Shape (p,), or (draws, p) for a chain of MCMC samples.
+
+        Returns
+        -------
+        dict
+            The hyperparameters by name. For a chain, each has one value for each draw.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> ll = cv.Likelihood(cv.GP(cv.Wiener(2.0), mean=0), [1, 2], [1, 3], noise=0)
+        >>> ll.params([[0.0], [1.0]])["wiener.variance"].round(3)
+        array([1.   , 2.718])
+        """
         table = as_floats(theta, "theta")
         rows = [self._values(row) for row in np.atleast_2d(table)]
         return self._model.by_key(rows[0] if table.ndim < 2 else np.array(rows))
 
     def gp(self, theta: ArrayLike) -> GP:
-        """The process with these parameters."""
+        """Build the prior process that has the hyperparameters `theta`.
+
+        Parameters
+        ----------
+        theta
+            The unconstrained parameters, one for each of `names`. Shape (p,).
+
+        Returns
+        -------
+        GP
+            The kernel and the mean. The noise variance is not part of it: see `params`.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> ll = cv.Likelihood(cv.GP(cv.Wiener(2.0), mean=0), [1, 2], [1, 3], noise=0)
+        >>> ll.gp(ll.start)([3]).var.round(6)
+        array([6.])
+        """
         values = self._values(theta).tolist()
         return GP(self._model.kernel_at(values), self._model.mean_at(values))
 

@@ -21,17 +21,29 @@ _USUAL_TERMS, _USUAL_IN_ALL = 16, 32
 
 @dataclass(frozen=True, repr=False)
 class VaryingNoise:
-    """For `noise=`: a variance that changes with the input, as far as the data show that.
+    """Heteroscedastic noise, for `fit`'s `noise=`: a variance that changes with the input.
 
-    Its logarithm is a sum of Wiener processes, one along each column, whose sizes are learned too.
+    The log variance is a constant plus a sum of Wiener processes, one along each input column, each
+    expanded in cosines. Their amplitudes are estimated too, so the noise varies only as far as the
+    data support. Beyond the range of the data it is constant.
 
     Parameters
     ----------
     terms
-        How many cosines make up each. The last has that many half waves across the data. Left
-        out, 16, or fewer where there are several columns.
+        The number of cosines for each column. The last has that many half periods across the data.
+        By default 16, or fewer where there are several columns or kinds of observation.
     columns
-        Those that it depends on. Left out, all.
+        The indices of the input columns that the noise depends on. By default, all.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import numpy as np
+    >>> x = np.linspace(0, 1, 100)
+    >>> y = 5 * x + np.random.default_rng(0).normal(scale=0.05 + 0.5 * x)
+    >>> fit = cv.fit(cv.Wiener(), x, y, noise=cv.VaryingNoise(terms=4))
+    >>> bool(fit.noise([0.1]) < fit.noise([0.9]))
+    True
     """
 
     terms: int | None = None
@@ -100,16 +112,23 @@ class LogNoiseBasis(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedNoise:
-    """Call it on points for its variance there, or give it as `noise=`.
+    """A fitted noise variance that depends on the input or on the kind of observation.
+
+    It is the `noise` of such a `Fit`. Call it on points to get the variance at each, or pass it as
+    `noise=`.
 
     Attributes
     ----------
     levels
-        For each kind of observation. If the noise varies, that is its geometric mean.
+        The variance for each kind of observation. If the noise varies, its geometric mean.
+    columns, outputs
+        The data's input columns, and the names of any outputs.
+    waves
+        The cosine basis of the log variance, or None if the noise does not vary with the input.
     weights, spreads
-        Those of the `waves`, and the standard deviation of each under its prior.
+        The coefficients of the `waves`, and the standard deviation of each under its prior.
     added
-        For each kind, a variance that does not vary.
+        For each kind of observation, an additional variance that does not vary.
     """
 
     levels: Mapping[Functional, float]
@@ -128,6 +147,7 @@ class FittedNoise:
         return f"<Noise{', which varies' * bool(self.waves)}: {', '.join(named)}>"
 
     def __call__(self, x: Inputs | Grid) -> Array:
+        """The noise variance at the points `x`, with shape (n,) or the grid's, then any outputs."""
         given = x if isinstance(x, Grid) else as_points(x)
         rows = resolved(given.matched_to(self.columns, "x", "the data"), VALUE, self.outputs)
         return self.of_rows(as_points(rows)).reshape(rows.shape)

@@ -40,14 +40,31 @@ from covary.runtime.progress import Progress
 
 
 class Fit:
-    """A process with fitted parameters, and its data. Made by `fit` or `load`. Print it.
+    """A Gaussian process with fitted hyperparameters, and its data. Made by `fit` or `load`.
 
-    It cannot be changed, apart from its `labels`.
+    Print it for a summary. It is immutable, apart from its `labels`.
 
     Attributes
     ----------
+    params, stderr
+        The estimated hyperparameters and their standard errors, as dicts by name.
+    gp, noise
+        The fitted prior and the fitted noise variance.
+    posterior
+        The latent function given the data. `predict` adds the noise to it.
+    logpdf, aic, bic
+        The maximised objective, and the information criteria.
     labels
-        What the data are called, in summaries and pictures.
+        The names of the data's columns, used in summaries and plots.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> fit = cv.fit(cv.Wiener(), range(20), range(0, 40, 2), noise=0)
+    >>> round(fit.params["wiener.variance"], 3)
+    4.0
+    >>> fit.predict([1.5]).mean.round(3)
+    array([3.])
     """
 
     def __init__(self, request: Request, found: Estimate) -> None:
@@ -68,7 +85,19 @@ class Fit:
         return as_html(summary.of_fit(self))
 
     def summary(self) -> str:
-        """The parameters with their standard errors, the scores, and any warnings."""
+        """Summarise the fit as text, as printing it does.
+
+        Returns
+        -------
+        str
+            The hyperparameters with their standard errors, the scores, and any warnings.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> "wiener.variance" in cv.fit(cv.Wiener(), range(20), range(20), noise=0).summary()
+        True
+        """
         return repr(self)
 
     @property
@@ -91,12 +120,12 @@ class Fit:
 
     @property
     def logpdf(self) -> float:
-        """The objective reached: the log density of the data, plus that of any priors."""
+        """The maximised log marginal likelihood, plus the log density of any priors."""
         return self._found.logpdf
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What `fit` warned of: reasons to doubt the fit."""
+        """The reasons to doubt the fit, which `fit` raised as `FitWarning`."""
         return self._found.warnings
 
     @property
@@ -111,12 +140,12 @@ class Fit:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """Their names, if there are several."""
+        """The names of the outputs of a multi-output model. Empty for a single output."""
         return self.gp.outputs
 
     @property
     def input_columns(self) -> list[int]:
-        """The numbers of those that are not covariates."""
+        """The indices of the input columns that are not covariates of the trend."""
         covariates = getattr(self.gp.mean, "covariates", ())
         columns = range(len(self.labels.x))
         return [column for column in columns if callable(covariates) or column not in covariates]
@@ -128,6 +157,7 @@ class Fit:
 
     @property
     def y(self) -> Array:
+        """A copy of the observed values, with NaN where unobserved. Shape (n,)."""
         return self._request.data.y.copy()
 
     @property
@@ -141,7 +171,25 @@ class Fit:
         return noise_by_row(self.noise, self._request.data)
 
     def rows_of(self, output: int | str | None = None) -> NDArray[np.bool_]:
-        """Which rows are observed values or averages, of one `output` or of the first."""
+        """Select the rows of the data that are observed values or averages of one output.
+
+        Parameters
+        ----------
+        output
+            The output's name or index. By default the first, or the only one.
+
+        Returns
+        -------
+        ndarray
+            A Boolean mask of shape (n,).
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> cv.fit(gp, [1, 2, 3, 4], [1, 3, float("nan"), 4], noise=0).rows_of()
+        array([ True,  True, False,  True])
+        """
         number = output_number(0 if output is None and self.outputs else output, self.outputs)
         return (
             observation_groups(self.points, [Functional(output=number)])[1] == 0
@@ -149,17 +197,23 @@ class Fit:
 
     @cached_property
     def stderr(self) -> dict[str, Any]:
-        """Of `params`, from the curvature at the optimum. NaN on a bound; inf where it is flat."""
+        """The standard errors of `params`, from the curvature of the objective at the optimum.
+
+        An error is NaN for a parameter on a bound, and inf where the objective is flat.
+        """
         return frozen(standard_errors(self._fitted_to, self._found))
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion; lower is better. It compares kernels and trends."""
+        """The Akaike information criterion, to compare kernels and trends. Lower is better."""
         return self._criterion(2.0)
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, which asks more of each parameter: the log of the number of rows."""
+        """The Bayesian information criterion, to compare kernels and trends. Lower is better.
+
+        Its penalty for each parameter is log(n), for n observations, where that of `aic` is 2.
+        """
         return self._criterion(math.log(self._request.data.seen.sum()))
 
     def _criterion(self, price: float) -> float:
@@ -176,25 +230,79 @@ class Fit:
 
     @cached_property
     def posterior(self) -> Posterior:
-        """The latent function given the data: ``fit.posterior(x_new).mean``."""
+        """The latent function given the data, as in ``fit.posterior(x_new).mean``."""
         return self._found.posterior or conditioned(self._request, self.gp, self.noise)
 
     def plan(self) -> Plan:
-        """How the data were scored, and why."""
+        """Report which solver computed the likelihood, and why.
+
+        Returns
+        -------
+        Plan
+            Print it to read the reasons.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> fit.plan().exact
+        True
+        """
         return self.posterior.data.prior.plan("logpdf")
 
     def accuracy(self) -> Accuracy:
-        """How far an approximate method is from exact, on these data."""
+        """Estimate the error of an approximate method on these data.
+
+        Returns
+        -------
+        Accuracy
+            All zeros if the method is exact.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> fit.accuracy()
+        exact
+        """
         return accuracy_of(self.posterior.data.prior)
 
     def predict(
         self, x: Inputs | Grid, *, yerr: ArrayLike | None = None, output: int | str | None = None
     ) -> Marginal:
-        """The law of new observations at `x`: the latent function, plus the noise and `yerr`.
+        """The predictive distribution of new observations: the latent function plus noise.
 
-        If the data had error bars and `yerr` is left out, it is their root mean square, without
-        any that are over ten times the median.
-        Several outputs lie along a last axis, unless one `output` is chosen.
+        For the latent function alone, use ``fit.posterior(x)``.
+
+        Parameters
+        ----------
+        x
+            The new points, of shape (m,) or (m, d), or a `Grid`.
+        yerr
+            The standard errors of the new observations, in addition to the fitted noise: a number,
+            or one per point. If the data had error bars, the default is their root mean square,
+            without any that are over ten times the median.
+        output
+            The name or index of one output. By default, several outputs lie along a last axis.
+
+        Returns
+        -------
+        Marginal
+            Its `mean`, `var` and `std` have shape (m,) or the grid's, then any axis for outputs.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> prediction = fit.predict([1.5, 8])
+        >>> prediction.mean.round(6), prediction.std.round(6)
+        (array([2., 4.]), array([0.5, 2. ]))
         """
         noise_model = self._new_noise(with_errors=yerr is None)
         process = self.posterior if output is None else self.posterior.output(output)
@@ -206,9 +314,30 @@ class Fit:
         return process(x, noise=noise_model, yerr=yerr)
 
     def update(self, x: Inputs | Grid, y: ArrayLike, *, yerr: ArrayLike | None = None) -> "Fit":
-        """A fit with these observations too, and the same parameters. It is no refit.
+        """Condition on more observations, without estimating the hyperparameters again.
 
-        As for `predict`, error bars that are left out are the data's typical ones.
+        Parameters
+        ----------
+        x
+            The new points, of shape (m,) or (m, d), or a `Grid`.
+        y
+            The values observed there, of shape (m,). NaN means unobserved.
+        yerr
+            Their standard errors. As for `predict`, the default is the data's typical error bar.
+
+        Returns
+        -------
+        Fit
+            A new fit with the old and the new data. This one is unchanged.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> fit.update([5], [7.0]).predict([6]).mean.round(6)
+        array([7.])
         """
         given = x if isinstance(x, Grid) else as_points(x)
         matched = given.matched_to(self.points.columns, "x", "the data")
@@ -244,7 +373,22 @@ class Fit:
         return result
 
     def loo(self) -> Validation:
-        """Predict each observation from all the others, with the parameters as they are."""
+        """Leave-one-out cross-validation, in closed form, at the fitted hyperparameters.
+
+        Returns
+        -------
+        Validation
+            The prediction of each observation from all the others, and the scores.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> fit.loo().mean.round(6)
+        array([1.5, 1.5, 3.5, 2. ])
+        """
         return self._loo
 
     def cross_validate(
@@ -256,16 +400,36 @@ class Fit:
         rng: int = 0,
         progress: bool | None = None,
     ) -> Validation:
-        """Predict each fold from the others.
+        """K-fold cross-validation: predict each fold from the others.
 
         Parameters
         ----------
         folds
-            How many, or a label for each point, or for each value.
+            The number of folds, or a fold label for each point, or for each value.
         blocked
-            Whether folds are stretches of time or regions of space. Otherwise `rng` draws them.
+            Whether the folds are stretches of time or regions of space, instead of random.
         refit
-            Whether the parameters are fitted anew, so that they too have not seen the fold.
+            Whether to estimate the hyperparameters again for each fold, so that they too have not
+            seen it.
+        rng
+            The seed that assigns rows to random folds.
+        progress
+            Whether to show a progress bar. By default it appears in a terminal or a notebook once
+            the job has run for 1.5 seconds.
+
+        Returns
+        -------
+        Validation
+            The held-out prediction of each observation, and the scores.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> fit.cross_validate(2, blocked=True, refit=False).mean.round(3)
+        array([0.667, 1.333, 3.   , 3.   ])
         """
         request, y = self._request, self._request.data.y
         labels = folds_of(folds, request.data, self._places if blocked else None, rng)
@@ -282,16 +446,51 @@ class Fit:
         return Validation(y.copy(), mean, var, self._groups)
 
     def save(self, path: str | os.PathLike[str], *, priors: bool = True) -> None:
-        """Write the model and its data as JSON. The file appears only once it is whole.
+        """Save the model and its data as JSON, for `load`.
 
-        A prior that is a function cannot be saved. With ``priors=False`` it is left out, and the
-        loaded model predicts the same, but cannot be fitted again.
+        Parameters
+        ----------
+        path
+            The file to write. The write is atomic: the file appears only once it is complete.
+        priors
+            Whether to save the hyperparameters' priors. A prior that is a function cannot be saved.
+            With ``priors=False`` it is left out, and the loaded model predicts the same, but cannot
+            be fitted again.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> import tempfile
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.save(f"{folder}/model.json")
         """
         with atomic(Path(path)) as file:
             self.write(file, priors=priors)
 
     def write(self, file: BinaryIO, *, priors: bool = True) -> None:
-        """The same, to a file that is open for bytes."""
+        """Write the JSON of `save` to an open file.
+
+        Parameters
+        ----------
+        file
+            A file object that is open for writing bytes.
+        priors
+            As for `save`.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> import io
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> fit.write(buffer := io.BytesIO())
+        >>> buffer.getvalue()[:1]
+        b'{'
+        """
         storage.write(file, self._request, self._found, self.stderr, self.labels, priors=priors)
 
     @cached_property
@@ -348,30 +547,43 @@ def fit(
     starts: int | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Find the parameters under which the data are likeliest. The same call gives the same fit.
+    """Estimate the hyperparameters of a Gaussian process by maximum marginal likelihood.
+
+    The search runs L-BFGS-B from several starting points, and is deterministic: the same call gives
+    the same fit. The coefficients of a `Trend` are integrated out, which gives restricted maximum
+    likelihood (REML). With priors, the estimate is maximum a posteriori.
 
     Parameters
     ----------
     gp
-        Parameters that are left out get starts from the data. A number is a start, `Fixed` holds
-        a value, and `Param` bounds or ties one. A mean that is left out is `Trend(0)`.
-    x, y
-        As for a marginal. NaN in `y` means unobserved. Several columns of `y` are correlated
+        A `GP` or a kernel. Parameters that are left out get starting values from the data. A number
+        is a starting value, `Fixed` holds a value, and `Param` bounds or ties one. A mean that is
+        left out is `Trend(0)`, an unknown constant.
+    x
+        The input points, of shape (n,) or (n, d), or anything else that a `GP` can be called on.
+    y
+        The observations, of shape (n,). NaN means unobserved. Several columns are correlated
         outputs: unless the kernel has a `Coregional` factor, each of its summands gets one.
     noise
-        A variance, which is learned unless it is `Fixed`, 0 or an array. Each output, and each
-        axis of slopes, has its own. `VaryingNoise()` lets it change with the input.
+        The noise variance, which is estimated unless it is `Fixed`, 0 or an array. Each output, and
+        each axis of `Slopes`, has its own. `VaryingNoise()` lets it change with the input.
     yerr
-        Known standard errors, beside the noise.
+        Known standard errors, in addition to the noise: a number, or one per observation.
     method
-        Left out, the fastest that is exact.
+        The solver, as for calling a `GP`. By default, the fastest that is exact.
     device
-        "cuda" fits on the GPU, where predictions then stay.
+        "cpu" (the default), or "cuda" to fit on the GPU, where predictions then stay.
     starts
-        How many starts to climb from. Left out, 2 to 8, by the kernel. With 1, the search stays
-        at the optimum nearest to the given values.
+        The number of starting points to optimise from. By default 2 to 8, depending on the kernel.
+        With 1, the search stays at the optimum nearest to the given values.
     progress
-        Whether to show a bar. Left out, it appears on a terminal if the fit is long.
+        Whether to show a progress bar. By default it appears in a terminal or a notebook once the
+        job has run for 1.5 seconds.
+
+    Returns
+    -------
+    Fit
+        The fitted model, which holds the estimates and makes predictions.
 
     Warns
     -----
@@ -402,6 +614,35 @@ def warn_of(result: Fit) -> None:
 
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Fit:
-    """Read a model that `Fit.save` wrote. It predicts exactly as the saved one did."""
+    """Load a model that `Fit.save` wrote. It predicts exactly as the saved one did.
+
+    Parameters
+    ----------
+    path
+        The JSON file to read.
+    device
+        Where the model computes: "cpu" (the default) or "cuda".
+
+    Returns
+    -------
+    Fit
+        The fitted model, with its data.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, or was written by a newer version of covary.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import tempfile
+    >>> fit = cv.fit(cv.Wiener(), range(20), range(20), noise=0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/model.json")
+    ...     loaded = cv.load(f"{folder}/model.json")
+    >>> loaded.params == fit.params
+    True
+    """
     where, (request, found) = as_device(device), storage.load(path)
     return Fit(replace(request, device=where), found)

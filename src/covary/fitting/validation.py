@@ -21,10 +21,29 @@ from covary.parameters import NoGradient
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation:
-    """Each observation `y`, and its predicted `mean` and `var` when it was left out.
+    """Held-out predictions and their scores. Made by `Fit.loo` and `Fit.cross_validate`.
 
-    The variance includes the noise. All three are NaN where `y` was unobserved. With several
-    outputs or with slopes, index it by a name in `groups` for scores in one unit.
+    With several outputs or with derivatives, index it by a name in `groups` to get scores in one
+    unit.
+
+    Attributes
+    ----------
+    y
+        The observations. Shape (n,).
+    mean, var
+        The predictive mean and variance of each observation when it was left out, noise included.
+        Shape (n,). Like `y`, they are NaN where it was unobserved.
+    groups
+        For each kind of observation, by name, a Boolean mask of its rows.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+    >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+    >>> fit = cv.fit(gp, x, y, noise=0)
+    >>> round(fit.loo().rmse, 3)
+    1.479
     """
 
     y: Array
@@ -38,6 +57,27 @@ class Validation:
         return self.take(self.groups[name])
 
     def take(self, rows: Any) -> "Validation":
+        """Restrict the predictions, and so the scores, to some rows.
+
+        Parameters
+        ----------
+        rows
+            A slice, an array of indices or a Boolean mask.
+
+        Returns
+        -------
+        Validation
+            The chosen rows, with no `groups`.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> x, y = [1, 2, 3, 4], [1.0, 3.0, 2.0, 4.0]
+        >>> gp = cv.GP(cv.Wiener(cv.Fixed(1.0)), mean=0)
+        >>> fit = cv.fit(gp, x, y, noise=0)
+        >>> round(fit.loo().take([1, 2]).rmse, 3)
+        1.5
+        """
         return Validation(self.y[rows], self.mean[rows], self.var[rows])
 
     def __repr__(self) -> str:
@@ -49,7 +89,7 @@ class Validation:
 
     @property
     def residuals(self) -> Array:
-        """The errors in standard deviations: standard normal, if the model is right."""
+        """The standardised residuals, (y - mean) / sqrt(var). Standard normal under the model."""
         error = self.y - self.mean
         with np.errstate(divide="ignore"):
             return np.divide(error, np.sqrt(self.var), out=error, where=error != 0)

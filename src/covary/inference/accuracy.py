@@ -15,19 +15,30 @@ _TIMES_AS_MANY = {"data": 10, "new points": 5}
 
 @dataclass(frozen=True, repr=False)
 class Accuracy:
-    """How far an approximation is from exact, at up to 300 points, by many more neighbours.
+    """The estimated error of the Vecchia approximation. Made by a fit's or marginal's `accuracy`.
 
-    Those stand in for all, so where the figures are large, the truth may be far larger.
+    At up to 300 points, the approximation is compared with one that has many more neighbours. That
+    stands in for the exact distribution, so where the figures are large, the true error may be far
+    larger.
 
     Attributes
     ----------
     divergence
-        The Kullback-Leibler divergence from the exact law, for each point. Times n, it is the log
-        density that the approximation is expected to lose.
+        The Kullback-Leibler divergence from the exact distribution, per point. Times n, it is the
+        log density that the approximation is expected to lose.
     worst
         The most by which the standard deviation of one point was too large, as a fraction.
     reference
         The number of neighbours that it was compared with. 0 for an exact method.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import numpy as np
+    >>> x = np.random.default_rng(0).random((200, 2))
+    >>> accuracy = cv.GP(cv.Matern())(x, noise=0.1, method=cv.Vecchia(5)).accuracy()
+    >>> accuracy.reference, accuracy.divergence > 0
+    (50, True)
     """
 
     divergence: float = 0.0

@@ -32,7 +32,15 @@ def flattened(values: Any, shape: tuple[int, ...]) -> Any:
 
 
 class Grid(LazyPoints):
-    """Every combination of the values of some axes. Values on it have its `shape`.
+    """A rectilinear grid of input points: the Cartesian product of some axes.
+
+    Use it wherever `x` goes. Values on it are arrays of its `shape`, indexed as by
+    ``numpy.meshgrid(*axes, indexing="ij")``. Its points are listed only when they are needed.
+
+    Parameters
+    ----------
+    *axes
+        For each input column, a one-dimensional array of numbers or dates.
 
     Examples
     --------
@@ -71,11 +79,12 @@ class Grid(LazyPoints):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return tuple(len(axis) for axis in self._axes)
 
     @property
     def axes(self) -> tuple[NDArray[Any], ...]:
-        """Each as floats or dates."""
+        """The coordinates along each axis, as floats or dates."""
         return tuple(for_users(axis.column(0)) for axis in self._axes)
 
     @property
@@ -84,7 +93,24 @@ class Grid(LazyPoints):
         return tuple(axis.axes[0] for axis in self._axes)
 
     def part(self, spans: Sequence[slice]) -> "Grid":
-        """With a span of each axis."""
+        """Take a rectangular part of the grid.
+
+        Parameters
+        ----------
+        spans
+            One slice for each axis.
+
+        Returns
+        -------
+        Grid
+            The product of the sliced axes.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.Grid(range(4), range(5)).part([slice(2), slice(1, 4)]).shape
+        (2, 3)
+        """
         grid = self._with(self.columns)
         pairs = zip(self._axes, spans, strict=True)
         grid._axes = [axis.take(np.arange(len(axis))[span]) for axis, span in pairs]

@@ -19,10 +19,24 @@ from covary.inputs.points import Points, RowFunctionals, stacked
 
 
 def Slopes(x: Inputs | Grid, axis: int | None = None) -> Points:
-    """The derivative along one input column, or the whole gradient, with shape (n, d).
+    """Derivative observations: inputs that stand for a partial derivative or the gradient.
 
-    `axis` counts among the model's columns, as for `GP.derivative`. A gradient has those of `x`.
+    Parameters
+    ----------
+    x
+        The input points, of shape (n,) or (n, d), or a `Grid`.
+    axis
+        The index of the column to differentiate along, among the model's columns, as for
+        `GP.derivative`. By default, the whole gradient, in the order of the columns of `x`.
 
+    Returns
+    -------
+    Points
+        Use it wherever `x` goes. Values there have shape (n,) or the grid's, with a last axis of
+        length d for a gradient in several columns.
+
+    Examples
+    --------
     >>> import covary as cv
     >>> f = cv.GP(cv.RBF())
     >>> f(cv.Slopes([0])).condition([2.0])([0.01]).mean.round(4)
@@ -36,10 +50,22 @@ def Slopes(x: Inputs | Grid, axis: int | None = None) -> Points:
 
 
 def Averages(lower: Inputs, upper: Inputs) -> Points:
-    """The mean over each interval, or over each box with these two corners.
+    """Inputs that stand for the average of the process over intervals or boxes (block kriging).
 
-    A column with no width is a point.
+    Parameters
+    ----------
+    lower, upper
+        The ends of n intervals, of shape (n,), or opposite corners of n boxes, of shape (n, d). A
+        single corner is broadcast. In a column where they are equal, the process is taken at that
+        coordinate.
 
+    Returns
+    -------
+    Points
+        Use it wherever `x` goes. Values there have shape (n,).
+
+    Examples
+    --------
     >>> import covary as cv
     >>> cv.GP(cv.Wiener())(cv.Averages([0, 1], [3, 1])).var.round(9)
     array([1., 1.])
@@ -48,12 +74,55 @@ def Averages(lower: Inputs, upper: Inputs) -> Points:
 
 
 def Integrals(lower: Inputs, upper: Inputs) -> Points:
-    """The averages times their boxes' sizes, in the columns where any has a width."""
+    """Inputs that stand for the integral of the process over intervals or boxes.
+
+    Each is the value of `Averages` times the size of its box, measured in the columns where any of
+    the boxes has a width.
+
+    Parameters
+    ----------
+    lower, upper
+        The ends of n intervals, of shape (n,), or opposite corners of n boxes, of shape (n, d). A
+        single corner is broadcast.
+
+    Returns
+    -------
+    Points
+        Use it wherever `x` goes. Values there have shape (n,).
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.GP(cv.Wiener())(cv.Integrals([0], [3])).var.round(9)  # 3**3 / 3
+    array([9.])
+    """
     return _boxes(lower, upper, is_integral=True)
 
 
 def Outputs(x: Inputs | Grid, which: ArrayLike) -> Points:
-    """One of several outputs at each point. `which` has its name or number: one, or one a point."""
+    """Inputs that select one output of a multi-output process at each point.
+
+    Use it for data in long format, where the outputs are observed at different points.
+
+    Parameters
+    ----------
+    x
+        The input points, of shape (n,) or (n, d), or a `Grid`.
+    which
+        The output's name or its index from 0: one for all points, or one a point.
+
+    Returns
+    -------
+    Points
+        Use it wherever `x` goes. Values there have shape (n,), with no axis for the outputs.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> f = cv.GP(cv.RBF() * cv.Coregional(["zinc", "lead"]))
+    >>> f(cv.Outputs([0, 1, 2], ["zinc", "lead", "zinc"])).shape
+    (3,)
+    """
     points = with_shape(x)
     which = aligned(which, points.axes[:1], "which", categories=True)
     labels = as_array(which, "which", categories=True)
@@ -72,8 +141,22 @@ def Outputs(x: Inputs | Grid, which: ArrayLike) -> Points:
 
 
 def Together(*parts: Inputs | Grid) -> Points:
-    """Several inputs, end to end. Their values, noise and errors may come as lists of as many.
+    """Concatenate several sets of inputs, for example to observe both values and derivatives.
 
+    Parameters
+    ----------
+    *parts
+        Points, a `Grid`, or the results of `Slopes`, `Averages`, `Integrals` or `Outputs`, all with
+        the same columns.
+
+    Returns
+    -------
+    Points
+        Use it wherever `x` goes. Its `y`, `noise` and `yerr` may be given end to end, or as lists
+        with one entry for each part.
+
+    Examples
+    --------
     >>> import covary as cv
     >>> both = cv.Together([0, 1], cv.Slopes([0, 1]))
     >>> cv.GP(cv.IntegratedWiener(start=-1))(both).condition([[0, 1], [0, 0]])([0.5]).mean.round(9)

@@ -24,22 +24,33 @@ _LARGEST_TORUS = 2**29
 
 @dataclass(frozen=True)
 class Plan:
-    """How a task will be done. Print it for the reasons and the cost.
+    """The solver chosen for a task, with the reasons and the cost. Made by `Marginal.plan`.
+
+    Print it to read them.
 
     Attributes
     ----------
-    task, method
-        As in ``plan("sample").method == "markov"``.
+    task
+        "sample", "logpdf" or "condition".
+    method
+        The name of the solver, such as "markov" or "dense".
     reasons
         Why this method applies, and why no faster one does.
     cost
-        How the time grows.
+        The time complexity, as text.
     memory
-        Roughly how many bytes it needs, beside the paths themselves.
+        Roughly how many bytes it needs, in addition to the paths themselves.
     exact
         Whether the method makes no approximation.
     device
         Where the main work is done: "cpu" or "cuda".
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> plan = cv.GP(cv.Wiener())(range(1000)).plan("sample")
+    >>> plan.method, plan.exact
+    ('markov', True)
     """
 
     task: str

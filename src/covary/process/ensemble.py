@@ -23,7 +23,7 @@ Fill = Callable[[Array, int], None]
 
 
 class Drawable(ABC):
-    """Something that paths are drawn from."""
+    """The base class of distributions over paths, which provides `sample` and `batches`."""
 
     _copies = 1
     """How many independent paths of the law make up one."""
@@ -31,7 +31,7 @@ class Drawable(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """Of one path."""
+        """The shape of one path."""
 
     @property
     @abstractmethod
@@ -55,21 +55,39 @@ class Drawable(ABC):
         sobol: Construction = None,
         dtype: DTypeLike = np.float64,
     ) -> NDArray[Any]:
-        """Draw paths, with shape `(size, *shape)`, or `shape` if `size` is left out.
+        """Draw sample paths.
 
         For one seed, path number i is the same however many are drawn, on any number of threads.
 
         Parameters
         ----------
+        size
+            The number of paths. By default one, with no leading axis.
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
         first
-            The number of the first path, so that a large ensemble can be made in pieces.
+            The index of the first path, so that a large ensemble can be made in pieces.
         antithetic
-            Whether each odd path mirrors the one before it.
+            Whether to use antithetic variates: each odd path is the reflection of the one before it
+            about the mean of the Gaussian process.
         sobol
-            Take scrambled Sobol points in place of random ones, with their best coordinates on the
-            path's outline ("bridge") or its principal components ("pca"). Draw a power of two.
+            Use quasi-Monte Carlo, with scrambled Sobol points. Their first, most uniform
+            coordinates go to the path's coarse shape ("bridge", the Brownian bridge construction)
+            or to its principal components ("pca"). Draw a power of two.
         dtype
             float64, or float32, to which the same paths are rounded.
+
+        Returns
+        -------
+        ndarray
+            Shape ``(size, *shape)``, or `shape` if `size` is left out.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> paths = cv.GP(cv.Wiener())([1, 2, 3]).sample(2, rng=0, antithetic=True)
+        >>> paths.shape, paths.sum(axis=0)
+        ((2, 3), array([0., 0., 0.]))
         """
         count = 1 if size is None else as_count(size, "size")
         out = self._take(
@@ -87,7 +105,28 @@ class Drawable(ABC):
         sobol: Construction = None,
         dtype: DTypeLike = np.float64,
     ) -> Iterator[NDArray[Any]]:
-        """The paths of `sample`, `batch_size` at a time. Left out, 16 MB, or 512 on a GPU."""
+        """Iterate over the paths of `sample` in batches, to bound the memory in use.
+
+        Parameters
+        ----------
+        size
+            The total number of paths.
+        batch_size
+            The number of paths in a batch. By default, up to 16 MB of them, or 512 MB on a GPU.
+        rng, antithetic, sobol, dtype
+            As for `sample`.
+
+        Returns
+        -------
+        iterator of ndarray
+            Arrays of shape ``(batch_size, *shape)``. The last may be shorter.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> [batch.shape for batch in cv.GP(cv.Wiener())([1, 2, 3]).batches(6, 4, rng=0)]
+        [(4, 3), (2, 3)]
+        """
         size, fill = as_count(size, "size"), self._source(rng, antithetic, sobol)
         step = (
             self.batch_size if batch_size is None else as_count(batch_size, "batch_size", least=1)
@@ -96,7 +135,10 @@ class Drawable(ABC):
 
     @property
     def batch_size(self) -> int:
-        """A power of two, so that batches part neither antithetic pairs nor Sobol nets."""
+        """The default paths per batch, a power of two that splits no antithetic pair or Sobol net.
+
+        It fills up to 16 MB, or 512 MB on a GPU.
+        """
         return 2 ** int(math.log2(max(1, self._device.batch // math.prod(self.shape))))
 
     @ignore_underflow

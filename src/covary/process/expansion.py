@@ -15,14 +15,29 @@ from covary.runtime.devices import on_host
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expansion:
-    """The mean, plus the sum over k of z[k] sqrt(eigenvalues[k]) functions[k], for normals z.
+    """A truncated Karhunen-Loève expansion. Made by `Marginal.karhunen_loeve`.
+
+    A path is ``mean + sum(z[k] * sqrt(eigenvalues[k]) * functions[k])``, summed over the terms k,
+    where the z[k] are independent standard normal variables.
 
     Attributes
     ----------
-    eigenvalues, functions
-        Of the covariance as an integral operator. The functions are orthonormal over the domain.
+    mean
+        The mean at each point. Shape (n,), or in general the marginal's `shape`.
+    eigenvalues
+        The eigenvalues of the covariance as an integral operator, largest first. Shape (terms,).
+    functions
+        The eigenfunctions at the points, orthonormal over the domain. Shape ``(terms, *shape)``.
     explained
-        The share of the whole variance in the first 1, 2, ... terms.
+        The fraction of the total variance in the first 1, 2, ... terms. Shape (terms,).
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> import numpy as np
+    >>> expansion = cv.GP(cv.Wiener())(np.linspace(0, 1, 101)).karhunen_loeve(2)
+    >>> expansion.explained.round(2), expansion.functions.shape
+    (array([0.81, 0.9 ]), (2, 101))
     """
 
     mean: Array
@@ -38,7 +53,24 @@ class Expansion:
         return f"<Expansion in {len(self)} terms, with {share:.4%} of the variance>"
 
     def paths(self, normals: ArrayLike) -> Array:
-        """One path for each row of standard normals, which has one number a term."""
+        """Build paths from given values of the expansion's standard normal coefficients.
+
+        Parameters
+        ----------
+        normals
+            The coefficients z, of shape (terms,) or (size, terms).
+
+        Returns
+        -------
+        ndarray
+            One path for each row of `normals`. Shape `shape` or ``(size, *shape)``.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.GP(cv.Wiener())([1, 2, 3]).karhunen_loeve(2).paths([[1, 0], [0, 1]]).shape
+        (2, 3)
+        """
         z = as_floats(normals, "normals")
         if z.shape[-1:] != (len(self),):
             raise InputError(f"normals has shape {z.shape}. Give {len(self)} for each path.")

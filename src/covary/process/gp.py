@@ -34,7 +34,10 @@ _NO_MEAN = LeftOut(0.0)
 
 
 class GP:
-    """A Gaussian process: a covariance and a mean. It holds no data.
+    """A Gaussian process prior, defined by a mean function and a covariance function.
+
+    It holds no data. Call it on points to get their joint distribution, a `Marginal`, which can be
+    sampled, scored, or conditioned on observations.
 
     Parameters
     ----------
@@ -42,7 +45,8 @@ class GP:
         The covariance function.
     mean
         A number, a `Trend`, or a function that takes all the points at once, as an array of shape
-        (n,) or (n, d), and gives one number a point. Left out it is 0, and `fit` takes `Trend(0)`.
+        (n,) or (n, d), and returns one number a point. If it is left out, the mean is 0, but `fit`
+        estimates a constant, as with `Trend(0)`.
 
     Examples
     --------
@@ -65,15 +69,17 @@ class GP:
 
     @property
     def kernel(self) -> Kernel:
+        """The covariance function. For a derivative, component or output, use `whole.kernel`."""
         return self._only_if_whole("kernel")._kernel
 
     @property
     def mean(self) -> Mean:
+        """The mean function, a number, a `Trend` or a callable. For values, use `gp(x).mean`."""
         return self._only_if_whole("mean")._mean
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """Their names, if there are several."""
+        """The names of the outputs of a multi-output process. Empty for a single output."""
         return self._outputs if self._functional.output is None else ()
 
     @property
@@ -83,16 +89,29 @@ class GP:
 
     @property
     def is_whole(self) -> bool:
+        """False if this is a derivative, a component or one output of another process."""
         return not self._calls
 
     @property
     def whole(self) -> Self:
-        """What this is a derivative, a component or an output of, given the same data."""
+        """The process that this is a derivative, component or output of, given the same data."""
         return self._as(VALUE, "")
 
     def derivative(self, axis: int = 0) -> Self:
-        """The slope along an input column, which is again a process. Dates count in days.
+        """The partial derivative along an input column, which is again a Gaussian process.
 
+        Parameters
+        ----------
+        axis
+            The index of the input column. Along a column of dates, the derivative is per day.
+
+        Returns
+        -------
+        GP
+            The derivative process, conditioned on the same data if this is a posterior.
+
+        Examples
+        --------
         >>> import covary as cv
         >>> cv.GP(cv.RBF(lengthscale=2)).derivative()([0]).std
         array([0.5])
@@ -102,10 +121,21 @@ class GP:
         return self._as(functional, f"{self._calls}.derivative({axis or ''})")
 
     def component(self, *names: str) -> Self:
-        """The sum of the terms that have any of these kernels as a factor.
+        """An additive component: the sum of the terms that have any named kernel as a factor.
 
-        A kernel goes by its `name=`, or as in `fit.params`. The mean or the trend is "mean".
+        Parameters
+        ----------
+        *names
+            A kernel goes by its `name=`, or by its name in `fit.params`. The mean or the trend is
+            "mean". `components` has a name for each summand.
 
+        Returns
+        -------
+        GP
+            The component, conditioned on the same data if this is a posterior.
+
+        Examples
+        --------
         >>> import covary as cv
         >>> f = cv.GP(cv.Constant(3, name="level") + cv.Wiener())
         >>> f([1]).condition([4]).component("level")([1]).mean.round(9)
@@ -115,7 +145,25 @@ class GP:
         return self._as(functional, f"{self._calls}.component({', '.join(map(repr, names))})")
 
     def output(self, which: int | str) -> Self:
-        """One of several, by its name or its number."""
+        """One output of a multi-output process.
+
+        Parameters
+        ----------
+        which
+            The output's name, or its index from 0.
+
+        Returns
+        -------
+        GP
+            A single-output process, conditioned on the same data if this is a posterior.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> f = cv.GP(cv.RBF() * cv.Coregional(["zinc", "lead"]))
+        >>> f([0, 1, 2]).shape, f.output("lead")([0, 1, 2]).shape
+        ((3, 2), (3,))
+        """
         functional = Functional(output=output_number(which, self._outputs)).of(self._functional)
         return self._as(functional, f"{self._calls}.output({which!r})")
 
@@ -141,21 +189,37 @@ class GP:
         method: Method = None,
         device: str | None = None,
     ) -> "Marginal":
-        """The joint law of the process at the points `x`, as seen through noise.
+        """The joint distribution of the process at the points `x`, plus observation noise.
 
         Parameters
         ----------
         x
-            Shape (n,) or (n, d), in any order, with or without repeats, or a `Grid`.
-            Dates count in days. `Slopes`, `Averages` and the like ask for other things.
-        noise, yerr
-            The variance and the standard error of each observation: a number, or one per point.
-            Given both, the variances add.
+            The input points, of shape (n,) or (n, d), in any order, with or without repeats, or a
+            `Grid`. Dates count in days. `Slopes`, `Averages`, `Integrals` and `Outputs` ask for
+            derivatives, means over boxes, integrals and chosen outputs instead.
+        noise
+            The variance of independent Gaussian noise: a number, or one per point. By default 0.
+        yerr
+            The standard error of each observation: a number, or one per point. Given both, the
+            noise variance is ``noise + yerr**2``.
         method
-            "diagonal", "low_rank", "markov", "kronecker", "circulant", "toeplitz" or "dense".
-            Left out, the fastest that is exact. `Vecchia()` is an approximation.
+            The solver: "diagonal", "low_rank", "markov", "kronecker", "circulant", "toeplitz" or
+            "dense". By default, the fastest that is exact. `Vecchia()` is an approximation.
         device
-            "cuda" works on the GPU, and leaves its results there. A posterior keeps its data's.
+            "cuda" computes on the GPU, and leaves the results there. By default "cpu", but a
+            posterior uses the device of its data.
+
+        Returns
+        -------
+        Marginal
+            A multivariate normal distribution over the n points.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.GP(cv.Wiener())([1, 2], noise=0.5).cov
+        array([[1.5, 1. ],
+               [1. , 2.5]])
         """
         points = self._matched(x if isinstance(x, Grid) else as_points(x))
         where = self._device if device is None else as_device(device)
@@ -167,8 +231,20 @@ class GP:
         return f"GP({self._kernel!r}{given}){self._calls}"
 
     def draw(self, *, rng: Seed = None) -> Path:
-        """One path, as a function that can be asked for any points, again and again.
+        """Draw one sample path, as a function that can be evaluated at any points, repeatedly.
 
+        Parameters
+        ----------
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
+
+        Returns
+        -------
+        Path
+            A callable whose values are consistent from one call to the next.
+
+        Examples
+        --------
         >>> import covary as cv
         >>> path = cv.GP(cv.Wiener()).draw(rng=0)
         >>> path(1.0) == path([0.5, 1.0])[1].item()
@@ -213,7 +289,26 @@ class GP:
 
 
 class Posterior(GP):
-    """A process given some observations. It is used as any other `GP` is."""
+    """A Gaussian process conditioned on observations, from `Marginal.condition` or a `Fit`.
+
+    It is used like any other `GP`: call it on new points to predict the latent function there, or
+    condition it again on more data. With a known mean function m, its mean at new points z is
+    ``m(z) + K(z, x) C^-1 (y - m(x))`` and its covariance is ``K(z, z) - K(z, x) C^-1 K(x, z)``.
+    Here y holds the observations at the points x, K is the kernel, and C is K(x, x) plus the noise
+    variances on the diagonal.
+
+    Attributes
+    ----------
+    prior
+        The `GP` before any of the observations.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> posterior = cv.GP(cv.Wiener())([4]).condition([2.0])
+    >>> posterior([2]).mean.round(6), posterior([2]).var.round(6)
+    (array([1.]), array([1.]))
+    """
 
     def __init__(self, prior: GP, data: Data, columns: Columns) -> None:
         vars(self).update(vars(prior), data=data, _columns=columns)
@@ -235,7 +330,26 @@ class Posterior(GP):
 
     @ignore_underflow
     def coefficients(self, names: Sequence[str] | None = None) -> dict[str, tuple[float, float]]:
-        """Each term of a `Trend`, with its estimate and error. `names` are for the columns."""
+        """The generalised least squares estimates of the coefficients of a `Trend`.
+
+        Parameters
+        ----------
+        names
+            A name for each input column, used to label the terms. By default "x0", "x1" and so on.
+
+        Returns
+        -------
+        dict
+            For each term, its estimate and its standard error. Empty if the mean is not a `Trend`.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> posterior = cv.GP(cv.White(), cv.Trend(0))([1, 2, 3, 4]).condition([1, 3, 2, 4])
+        >>> estimate, error = posterior.coefficients()["constant"]
+        >>> round(estimate, 6), round(error, 6)
+        (2.5, 0.5)
+        """
         prior = self.data.prior
         if not prior.trend:
             return {}

@@ -38,9 +38,29 @@ def improper(trend: Trend) -> InputError:
 
 
 class Marginal(Drawable):
-    """The multivariate normal law of a process at finitely many points. Made by ``gp(x)``.
+    """The multivariate normal distribution of a process at n points. Made by ``gp(x)``.
 
-    Noise, if it was given, is part of the variances, the draws and the density.
+    Noise, if it was given, is included in the variances, the samples and the density.
+
+    Attributes
+    ----------
+    mean, var, std
+        The mean, variance and standard deviation at each point, as arrays of shape `shape`.
+    cov
+        The covariance matrix, of shape (n, n).
+    shape
+        The shape of one sample: (n,) or the grid's, then any axis for a gradient or for outputs.
+    x
+        The input points.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> marginal = cv.GP(cv.Wiener())([1, 2, 3])
+    >>> marginal.var
+    array([1., 2., 3.])
+    >>> marginal.sample(5, rng=0).shape
+    (5, 3)
     """
 
     @ignore_underflow
@@ -110,7 +130,7 @@ class Marginal(Drawable):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one path: (n,) or the grid's, and then any axis for a gradient or for outputs."""
+        """The shape of one sample. It is (n,) or the grid's, then any gradient or output axis."""
         return self._points.shape
 
     def _flat(self, values: Any, name: str = "y") -> Any:
@@ -123,14 +143,14 @@ class Marginal(Drawable):
     @property
     @ignore_underflow
     def mean(self) -> Array:
-        """One value a point."""
+        """The mean at each point. Shape (n,), or in general `shape`."""
         self._require_room("The mean")
         return self._device.put(np.zeros(len(self)) + self._proper.mean).reshape(self.shape)
 
     @property
     @ignore_underflow
     def var(self) -> Array:
-        """Never negative."""
+        """The variance at each point, noise included; never negative. Shaped like `mean`."""
         self._require_room("The variance")
         return self._device.put(self._proper.latent_variance() + self._distribution.noise).reshape(
             self.shape
@@ -138,23 +158,41 @@ class Marginal(Drawable):
 
     @property
     def std(self) -> Array:
-        """The standard deviation at each point."""
+        """The standard deviation at each point, noise included. Shaped like `mean`."""
         return np.sqrt(self.var)
 
     @property
     @ignore_underflow
     def cov(self) -> Array:
-        """Shape (n, n)."""
+        """The covariance matrix, with the noise variances added to its diagonal. Shape (n, n)."""
         return self._device.put(self._proper.covariance())
 
     @cached_property
     @ignore_underflow
     def rank(self) -> int:
-        """How many points are not determined by the others, to rounding: the rank of `cov`."""
+        """The numerical rank of `cov`, or how many points are not determined by the others."""
         return self._distribution.density(np.zeros((1, len(self))) + self._proper.mean).rank
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of the central interval at each point."""
+        """The central credible interval at each point, noise included.
+
+        Parameters
+        ----------
+        level
+            The probability that a value lies in its interval, strictly between 0 and 1.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            The ends of the pointwise intervals, each shaped like `mean`.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> lower, upper = cv.GP(cv.Wiener())([1, 4]).interval(0.95)
+        >>> upper.round(2)
+        array([1.96, 3.92])
+        """
         if not 0 < level < 1:
             raise InputError(f"level must lie strictly between 0 and 1, as in 0.95; got {level}.")
         mean, reach = self.mean, -NormalDist().inv_cdf((1 - level) / 2) * self.std
@@ -162,27 +200,94 @@ class Marginal(Drawable):
 
     @ignore_underflow
     def plan(self, task: str = "logpdf") -> Plan:
-        """How "sample", "logpdf" or "condition" will be done, and why."""
+        """Report which solver a task will use, why, and at what cost.
+
+        Parameters
+        ----------
+        task
+            "sample", "logpdf" or "condition".
+
+        Returns
+        -------
+        Plan
+            Print it to read the reasons.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.GP(cv.Wiener())(range(1, 1000)).plan("logpdf").method
+        'markov'
+        """
         return self._distribution.plan(task)
 
     @ignore_underflow
     def accuracy(self) -> Accuracy:
-        """How far an approximate method is from exact: for the density, or a posterior's points."""
+        """Estimate the error of an approximate method.
+
+        Returns
+        -------
+        Accuracy
+            For a prior, the error of the density. For a posterior, that of the predictions at these
+            points.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.GP(cv.Wiener())([1, 2]).accuracy()
+        exact
+        """
         if isinstance(self._distribution, Conditional):
             return accuracy_of(self._distribution.data.prior, self._distribution.query)
         return accuracy_of(self._prior)
 
     @ignore_underflow
     def karhunen_loeve(self, terms: int | None = None) -> Expansion:
-        """The first `terms` of the expansion in eigenfunctions, or all that are above rounding."""
+        """The Karhunen-Loève expansion: the eigenvalues and eigenfunctions of the covariance.
+
+        Integrals use the trapezoid rule on times or a grid, and equal weights that sum to 1 on
+        scattered points.
+
+        Parameters
+        ----------
+        terms
+            The most terms to keep, largest first. By default, all that are above rounding error.
+
+        Returns
+        -------
+        Expansion
+            The eigenvalues, and the eigenfunctions at these points.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> import numpy as np
+        >>> cv.GP(cv.Wiener())(np.linspace(0, 1, 101)).karhunen_loeve(2).eigenvalues.round(3)
+        array([0.405, 0.045])
+        """
         return expand(self._proper, terms, self.shape)
 
     @ignore_underflow
     def logpdf(self, y: ArrayLike) -> Any:
-        """The log density: a float for `y` of shape (n,), or an array for shape (paths, n).
+        """The log probability density of `y`: for a prior, the log marginal likelihood.
 
-        NaN means unobserved. A determined point adds nothing if `y` agrees with it, and gives
-        -inf if not.
+        If the covariance is singular, a point that the others determine adds nothing when `y`
+        agrees with it, and gives -inf when it does not.
+
+        Parameters
+        ----------
+        y
+            The values, of shape (n,), or (paths, n) to score several. NaN means unobserved.
+
+        Returns
+        -------
+        float or ndarray
+            A float for one path, or an array of shape (paths,).
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> round(cv.GP(cv.Wiener())([1, 2]).logpdf([0, 0]), 4)
+        -1.8379
         """
         values = arrays.as_values(self._flat(y), len(self))
         paths = values.reshape(-1, len(self))
@@ -203,7 +308,31 @@ class Marginal(Drawable):
 
     @ignore_underflow
     def condition(self, y: ArrayLike) -> "GP":
-        """The process given the observations `y`, of shape (n,). NaN means unobserved."""
+        """Condition the process on observations at these points.
+
+        Parameters
+        ----------
+        y
+            The observed values, of shape (n,). NaN means unobserved.
+
+        Returns
+        -------
+        Posterior
+            The latent process given `y`, to call on new points. If all of `y` is NaN, the process
+            is returned unchanged.
+
+        Raises
+        ------
+        ConflictError
+            If noise-free observations are impossible under the model.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> posterior = cv.GP(cv.Wiener())([1], noise=1.0).condition([3.0])
+        >>> posterior([1]).mean.round(6)
+        array([1.5])
+        """
         values = arrays.as_values(self._flat(y), len(self))
         if values.ndim > 1:
             raise InputError(f"y has shape {values.shape}. Condition on one path, ({len(self)},).")

@@ -37,36 +37,51 @@ class _FittedWith:
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Gaussian process regression that needs no starting values and no scaling of the data.
+    """A scikit-learn Gaussian process regressor that needs no starting values or scaling of data.
 
     It takes the arguments of scikit-learn's `GaussianProcessRegressor`, and those of `covary.fit`.
 
     Parameters
     ----------
     kernel
-        covary's or scikit-learn's. Left out, `Matern(nu=2.5)` with a length scale a column.
+        A covary or scikit-learn kernel. By default, `Matern(nu=2.5)` with a length scale for each
+        column.
     mean
-        As for `GP`. Left out it is `Trend(0)`, or 0 for a model that is used as written.
+        The mean, as for `GP`. By default `Trend(0)`, or 0 for a model that is used as written.
     noise
-        As for `fit`: a variance that is learned, unless `alpha` is given in its place.
+        The noise variance, as for `fit`. It is estimated, unless `alpha` is given in its place.
     alpha
-        A known noise variance of the training rows, which predictions leave out.
+        A known noise variance of the training rows, which predictions leave out: a number, or one
+        for each row.
     method, device, starts
         As for `fit`. Predictions are always NumPy arrays.
     optimizer
-        None uses the model as written. So does a scikit-learn kernel with every value fixed.
+        "fmin_l_bfgs_b" estimates the hyperparameters. None uses the model as written, and so does a
+        scikit-learn kernel with every value fixed.
     normalize_y
-        Whether the kernel, the noise and `alpha` are in units of y's standard deviation.
+        Whether to standardise each target, so that the kernel, the noise and `alpha` are in units
+        of its standard deviation.
     n_restarts_optimizer, copy_X_train, random_state
-        Accepted, and not needed: the search has its own starts, and is deterministic.
+        Accepted and ignored: the search has its own starting points, and is deterministic.
 
     Attributes
     ----------
     fits_
         A `covary.Fit` for each target. `fit_` is the first.
-    kernel_, noise_, log_marginal_likelihood_value_
-        What was found. The first two are of the first target. `kernel_` has no noise in its
+    kernel_, noise_
+        The fitted kernel and noise variance of the first target. `kernel_` has no noise in its
         covariance, but brings the noise and the mean to an estimator with ``optimizer=None``.
+    log_marginal_likelihood_value_
+        The log marginal likelihood of the fitted model, summed over the targets.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from covary.sklearn import GPRegressor
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.05, size=40)
+    >>> GPRegressor().fit(X, y).predict([[1.6], [4.7]]).round(1)
+    array([ 1., -1.])
     """
 
     def __init__(
@@ -91,7 +106,29 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         self.copy_X_train, self.random_state = copy_X_train, random_state
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Fit the parameters, and condition on the data. Each target is fitted on its own."""
+        """Estimate the hyperparameters and condition on the data, for each target independently.
+
+        Parameters
+        ----------
+        X
+            The training inputs, of shape (n_samples, n_features). A data frame may hold dates.
+        y
+            The targets, of shape (n_samples,) or (n_samples, n_targets).
+
+        Returns
+        -------
+        GPRegressor
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> from covary.sklearn import GPRegressor
+        >>> X, y = [[t] for t in range(20)], [2 * t for t in range(20)]
+        >>> model = GPRegressor(cv.Wiener(), noise=0).fit(X, y)
+        >>> round(model.fit_.params["wiener.variance"], 3)
+        4.0
+        """
         if self.optimizer not in (None, "fmin_l_bfgs_b"):
             raise cv.InputError(
                 f"optimizer must be 'fmin_l_bfgs_b' or None; got {self.optimizer!r}."
@@ -146,15 +183,43 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         return self
 
     def log_marginal_likelihood(self) -> float:
+        """The log marginal likelihood of the fitted model, summed over the targets."""
         check_is_fitted(self)
         return self.log_marginal_likelihood_value_
 
     def predict(
         self, X: ArrayLike, return_std: bool = False, return_cov: bool = False, latent: bool = False
     ) -> Any:
-        """The mean, and on request the deviation or the covariance.
+        """Predict the mean, and optionally the standard deviation or the covariance.
 
-        Those have the fitted noise in them, unless they are `latent`.
+        Parameters
+        ----------
+        X
+            The new inputs, of shape (n, n_features).
+        return_std, return_cov
+            Whether to return the standard deviation, or the covariance, too. At most one may be
+            true.
+        latent
+            Whether to leave the fitted noise out of the standard deviation or the covariance.
+
+        Returns
+        -------
+        mean : ndarray
+            Shape (n,). Several targets add a last axis, here and below.
+        std : ndarray
+            Shape (n,). Only with `return_std`.
+        cov : ndarray
+            Shape (n, n). Only with `return_cov`.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> from covary.sklearn import GPRegressor
+        >>> model = GPRegressor(cv.Wiener(), optimizer=None, noise=0)
+        >>> model = model.fit([[1.0], [3.0]], [1.0, 2.0])
+        >>> mean, std = model.predict([[2.0]], return_std=True)
+        >>> mean.round(3), std.round(3)
+        (array([1.5]), array([0.707]))
         """
         if return_std and return_cov:
             raise cv.InputError("Ask for one of return_std and return_cov, not both.")
@@ -167,16 +232,55 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         return mean
 
     def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Any = 0) -> Array:
-        """Joint draws of the law that `predict` describes, with one draw along the last axis."""
+        """Draw joint samples from the predictive distribution, fitted noise included.
+
+        Parameters
+        ----------
+        X
+            The new inputs, of shape (n, n_features).
+        n_samples
+            The number of samples.
+        random_state
+            A seed, a NumPy `RandomState` or `Generator`, or None for NumPy's global state.
+
+        Returns
+        -------
+        ndarray
+            Shape (n, n_samples), or (n, n_targets, n_samples) for several targets.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> from covary.sklearn import GPRegressor
+        >>> model = GPRegressor(cv.Wiener(), optimizer=None, noise=0)
+        >>> model = model.fit([[1.0], [3.0]], [1.0, 2.0])
+        >>> model.sample_y([[2.0], [4.0]], n_samples=5).shape
+        (2, 5)
+        """
         if not isinstance(random_state, np.random.Generator):
             random_state = np.random.default_rng(check_random_state(random_state).randint(2**31))
         draws = [distribution.sample(n_samples, rng=random_state) for distribution in self._laws(X)]
         return np.moveaxis(_by_target(draws, self._scale, self._shift), 0, -1)
 
     def set_params(self, **params: Any) -> Self:
-        """Also a covary kernel's, as `kernel__nu` or, among several, `kernel__matern__nu`.
+        """Set the estimator's parameters, including those of a covary kernel or of `Vecchia`.
 
-        `method__neighbors` is Vecchia's.
+        Parameters
+        ----------
+        **params
+            New values by name. A kernel's parameter is written as `kernel__nu` or, among several
+            kernels, `kernel__matern__nu`. `method__neighbors` is Vecchia's.
+
+        Returns
+        -------
+        GPRegressor
+            This estimator.
+
+        Examples
+        --------
+        >>> from covary.sklearn import GPRegressor
+        >>> GPRegressor().set_params(kernel__nu=1.5).kernel.nu
+        1.5
         """
         kernel = params.get("kernel", self.kernel)
         kernel = _DEFAULT_KERNEL if kernel is None else kernel

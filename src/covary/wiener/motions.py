@@ -57,6 +57,26 @@ class Motion:
         self._mix  # noqa: B018
 
     def __call__(self, t: ArrayLike, *, device: str | None = None) -> Paths:
+        """The distribution of the process at the times `t`.
+
+        Parameters
+        ----------
+        t
+            Times or dates, none before `start`. Shape (n,).
+        device
+            "cpu" (the default) or "cuda".
+
+        Returns
+        -------
+        Paths
+            Its `sample` and `batches` draw paths of shape (n,), or (n, m) for m components.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.MeanReversion(rate=2)([1, 2, 3]).sample(10, rng=0).shape
+        (10, 3)
+        """
         return Paths(self, t, device)
 
     @cached_property
@@ -105,11 +125,31 @@ def _root_of(correlation: ArrayLike, count: int) -> Array:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BrownianMotion(Motion):
-    """dX = drift dt + volatility dW.
+    """Brownian motion with drift: ``dX = drift dt + volatility dW``, for a Wiener process W.
+
+    Call it on times to get an object that draws paths there, with no discretisation error. With a
+    `correlation` matrix, or a list for a parameter, it has m components, and a path has shape
+    (times, m). With dates, the unit of time is the day. All arguments are keyword-only.
+
+    Parameters
+    ----------
+    volatility
+        The standard deviation of the change over one unit of time, at least 0.
+    initial
+        The value at the time `start`.
+    correlation
+        The correlation matrix of the Wiener processes that drive m components, of shape (m, m). By
+        default they are independent.
+    start
+        The time at which the process starts. By default 0, or the first date if the times are
+        dates.
+    drift
+        The mean change per unit of time.
 
     Examples
     --------
-    >>> pair = BrownianMotion(drift=[0, 1], correlation=[[1, 0.5], [0.5, 1]])
+    >>> import covary as cv
+    >>> pair = cv.BrownianMotion(drift=[0, 1], correlation=[[1, 0.5], [0.5, 1]])
     >>> pair([1, 2, 3]).sample(100, rng=0).shape
     (100, 3, 2)
     """
@@ -119,6 +159,27 @@ class BrownianMotion(Motion):
     _each = (*Motion._each, "drift")
 
     def __call__(self, t: ArrayLike, *, device: str | None = None) -> BrownianPaths:
+        """The distribution of the process at the times `t`.
+
+        Parameters
+        ----------
+        t
+            Times or dates, none before `start`. Shape (n,).
+        device
+            "cpu" (the default) or "cuda".
+
+        Returns
+        -------
+        BrownianPaths
+            It draws paths of shape (n,), or (n, m) for m components. For one component, it also
+            gives their extremes and first passage times.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.BrownianMotion(drift=2, volatility=0)([1, 2, 3]).sample(rng=0)
+        array([2., 4., 6.])
+        """
         return BrownianPaths(self, t, device)
 
     def _centre(self, elapsed: Array) -> Array:
@@ -131,7 +192,37 @@ class BrownianMotion(Motion):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GeometricBrownianMotion(BrownianMotion):
-    """dS = drift S dt + volatility S dW, whose mean is `initial` exp(drift t)."""
+    """Geometric Brownian motion: ``dS = drift S dt + volatility S dW``, for a Wiener process W.
+
+    This is the Black-Scholes model of a price S. A time t after the start, S is log-normal with
+    mean ``initial * exp(drift * t)``.
+
+    Call it on times to get an object that draws paths there, with no discretisation error. With a
+    `correlation` matrix, or a list for a parameter, it has m components, and a path has shape
+    (times, m). With dates, the unit of time is the day. All arguments are keyword-only.
+
+    Parameters
+    ----------
+    volatility
+        The standard deviation of the change in log S over one unit of time, at least 0.
+    initial
+        The value at the time `start`, which must be positive.
+    correlation
+        The correlation matrix of the Wiener processes that drive m components, of shape (m, m). By
+        default they are independent.
+    start
+        The time at which the process starts. By default 0, or the first date if the times are
+        dates.
+    drift
+        The growth rate of the mean, continuously compounded, per unit of time.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> price = cv.GeometricBrownianMotion(initial=100, drift=0.05, volatility=0.2)
+    >>> round(float(price([1.0]).sample(10_000, rng=0, antithetic=True).mean()))
+    105
+    """
 
     initial: ArrayLike = 1.0
 
@@ -154,7 +245,38 @@ class GeometricBrownianMotion(BrownianMotion):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MeanReversion(Motion):
-    """Ornstein-Uhlenbeck from a given start: dX = rate (level - X) dt + volatility dW."""
+    """An Ornstein-Uhlenbeck process from a given initial value, as in the Vasicek model.
+
+    It solves ``dX = rate (level - X) dt + volatility dW``, where W is a Wiener process.
+
+    Call it on times to get an object that draws paths there, with no discretisation error. With a
+    `correlation` matrix, or a list for a parameter, it has m components, and a path has shape
+    (times, m). With dates, the unit of time is the day. All arguments are keyword-only.
+
+    Parameters
+    ----------
+    volatility
+        The scale of the random term, at least 0. The long-run variance is
+        ``volatility**2 / (2 * rate)``.
+    initial
+        The value at the time `start`.
+    correlation
+        The correlation matrix of the Wiener processes that drive m components, of shape (m, m). By
+        default they are independent.
+    start
+        The time at which the process starts. By default 0, or the first date if the times are
+        dates.
+    rate
+        The speed of mean reversion per unit of time: one positive number for all components.
+    level
+        The long-run mean.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.MeanReversion(rate=1, level=1, volatility=0)([0, 1, 10]).sample(rng=0).round(3)
+    array([0.   , 0.632, 1.   ])
+    """
 
     rate: float = 1.0
     level: ArrayLike = 0.0

@@ -26,7 +26,25 @@ if TYPE_CHECKING:
 
 
 class Paths(Drawable):
-    """A motion at some times. It has a marginal's `sample` and `batches`."""
+    """The distribution of a motion at n times. Made by calling the motion on those times.
+
+    Like a `Marginal`, it has `sample` and `batches`.
+
+    Attributes
+    ----------
+    motion
+        The process that it came from.
+    x
+        The times, of shape (n,).
+    shape
+        The shape of one path: (n,), or (n, m) for m components.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.MeanReversion(level=[0, 1])([1, 2, 3]).sample(10, rng=0).shape
+    (10, 3, 2)
+    """
 
     def __init__(self, motion: "Motion", t: ArrayLike, device: str | None) -> None:
         self.motion, self.points = motion, as_points(t, "t")
@@ -51,7 +69,24 @@ class Paths(Drawable):
         return len(self), *self.motion.components
 
     def plan(self, task: str = "sample") -> Plan:
-        """How the Gaussian process behind these paths is computed."""
+        """Report which solver the Gaussian process behind these paths uses, and why.
+
+        Parameters
+        ----------
+        task
+            As for `Marginal.plan`.
+
+        Returns
+        -------
+        Plan
+            Print it to read the reasons.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.BrownianMotion()(range(1000)).plan().method
+        'markov'
+        """
         return self._standard.plan(task)
 
     @property
@@ -81,25 +116,98 @@ class Paths(Drawable):
 
 
 class BrownianPaths(Paths):
-    """It also tells what its paths did between the times, with no bias from their spacing.
+    """The `Paths` of a Brownian or geometric Brownian motion, with extremes and barrier crossings.
 
-    Each method takes paths as `sample` gave them, and covers from the start to the last time.
-    `first` is the number of the first path. With one `rng`, a path's maximum passes an upper
-    barrier exactly if it has a first passage.
+    Between two times a path, or its logarithm, is a Brownian bridge, so the results have no
+    discretisation bias. Each method needs sorted times and one component, and covers the span from
+    the start to the last time. With the same seed, a path's `maximum` passes an upper barrier
+    exactly if it has a `first_passage` time.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> motion = cv.BrownianMotion()([0.5, 1.0])
+    >>> paths = motion.sample(100, rng=0)
+    >>> crossed = motion.first_passage(paths, 1.0, rng=1) <= 1
+    >>> bool((crossed == (motion.maximum(paths, rng=1) >= 1.0)).all())
+    True
     """
 
     motion: "BrownianMotion"
 
     def maximum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
-        """Draw each path's highest value."""
+        """Draw each path's maximum over continuous time, given its values at the times.
+
+        Parameters
+        ----------
+        paths
+            Values at the times, as `sample` returned them. Shape (size, n) or (n,).
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
+        first
+            The index of the first path in the whole ensemble, if it is handled in batches.
+
+        Returns
+        -------
+        ndarray or float
+            Shape (size,), or a number for one path.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> bool(cv.BrownianMotion()([1, 2]).maximum([0.5, 0.2], rng=0) > 0.5)
+        True
+        """
         return self._extreme(paths, 1.0, new_key(rng), as_count(first, "first"))
 
     def minimum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
-        """Draw each path's lowest value. Its joint law with `maximum` is not exact."""
+        """Draw each path's minimum over continuous time, given its values at the times.
+
+        Its own distribution is exact, but its joint distribution with `maximum` is not.
+
+        Parameters
+        ----------
+        paths
+            Values at the times, as `sample` returned them. Shape (size, n) or (n,).
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
+        first
+            The index of the first path in the whole ensemble, if it is handled in batches.
+
+        Returns
+        -------
+        ndarray or float
+            Shape (size,), or a number for one path.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> bool(cv.BrownianMotion()([1, 2]).minimum([0.5, 0.2], rng=0) < 0)
+        True
+        """
         return self._extreme(paths, -1.0, new_key(rng), as_count(first, "first"))
 
     def crossing_probability(self, paths: ArrayLike, barrier: float) -> Any:
-        """For each path, the probability that it reached the barrier. Nothing is drawn."""
+        """The probability that each path reached a barrier, given its values. Nothing is drawn.
+
+        Parameters
+        ----------
+        paths
+            Values at the times, as `sample` returned them. Shape (size, n) or (n,).
+        barrier
+            A level above or below the initial value.
+
+        Returns
+        -------
+        ndarray or float
+            Shape (size,), or a number for one path.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.BrownianMotion()([1]).crossing_probability([[0.0], [2.0]], barrier=1).round(3)
+        array([0.135, 1.   ])
+        """
         return self._each(
             paths, *self._side(barrier), lambda h, v, _: extremes.crossing_probability(h, v)
         )
@@ -107,7 +215,31 @@ class BrownianPaths(Paths):
     def first_passage(
         self, paths: ArrayLike, barrier: float, *, rng: Seed = None, first: int = 0
     ) -> Any:
-        """Draw when each path first reached the barrier: infinity, or NaT for dates, if never."""
+        """Draw the time at which each path first reached a barrier, given its values.
+
+        Parameters
+        ----------
+        paths
+            Values at the times, as `sample` returned them. Shape (size, n) or (n,).
+        barrier
+            A level above or below the initial value.
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
+        first
+            The index of the first path in the whole ensemble, if it is handled in batches.
+
+        Returns
+        -------
+        ndarray or scalar
+            Times or dates, of shape (size,), or one for one path. Infinity, or NaT for dates, where
+            the path never reached the barrier.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> bool(0 < cv.BrownianMotion()([1]).first_passage([2.0], barrier=1, rng=0) < 1)
+        True
+        """
         key = new_key(rng)
         first = as_count(first, "first")
         times = np.append(0, self._elapsed)

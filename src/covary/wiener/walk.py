@@ -24,14 +24,25 @@ _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
 
 @dataclass(frozen=True)
 class RandomWalk:
-    """Every `step` units of time, a move of +h or -h with equal chance: h = sqrt(variance step).
+    """A simple symmetric random walk, scaled to converge to the Wiener process.
 
-    It is 0 at `start`, which if left out is 0, or the first date. As `step` shrinks, it tends to
-    the process with the kernel ``Wiener(variance, start=start)``.
+    Every `step` units of time it moves by +h or -h with equal probability, where
+    ``h = sqrt(variance * step)``. As `step` shrinks, it tends to the process with the kernel
+    ``Wiener(variance, start=start)``.
+
+    Parameters
+    ----------
+    variance
+        The variance gained per unit of time.
+    step
+        The time between moves. With dates, it is in days.
+    start
+        The time at which the walk is 0. By default 0, or the first date if the times are dates.
 
     Examples
     --------
-    >>> walk = RandomWalk(variance=1.0, step=0.25)
+    >>> import covary as cv
+    >>> walk = cv.RandomWalk(variance=1.0, step=0.25)
     >>> abs(walk.sample([0.0, 0.2, 0.25], rng=0))
     array([0. , 0. , 0.5])
     """
@@ -52,10 +63,30 @@ class RandomWalk:
         return math.sqrt(self.variance * self.step)
 
     def sample(self, t: ArrayLike, size: int | None = None, *, rng: Seed = None) -> Array:
-        """The walk at the times `t`, with shape (size, n), or (n,) if `size` is left out.
+        """Draw the walk's positions at the times `t`.
 
-        The number of upward moves between two times is binomial, so the cost does not depend on
-        how many steps lie between them.
+        The number of upward moves between two times is binomial, so the cost does not depend on how
+        many steps lie between them.
+
+        Parameters
+        ----------
+        t
+            Times or dates, none before `start`. Shape (n,).
+        size
+            The number of walks. By default one, with no leading axis.
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
+
+        Returns
+        -------
+        ndarray
+            Shape (size, n), or (n,) if `size` is left out.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.RandomWalk().sample([1, 2, 3], 10, rng=0).shape
+        (10, 3)
         """
         # A time such as 0.3 is three steps of 0.1, although 0.3 / 0.1 rounds to just under 3.
         taken = np.floor(elapsed(t, self.start) / self.step * (1 + 4 * EPSILON))
@@ -76,12 +107,30 @@ class RandomWalk:
 
 
 def wiener_increments(t: Inputs, variance: float = 1.0, *, start: Any = None) -> Marginal:
-    """The law of a Wiener process's increments, from `start` to t[0], t[0] to t[1], and so on.
+    """The joint distribution of a Wiener process's increments between consecutive times.
 
-    They are independent, and each has `variance` times the length of its interval. Left out,
-    `start` is 0, or the first date.
+    The increments run from `start` to t[0], from t[0] to t[1], and so on. They are independent and
+    normal, each with mean 0 and `variance` times the length of its interval.
 
-    >>> wiener_increments([1, 3, 7], variance=2).var
+    Parameters
+    ----------
+    t
+        Sorted times or dates, of shape (n,).
+    variance
+        The variance per unit of time, or per day for dates.
+    start
+        The time at which the process starts. By default 0, or the first date if the times are
+        dates.
+
+    Returns
+    -------
+    Marginal
+        The distribution of the n increments.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.wiener_increments([1, 3, 7], variance=2).var
     array([2., 4., 8.])
     """
     times = elapsed(t, start)
@@ -92,9 +141,29 @@ def wiener_increments(t: Inputs, variance: float = 1.0, *, start: Any = None) ->
 
 
 def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0, *, start: Any = None) -> Any:
-    """The log density of Wiener paths `z` at sorted times, as the product over their increments.
+    """The log density of Wiener paths, as the sum over their independent increments.
 
-    >>> round(wiener_logpdf([1, 2], [0, 0]), 6)  # twice the standard normal's, at its peak
+    Parameters
+    ----------
+    t
+        Sorted times or dates, of shape (n,).
+    z
+        The values at those times, of shape (n,) or (paths, n), with no NaN.
+    variance
+        The variance per unit of time, or per day for dates.
+    start
+        The time at which the process starts. By default 0, or the first date if the times are
+        dates.
+
+    Returns
+    -------
+    float or ndarray
+        A float for one path, or an array of shape (paths,).
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> round(cv.wiener_logpdf([1, 2], [0, 0]), 6)  # twice the standard normal's, at its peak
     -1.837877
     """
     points = as_points(t, "t")

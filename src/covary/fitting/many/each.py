@@ -133,9 +133,24 @@ Runner = Callable[[Callable[[Batch], list[Any]], Sequence[Batch], Callable[[], N
 
 
 class Fits:
-    """The result of `fit_each`. Print it, or take ``pandas.DataFrame(fits.columns)``.
+    """The fits of many independent series. Made by `fit_each`.
 
-    ``fits[name]`` is the whole `Fit` of one series. Iterating gives the names.
+    Print it for a table, or take ``pandas.DataFrame(fits.columns)``. ``fits[name]`` is the full
+    `Fit` of one series, and iterating gives the names.
+
+    Attributes
+    ----------
+    columns
+        A table of estimates and standard errors, as a dict of arrays with one row a series.
+    failures
+        The error message of each series that could not be fitted, by name.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> fits = cv.fit_each(cv.Wiener(), [1, 2, 3], {"a": [1, 3, 2], "b": [0, 2, 4]}, noise=0)
+    >>> list(fits), round(fits["b"].params["wiener.variance"], 3)
+    (['a', 'b'], 4.0)
     """
 
     def __init__(self, names: Sequence[Hashable], whole: Batch, outcomes: list[Outcome]) -> None:
@@ -172,8 +187,11 @@ class Fits:
 
     @cached_property
     def columns(self) -> dict[str, NDArray[Any]]:
-        """One row a series: `series`, `n`, `logpdf`, each estimate and its `stderr`, and then
-        `warnings` and `error` as text."""
+        """A table with one row a series, as a dict of arrays.
+
+        The keys are `series`, `n`, `logpdf`, each estimate and its `stderr`, and then `warnings`
+        and `error`, which hold text.
+        """
         outcomes, missing = self._outcomes, (math.nan, math.nan)
         table: dict[str, NDArray[Any]] = {
             "series": np.fromiter(self._numbers, object),
@@ -202,20 +220,34 @@ def fit_each(
     progress: bool | None = None,
     run: Runner | None = None,
 ) -> Fits:
-    """Fit each of many series on its own, as `fit` does. One that fails loses nothing else.
+    """Fit the same model to each of many series independently, as `fit` does for one.
+
+    A series that fails is recorded in `Fits.failures`, and does not affect the others.
 
     Parameters
     ----------
+    gp
+        A `GP` or a kernel, as for `fit`. Each series gets its own hyperparameters.
     x, y, yerr
-        With `by`, the columns of one long table. Otherwise lists, or dicts by name, with an array
-        for each series, or a data frame with a column for each. `x` may also be one array of times
-        for all, and `yerr` one number.
+        The inputs, the observations and any standard errors. With `by`, they are the columns of one
+        long table. Otherwise they are lists, or dicts by name, with an array for each series, or a
+        data frame with a column for each. `x` may also be one array of times for all, and `yerr`
+        one number.
     by
         The name of each row's series.
     noise
-        As for `fit`, but not an array.
+        The noise variance, as for `fit`, but not an array.
+    method, device, starts, progress
+        As for `fit`.
     run
-        What runs the batches, in the place of this process's threads. `covary.dask` gives one.
+        A function ``run(work, batches, tick)`` that replaces this process's threads. It returns
+        ``work(batch)`` for each batch, and calls ``tick()`` as each ends. `covary.dask.fit_each`
+        supplies one.
+
+    Returns
+    -------
+    Fits
+        A table of the estimates, which also gives each series' `Fit`.
 
     Examples
     --------

@@ -28,10 +28,20 @@ from covary.structures.matrices import variances
 
 
 class Path:
-    """Call it on any points, in any order, as often as you like. Made by ``gp.draw(rng=)``.
+    """One sample path of a process, as a function. Made by `GP.draw`.
 
-    Values that it has given stay, and all of them together have the process's law. The same seed
-    gives the same values for the same calls. One number or date gives a float.
+    Call it on any points, in any order, as often as you like. Values that it has returned never
+    change, and all of them together have the process's joint distribution. The same seed gives the
+    same values for the same sequence of calls.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> path = cv.GP(cv.Wiener()).draw(rng=0)
+    >>> path([1.0, 2.0, 3.0]).shape
+    (3,)
+    >>> path(2.5) == path(2.5)
+    True
     """
 
     @ignore_underflow
@@ -82,6 +92,25 @@ class Path:
 
     @ignore_underflow
     def __call__(self, x: Inputs | Grid) -> Any:
+        """Evaluate the path.
+
+        Parameters
+        ----------
+        x
+            One number or date, points of shape (n,) or (n, d), or a `Grid`.
+
+        Returns
+        -------
+        float or ndarray
+            A float for one number or date, or else an array of shape (n,) or the grid's. Several
+            outputs add a last axis.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> cv.GP(cv.Wiener(), mean=5).draw(rng=0)(0.0)
+        5.0
+        """
         with self._lock:
             if isinstance(x, float) and self._plain_times[0] <= x <= self._plain_times[1]:
                 if x not in self._known:  # as an adaptive solver asks, with nothing to check

@@ -12,14 +12,20 @@ _PREDICTING = 100
 
 @dataclass(frozen=True)
 class Vecchia:
-    """An approximate `method` for very many scattered points, in time and memory linear in n.
+    """The Vecchia (nearest-neighbour) approximation, a `method` for very many scattered points.
+
+    It puts the n points in order, and approximates their joint density by the product of each one's
+    conditional density given its nearest earlier neighbours. Time and memory are linear in n.
 
     Parameters
     ----------
     neighbors
-        How many earlier points each is conditioned on. With n - 1, the result is exact.
+        The number of earlier points that each is conditioned on. With n - 1, the result is exact.
     prediction_neighbors
-        How many data each new point is predicted from. Left out, 100, or `neighbors` + 1.
+        The number of observations that each new point is predicted from. By default 100, or
+        `neighbors` + 1 if that is more.
+    graph
+        For internal use: the neighbour sets that a fit holds fixed while the parameters change.
 
     Examples
     --------

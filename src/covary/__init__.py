@@ -23,4 +23,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__getattr__("__all__"), "dask", "plot", "sklearn", "__version__"])
+    return sorted([*__getattr__("__all__"), "dask", "plot", "sklearn", "testing", "__version__"])

@@ -48,7 +48,7 @@ from covary.means import Trend
 from covary.parameters import Fixed, Param
 from covary.planner import Plan
 from covary.process import GP, Expansion, Marginal, Path, Posterior
-from covary.solvers.vecchia import Vecchia
+from covary.planner import Vecchia
 from covary.wiener import (
     BrownianMotion,
     GeometricBrownianMotion,

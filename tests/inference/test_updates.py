@@ -30,7 +30,7 @@ def test_later_times_touch_only_themselves():
             f = f(T[k : k + 3], noise=0.1).condition(Y[k : k + 3])
             ahead = f([61, 70])
             assert np.isfinite([ahead.mean, ahead.var]).all()
-    assert max(len(call.args[0].points) for call in run.call_args_list) == 3
+    assert max(len(call.args[0].timeline.points) for call in run.call_args_list) == 3
     for x in ([61, 70], [5, 61]):
         assert_same(f, prior(T, noise=0.1).condition(Y), x)
     assert_same(pickle.loads(pickle.dumps(f)), f, [61])

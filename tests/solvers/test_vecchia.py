@@ -60,7 +60,7 @@ def test_the_order_covers_the_domain_nearly_as_max_min_does():
 def test_few_neighbours_give_the_product_of_conditionals_in_the_kernels_metric():
     kernel, x = cv.Matern(lengthscale=[0.05, 2]), X[np.argsort(X[:80, 0])]
     marginal, K = cv.GP(kernel)(x, noise=0.1, method=cv.Vecchia(4)), kernel(x) + 0.1 * np.eye(80)
-    order, root = marginal._prior.solver.graph.order, np.eye(80)
+    order, root = marginal._prior.factor.graph.order, np.eye(80)
     for rank, row in enumerate(order):
         near = order[:rank][np.argsort(-K[row, order[:rank]])][:4]
         root[row, near] = -np.linalg.solve(K[np.ix_(near, near)], K[near, row])

@@ -19,7 +19,7 @@ Every loop takes a run of time steps, and carries its state on in an array:
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,7 @@ FIXED = np.empty((0, 0), dtype=np.int64)
 WORTH_UNROLLING = 200_000
 _LARGEST_UNROLLED = 12
 _steps_taken: Counter[object] = Counter()
+_unrolled: dict[object, Any] = {}
 
 
 @cache
@@ -68,12 +69,10 @@ def tuned(loop: Loop, blocks: Blocks, steps: int) -> Loop:
     The copy gives the same bits several times sooner, but takes a moment to compile. So a layout
     earns one by the work done with it, and small jobs never wait.
     """
-    _steps_taken[loop, blocks] += steps
-    if _steps_taken[loop, blocks] < WORTH_UNROLLING or layout_of(blocks)[0, -1] > _LARGEST_UNROLLED:
+    key = loop, blocks
+    if unrolled := _unrolled.get(key):
+        return unrolled
+    _steps_taken[key] += steps
+    if _steps_taken[key] < WORTH_UNROLLING or layout_of(blocks)[0, -1] > _LARGEST_UNROLLED:
         return loop
-    return _unrolled(loop, blocks)
-
-
-@cache
-def _unrolled(loop: Loop, blocks: Blocks) -> Loop:
-    return cast("Loop", compiled(loop, FIXED=layout_of(blocks)))
+    return _unrolled.setdefault(key, compiled(loop, FIXED=layout_of(blocks)))

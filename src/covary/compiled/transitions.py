@@ -6,17 +6,36 @@ No step covariance is found as P - A P A', which loses all its digits at small s
 
 import math
 
-from covary.compiled.jit import In1, In2, Out3, compiled, fma, scratch
+from covary.compiled.jit import In1, In2, In3, Out3, compiled, fma, inlined, scratch
+import numpy as np
 
 _RUN = 256  # steps worked on together, to stay in the first-level cache
 _TERMS_A_PASS = 7  # of a series, between two stores
 _OSCILLATOR_TERMS = 15
 _OSCILLATOR_REACH = 0.25  # the largest step, times the fastest rate, that those terms serve
+_FORGOTTEN = 700.0  # after a step this long, the state keeps nothing of its past
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the low bits
+_LOG_2 = (0.6931471803691238, 1.9082149292705877e-10)  # the first has trailing zero bits
+_EXPONENTIAL_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+
+
+@inlined
+def _decay(tau: float) -> float:
+    """exp(-tau), to a unit in the last place. Unlike the C library's, it vectorises."""
+    rounded = fma(tau, -1 / math.log(2.0), _ROUNDER)
+    halvings = rounded - _ROUNDER
+    remainder = fma(-halvings, _LOG_2[1], fma(-halvings, _LOG_2[0], -tau))
+    total = 0.0
+    for coefficient in _EXPONENTIAL_SERIES:
+        total = fma(total, remainder, coefficient)
+    exponent = np.float64(rounded).view(np.uint64) << np.uint64(52)
+    value = np.uint64(np.float64(total).view(np.uint64) + exponent).view(np.float64)
+    return value if tau < _FORGOTTEN else 0.0
 
 
 @compiled
-def matern(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
-    """Steps of x_i' = x_(i+1) - x_i, where white noise drives the last x. `decay` is exp(-tau).
+def matern(gaps: In1, rate: float, stationary: In3, A: Out3, Q: Out3) -> None:
+    """Steps of x_i' = x_(i+1) - x_i, where white noise drives the last x. tau is rate * gap.
 
     Q[i, j] is stationary[i, j] times P(top - i - j, 2 tau), the regularised incomplete gamma
     function: the chance that a Poisson count of mean 2 tau reaches top - i - j.
@@ -28,18 +47,20 @@ def matern(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
     while neglected > 2e-17:
         last += 1
         neglected *= 2 * switch / last
-    poisson, work = scratch(top + 1, _RUN), scratch(2, _RUN)
-    gamma, rest = work[0], work[1]
-    for low in range(0, len(tau), _RUN):
-        step, factor = tau[low : low + _RUN], decay[low : low + _RUN]
-        count = len(step)
+    poisson, work = scratch(top + 1, _RUN), scratch(4, _RUN)
+    gamma, rest, step, factor = work[0], work[1], work[2], work[3]
+    for low in range(0, len(gaps), _RUN):
+        gap = gaps[low : low + _RUN]
+        count = len(gap)
         for k in range(count):
+            step[k] = min(gap[k] * rate, _FORGOTTEN)
+            factor[k] = _decay(step[k])
             poisson[0, k], gamma[k], rest[k] = factor[k] * factor[k], 1.0, 1.0
         for order in range(top):
-            before, term, rate = poisson[order], poisson[order + 1], 2 / (order + 1)
+            before, term, ratio = poisson[order], poisson[order + 1], 2 / (order + 1)
             for k in range(count):
                 rest[k] -= before[k]
-                term[k] = before[k] * step[k] * rate
+                term[k] = before[k] * step[k] * ratio
         for group in range((last - top - 1) // _TERMS_A_PASS, -1, -1):
             for k in range(count):
                 nested = gamma[k]
@@ -52,7 +73,7 @@ def matern(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
 
         for total in range(top):
             for i in range(max(0, total - size + 1), min(total + 1, size)):
-                entry, limit = Q[i, total - i, low:], stationary[i, total - i]
+                entry, limit = Q[i, total - i, low:], stationary[i, total - i, 0]
                 for k in range(count):
                     entry[k] = limit * gamma[k]
             term = poisson[top - total - 1]
@@ -62,12 +83,26 @@ def matern(tau: In1, decay: In1, stationary: In2, A: Out3, Q: Out3) -> None:
             for j in range(size):
                 entry = A[i, j, low:]
                 if j > i:
-                    before, rate = A[i, j - 1, low:], 1 / (j - i)
+                    before, ratio = A[i, j - 1, low:], 1 / (j - i)
                     for k in range(count):
-                        entry[k] = before[k] * step[k] * rate
+                        entry[k] = before[k] * step[k] * ratio
                 else:
                     for k in range(count):
                         entry[k] = factor[k] if i == j else 0.0
+
+
+@compiled
+def rate_derivatives(F: In2, intensity: float, tau: In1, A: In3, dA: Out3, dQ: Out3) -> None:
+    """Of the steps of x' = F x + noise, in log(tau). The noise drives the last entry alone."""
+    size = len(A)
+    for i in range(size):
+        for j in range(size):
+            for k in range(len(tau)):
+                dA[i, j, k] = 0.0
+                dQ[i, j, k] = A[i, size - 1, k] * (A[j, size - 1, k] * (intensity * tau[k]))
+            for m in range(size):
+                for k in range(len(tau) if F[i, m] else 0):
+                    dA[i, j, k] = fma(F[i, m] * tau[k], A[m, j, k], dA[i, j, k])
 
 
 @compiled

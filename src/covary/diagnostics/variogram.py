@@ -150,7 +150,7 @@ def variogram(
     expected = None
     if fit and len(left):
         kernel, rows = accept(fit.gp.kernel, points)
-        formula = kernel.structure(rows.shape[1]).total
+        formula = kernel.kept_structure(rows.shape[1]).total
         noise = data.errors + fit.noise_of_rows[chosen]
         variance = formula(rows, rows) + noise
         halves = 0.5 * (variance[left] + variance[right]) - formula(rows[left], rows[right])

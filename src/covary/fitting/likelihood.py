@@ -66,7 +66,7 @@ class Likelihood:
         device: str | None = None,
     ) -> None:
         self._model = model = request_for(gp, x, y, noise, yerr, method, None, device).model()
-        self._objective = Objective(model, model.data, exact=True)
+        self._objective = Objective(model, model.data, exact=True, often=True)
         self._shape = (len(model.slots),)
         self._bounded = [
             (number, *slot.bounds)
@@ -130,9 +130,9 @@ class Likelihood:
         """
         coordinates = self._read(theta)
         if not (self._bounded or self._with_priors):
-            return self._objective.log_likelihood(coordinates, True)[0]
+            return self._objective.log_likelihood(coordinates)[0]
         coordinates, slopes, _ = self._constrained(coordinates)
-        logpdf = self._objective.log_likelihood(coordinates, True)[0]
+        logpdf = self._objective.log_likelihood(coordinates)[0]
         if logpdf == -math.inf or not self._with_priors:
             return logpdf
         return logpdf + self._model.log_prior(coordinates) + self._jacobian(coordinates, slopes)

@@ -218,7 +218,7 @@ class Fit:
 
     def _criterion(self, price: float) -> float:
         count = sum(int(np.isfinite(value).sum()) for value in self._found.params.values())
-        trend = self.posterior.data.prior.trend
+        trend = self.posterior.data.prior.binding.trend
         log_likelihood = trends.profiled(self._found.log_likelihood, self.posterior)
         return price * (count + (trend.rank if trend else 0)) - 2 * log_likelihood
 

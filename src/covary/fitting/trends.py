@@ -8,10 +8,11 @@ import numpy as np
 from covary.inputs.arrays import ignore_underflow
 from covary.inputs.points import Points
 from covary.kernels import Constant, Coregional, Kernel, Wiener
-from covary.kernels.terms import leaf_names, leaves_of, terms_of
+from covary.kernels.base import leaf_names
+from covary.kernels.terms import leaves_of
+from covary.kernels.terms import terms_of
 from covary.parameters import is_left_out
 from covary.process import GP, Posterior
-from covary.solvers.low_rank import LowRank
 
 
 def coefficients(
@@ -59,12 +60,11 @@ def profiled(log_likelihood: float, posterior: Posterior) -> float:
     under every trend, which information criteria can compare.
     """
     prior, outputs = posterior.data.prior, max(1, len(posterior.outputs))
-    if not prior.basis or len(prior.basis.values) == outputs:
+    if not (basis := prior.binding.basis) or len(basis.values) == outputs:
         return log_likelihood
-    solver = prior.solver
-    assert isinstance(solver, LowRank)
-    root = solver.constraints.free_spread[:, solver.proper :]
+    _, spread, proper = prior.factor.feature_weights(posterior.data.residuals)
+    root = spread[:, proper:]
     is_constant = np.arange(root.shape[1]) % (root.shape[1] // outputs) == 0
     deviations = np.linalg.svd(root[:, ~is_constant], compute_uv=False)
-    volume = np.log(math.sqrt(math.tau) * deviations[deviations > 0]).sum() - prior.basis.log_scale
+    volume = np.log(math.sqrt(math.tau) * deviations[deviations > 0]).sum() - basis.log_scale
     return log_likelihood - float(volume)

@@ -125,7 +125,7 @@ class Validation:
 
 def leave_one_out(prior: FiniteGP, y: Array) -> tuple[Array, Array]:
     """Each row's error and variance given all the others, for the cost of one gradient."""
-    density, back = prior.linearise(y)
+    density, back = prior.vjp(y)
     solved, precision, _ = back(NoGradient())
     determined = prior.unique.rows_at(density.determined) & (prior.noise == 0)
     # These rows alone fix some of the weights, or so nearly that the precision has no digits.

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.inference.finite_gp import FiniteGP
+from covary.inference.finite_gp import FiniteGP, bind
 from covary.inputs.arrays import ZERO, ignore_underflow
-from covary.solvers.low_rank import base_of
-from covary.solvers.vecchia import VecchiaSolver
 
 _TIMES_AS_MANY = {"data": 10, "new points": 5}
 
@@ -57,13 +55,11 @@ class Accuracy:
 @ignore_underflow
 def accuracy_of(data: FiniteGP, query: FiniteGP | None = None, tried: int = 300) -> Accuracy:
     """Of the data's density, or of predictions from them at the rows of a `query`."""
-    base = base_of(data.solver)
-    if not isinstance(base, VecchiaSolver):
+    points, noise = (query.unique.points, query.diagonal) if query else (None, ZERO)
+    more = _TIMES_AS_MANY["new points" if query else "data"]
+    if not (found := data.factor.base.excess(points, noise, more, tried)):
         return Accuracy()
-    points, noise = (query.unique.points, query.problem.diagonal) if query else (None, ZERO)
-    logs, reference = base.excess(
-        points, noise, _TIMES_AS_MANY["new points" if query else "data"], tried
-    )
+    logs, reference = found
     logs = np.maximum(0.5 * logs, 0)
     return Accuracy(float(logs.mean()), math.expm1(logs.max()), reference)
 
@@ -71,5 +67,5 @@ def accuracy_of(data: FiniteGP, query: FiniteGP | None = None, tried: int = 300)
 def posterior_accuracy(data: FiniteGP, tried: int) -> Accuracy:
     """Of the latent function at the data's own points."""
     return accuracy_of(
-        data, FiniteGP(data.kernel, data.unique.layout, ZERO, ZERO, data.method), tried
+        data, bind(data.kernel, data.unique.layout, ZERO, ZERO, data.binding.method), tried
     )

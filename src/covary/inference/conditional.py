@@ -1,4 +1,4 @@
-"""The law of a process at some rows, given observations at others."""
+"""The distribution of a process at some rows, given observations at others."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,22 +8,22 @@ import numpy as np
 from covary.compiled.normals import Stream, add_normals, other_key
 from covary.errors import KernelError
 from covary.inference.data import Data, Streamed
-from covary.inference.finite_gp import FiniteGP
+from covary.inference.finite_gp import FiniteGP, bind
+from covary.inference.joining import join
 from covary.inference.gaussian import Density, Gaussian, Mask
-from covary.inference.unique import UniqueInputs
+from covary.inference.unique import Merged, UniqueInputs
 from covary.inputs.arrays import ZERO, Array, Index, at_rows
-from covary.planner import ON_LATTICES, Plan, keeps_structure, make_plan, matrix_is_cheap
+from covary.planner import Choice, Plan, algorithm_of, matrix_is_cheap
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, Device, device_of, to_device_of
 from covary.runtime.threads import slices
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.protocol import Predictor
-from covary.solvers.vecchia import Vecchia
 from covary.structures.matrices import entries_of, new_matrix
 
 
 class _Overlap(NamedTuple):
-    """New sites that are also data sites, where the observation shares their white part.
+    """New inputs that are also the data's, where the observation shares their white part.
 
     There the value is `share` times the observation, plus the rest times the correlated part,
     plus an independent error. With no noise, `share` is 1.
@@ -33,7 +33,7 @@ class _Overlap(NamedTuple):
     old: Index
     share: Array
     variance: Array
-    """Of the independent error, at every new site."""
+    """Of the independent error, at every new input."""
 
 
 class Conditional(Gaussian):
@@ -42,20 +42,24 @@ class Conditional(Gaussian):
         self.count, self.noise, self.device = query.count, query.noise, query.device
 
     @cached_property
-    def mean(self) -> Array:
+    def mean(self) -> Array:  # type: ignore[override]
         return self.query.mean + self.unique.spread(self._predict(self.data.residuals)[0])
 
     @property
-    def unique(self) -> UniqueInputs:
+    def unique(self) -> UniqueInputs:  # type: ignore[override]
         return self.query.unique
+
+    @property
+    def merged(self) -> Merged:  # type: ignore[override]
+        return self.query.merged
 
     def plan(self, task: str) -> Plan:
         prior, count = self.data.prior, len(self.unique)
         if task == "condition":
-            plan = prior.join(self.query).plan(task)
+            plan = join(prior, self.query).plan(task)
             route = "the prior is conditioned anew, on all the data"
         elif self._needs_matrix(task):
-            plan = make_plan(replace(prior.problem, new=self.unique.points), "condition")
+            plan = Choice(replace(prior.problem, new=self.unique.points), "condition").plan
             route = f"the posterior's matrix at the m = {count:,} new points is factored"
             cost = f"{plan.cost}, and O(m (n + m)²)"
             plan = replace(
@@ -70,7 +74,7 @@ class Conditional(Gaussian):
             route = "a prior draw at the data and the new points is corrected by one solve"
             route += ", on the CPU" * (self.device is not CPU)
         else:
-            plan = prior.join(self.query).plan(task)
+            plan = join(prior, self.query).plan(task)
             route = "the joint density of the data and the new points is divided by the data's"
         return replace(plan, reasons=(plan.reasons[0], route, *plan.reasons[1:]))
 
@@ -103,9 +107,9 @@ class Conditional(Gaussian):
             self._sampler.draw(out, key, first)
             return
         old = self.data.prior.unique
-        noise = old.noise + self._predictor.rounding()
+        noise = self.data.prior.merged.noise + self._predictor.rounding()
         # Without structure, each batch takes all the covariances with the data again.
-        values = CPU.batch * (1 if self._keeps_structure else 8)
+        values = CPU.batch * (1 if self._recursion else 8)
         for batch in slices(len(out), values // self._joint.count):  # Matheron's rule
             joint = np.empty((len(out[batch]), self._joint.count))
             self._joint.draw_centred(joint, key, first + batch.start)
@@ -122,24 +126,25 @@ class Conditional(Gaussian):
         data = self.data.independent
         if data is None:
             return self.query.density(paths)
-        joint = data.prior.join(self.query)
-        scores = [
+        joint = join(data.prior, self.query)
+        batches = [
             joint.density(np.hstack([np.tile(data.values, (len(paths[batch]), 1)), paths[batch]]))
             for batch in slices(len(paths), CPU.batch // joint.count)
         ]
-        logpdf = np.concatenate([density.logpdf for density in scores]) - data.density.logpdf
-        old, new = np.split(joint.unique.rows_at(scores[0].determined), [data.prior.count])
+        squares = np.concatenate([batch.squares for batch in batches]) - data.density.squares
+        constant = batches[0].constant - data.density.constant
+        old, new = np.split(joint.unique.rows_at(batches[0].determined), [data.prior.count])
         if (old & (data.prior.noise == 0)).any():
             # The solver kept new points in the place of data, so the densities do not divide.
             # The new points that it dropped still add nothing, and seldom leave many.
-            keep, possible = ~new | (self.noise > 0), np.isfinite(logpdf)
-            logpdf[possible] = 0
-            if keep.any():
-                logpdf += self.subset(keep)._density_by_matrix(paths[:, keep]).logpdf
-        return Density(logpdf, max(0, scores[0].rank - data.density.rank))
+            squares[np.isfinite(squares)] = constant = 0
+            if (keep := ~new | (self.noise > 0)).any():
+                kept = self.subset(keep)._density_by_matrix(paths[:, keep])
+                squares, constant = squares + kept.squares, kept.constant
+        return Density(squares, constant, max(0, batches[0].rank - data.density.rank))
 
     def _density_by_matrix(self, paths: Array) -> Density:
-        return self.density_by(self._factor(self.unique.noise).whiten, paths)
+        return self.density_by(self._factor(self.merged.noise).whiten, paths)
 
     def _predict(self, observed: Array) -> Array:
         mean, overlap = self._predictor.mean(observed), self._overlap
@@ -182,48 +187,43 @@ class Conditional(Gaussian):
 
     def _needs_matrix(self, task: str) -> bool:
         """Otherwise it goes through the prior at the data and the new points together."""
-        if self._keeps_structure and self.query.method not in ON_LATTICES:
+        forced = algorithm_of(self.query.binding.method)
+        if self._recursion and not (forced and forced.needs_grid):
             return False
-        if task != "sample" or self.query.method == "dense":
+        if task != "sample" or (forced and forced.forms_matrix):
             return True
-        if isinstance(self.query.method, Vecchia):
-            return False
-        if self.query.method is None and matrix_is_cheap(
-            len(self.data.prior.unique), len(self.unique)
-        ):
+        if not forced and matrix_is_cheap(len(self.data.prior.unique), len(self.unique)):
             return True
-        return self._joint.plan("sample").method == "dense"
+        return self._joint.choice("sample").algorithm.forms_matrix
 
     @cached_property
-    def _keeps_structure(self) -> bool:
-        return keeps_structure(self.data.prior.plan("condition"))
+    def _recursion(self) -> str | None:
+        """The data's method, if it serves them and any new points together."""
+        algorithm = self.data.prior.choice("condition").algorithm
+        return algorithm.name if algorithm.is_recursive else None
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return self.data.prior.solver_to_predict(self.unique.points).predictor(self.unique.points)
+        return self.data.prior.factor_to_predict(self.unique.points).predictor(self.unique.points)
 
     @cached_property
     def _joint(self) -> FiniteGP:
-        """The centred, noise-free prior at the data's sites and then the new ones."""
-        prior, method = self.data.prior, self.query.method
-        rows = np.vstack([prior.unique.points, self.unique.points])
-        if method is None and self._keeps_structure:
-            method = prior.plan("condition").method
-        device = self.device if isinstance(method, Vecchia) else CPU
-        return FiniteGP(
-            prior.kernel, rows, ZERO, ZERO, method, None, device, core=self.unique.layout
-        )
+        """The centred, noise-free prior at the data's inputs and then the new ones."""
+        prior, method = self.data.prior, self.query.binding.method or self._recursion
+        rows, forced = np.vstack([prior.unique.points, self.unique.points]), algorithm_of(method)
+        device = self.device if forced and not forced.exact else CPU
+        return bind(prior.kernel, rows, ZERO, ZERO, method, None, device, core=self.unique.layout)
 
     @cached_property
     def _overlap(self) -> _Overlap:
         prior, variance = self.data.prior, np.zeros(len(self.unique)) + self.query.white
         old = new = np.empty(0, dtype=np.intp)
-        if prior.white.any() or not prior.unique.noise.all():
+        if prior.white.any() or not prior.merged.noise.all():
             index = self._joint.unique.index
             if index is not None:
                 count = len(prior.unique)
                 _, old, new = np.intersect1d(index[:count], index[count:], True, True)
-        white, noise = variance[new], at_rows(prior.unique.noise, old)
+        white, noise = variance[new], at_rows(prior.merged.noise, old)
         share = np.divide(white, white + noise, out=np.ones(len(new)), where=noise > 0)
         variance[new] = share * noise
         return _Overlap(new, old, share, variance)
@@ -233,7 +233,7 @@ class Forecast(Conditional):
     """At rows that the data precede. Moments and densities take no time that grows with those."""
 
     @cached_property
-    def mean(self) -> Array:
+    def mean(self) -> Array:  # type: ignore[override]
         return self.query.mean + self.unique.spread(self._moments[0])
 
     def latent_variance(self) -> Array:

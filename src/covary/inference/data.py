@@ -5,25 +5,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.errors import ConflictError
-from covary.inference.finite_gp import FiniteGP
+from covary.inference.finite_gp import FiniteGP, bind
+from covary.inference.joining import aligned, join, serves, under
+from covary.structures.matrices import variances
 from covary.inference.gaussian import Density, Mask
 from covary.inputs.arrays import Array, Index
 from covary.planner import Method
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device
-from covary.solvers.markov.online import OnlineFilter
-from covary.solvers.protocol import Whitened
+from covary.solvers.protocol import Online, Whitened
 
 _ROWS_NAMED = 5
 
 
 class Data:
-    """Observed values, and their law under the prior.
+    """Observed values, and their distribution under the prior.
 
     Attributes
     ----------
     first
-        The law of the first of them, which has the kernel, the method and the device of all.
+        The distribution of the first of them, which has the kernel, the method and the device of all.
     """
 
     def __init__(self, prior: FiniteGP, values: Array) -> None:
@@ -39,8 +40,8 @@ class Data:
 
     @cached_property
     def residuals(self) -> Array:
-        """One merged value a site, less the mean: shape (1, sites)."""
-        return self.prior.unique.merge(self.values - self.prior.mean)[None]
+        """One merged value a unique input, less the mean: shape (1, inputs)."""
+        return self.prior.merged.values((self.values - self.prior.mean)[None])[0]
 
     @cached_property
     def independent(self) -> "Data | None":
@@ -51,25 +52,25 @@ class Data:
         return Data(self.prior.subset(keep), self.values[keep]) if keep.any() else None
 
     def by_method(self, method: Method, device: Device) -> "Data":
-        if method == self.first.method and device is self.first.device:
+        if method == self.first.binding.method and device is self.first.device:
             return self
         old = self.prior
-        prior = FiniteGP(old.kernel, old.layout, old.mean, old.noise, method, old.trend, device)
+        prior = bind(old.kernel, old.binding.layout, old.mean, old.noise, method, old.binding.trend, device)
         return observe(prior, self.values)
 
     def aligned(self, query: FiniteGP) -> tuple["Data", FiniteGP]:
         """These data and some new rows, under one kernel."""
-        if self.first.serves(query):
-            return self, query.under(self.first.kernel)
-        prior, query = self.prior.aligned(query)
+        if serves(self.first, query):
+            return self, under(query, self.first.kernel)
+        prior, query = aligned(self.prior, query)
         return Data(prior, self.values), query
 
     def precedes(self, later: FiniteGP) -> bool:
-        """Whether the data's frontier is all that some new rows need."""
+        """Whether the data's online summary is all that some new rows need."""
         first = self.first
-        if not (first.structure.components and first.serves(later)):
+        if not (first.structure.components and serves(first, later)):
             return False
-        if (first.method, first.device) != (later.method, later.device):
+        if (first.binding.method, first.device) != (later.binding.method, later.device):
             return False
         # A value at the last time itself must not share a white part, or be determined.
         time, last = later.rows[:, first.structure.time_column].min(), self.last_time
@@ -81,17 +82,17 @@ class Data:
         return self.prior.unique.points[-1, self.prior.structure.time_column]
 
     @cached_property
-    def online(self) -> OnlineFilter | None:
-        return OnlineFilter.of(self.prior.solver, self.residuals)
+    def online(self) -> Online | None:
+        return self.prior.factor.online(self.residuals)
 
-    def follow(self, later: FiniteGP, paths: Array) -> tuple[Density, OnlineFilter]:
-        """Score some rows that it `precedes`. Also gives the frontier after them."""
-        online, later = self.online, later.under(self.first.kernel)
+    def follow(self, later: FiniteGP, paths: Array) -> tuple[Density, Online]:
+        """The density of some rows that it `precedes`, and the online summary after them."""
+        online, later = self.online, under(later, self.first.kernel)
 
         def whiten(merged: Array) -> Whitened:
             nonlocal online
             assert online
-            whitened, online = online.whiten(later.unique.points, later.problem.diagonal, merged)
+            whitened, online = online.whiten(later.unique.points, later.diagonal, merged)
             return whitened
 
         density = later.density_by(whiten, paths)
@@ -110,7 +111,7 @@ class _Piece(NamedTuple):
 class Streamed(Data):
     """Data that came in order of time. They are joined only if something needs them all."""
 
-    def __init__(self, earlier: Data, later: FiniteGP, values: Array, online: OnlineFilter) -> None:
+    def __init__(self, earlier: Data, later: FiniteGP, values: Array, online: Online) -> None:
         self.first, self.count, self.online = earlier.first, earlier.count + len(values), online
         before = (
             earlier._last
@@ -122,12 +123,12 @@ class Streamed(Data):
     @property
     def last_time(self) -> float:
         assert self.online
-        return self.online.initial.time
+        return self.online.time
 
     @cached_property
     def prior(self) -> FiniteGP:  # type: ignore[override]
         first, (rows, mean, noise) = self.first, map(self._joined, ("rows", "mean", "noise"))
-        return FiniteGP(first.kernel, rows, mean, noise, first.method, first.trend, first.device)
+        return first.on_rows(rows, mean, noise)
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
@@ -145,6 +146,16 @@ class Streamed(Data):
         return np.concatenate([getattr(piece, name), *parts[::-1]])
 
 
+def _allows_any_values(prior: FiniteGP) -> bool:
+    """Whether that is sure without their density. A matrix can lose noise in its rounding."""
+    if np.count_nonzero(prior.noise) < len(prior.noise) or not prior.diagonal.all():
+        return False
+    if (formula := prior.structure.full_rank) and not formula.stationary:
+        variances(formula, prior.unique.points[[0, -1]])  # which refuses any that overflow
+    prior.factor  # noqa: B018 (what cannot be factored is refused now)
+    return prior.choice("logpdf").algorithm.is_recursive
+
+
 def observe(
     prior: FiniteGP, values: Array, missing: Mask | None = None, earlier: Data | None = None
 ) -> Data:
@@ -156,10 +167,10 @@ def observe(
         if not (len(density.determined) or len(density.clashes)):
             return Streamed(earlier, prior, values, online)
     if earlier:
-        data = Data(earlier.prior.join(prior), np.append(earlier.values, values))
+        data = Data(join(earlier.prior, prior), np.append(earlier.values, values))
     else:
         data = Data(prior, values.copy())
-    if data.prior.allows_any_values:
+    if _allows_any_values(data.prior):
         return data
     clashes, impossible = data.density.clashes, data.density.impossible
     if not len(clashes) and not len(impossible):

@@ -1,4 +1,4 @@
-"""The Gaussian law of some rows. Drawing and scoring are written here, once."""
+"""A Gaussian distribution on some rows. Draws and densities are written here, once."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,45 +9,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.compiled.normals import Stream, add_normals
-from covary.inference.unique import UniqueInputs
+from covary.inference.unique import Merged, UniqueInputs
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.planner import Plan
 from covary.runtime.devices import Device, device_of, take_columns
 from covary.runtime.threads import for_each, row_groups, slices
-from covary.solvers.protocol import Whitened
+from covary.solvers.protocol import NO_POINTS, Whitened
 from covary.structures.matrices import add_to_diagonal
 
 Mask = NDArray[np.bool_]
 
-_NO_ROWS = np.empty(0, dtype=np.intp)
+_LOG_TAU = math.log(math.tau)
 
 
-class Density(NamedTuple):
-    """The log density of each path, and what stands in the way of the first.
+class Density:
+    """The log density of each path, `constant` - `squares` / 2.
 
     Attributes
     ----------
+    squares
+        Each path's squared Mahalanobis distance, which is infinite if it is impossible.
     rank
         How many rows are not determined.
-    squares
-        Each path's Mahalanobis distance.
     determined
-        The sites whose values follow from the others'.
+        The unique inputs whose values follow from the others'.
     clashes
-        Noise-free rows that differ from an earlier one at the same point.
-    impossible
-        Other rows whose values the model rules out.
-    required
-        The values that it has for those.
+        The first path's noise-free rows that differ from an earlier one at the same input.
+    impossible, required
+        Its other rows whose values the model rules out, and the values that the model has there.
     """
 
-    logpdf: Array
-    rank: int
-    squares: Array = np.empty(0)
-    determined: Index = _NO_ROWS
-    clashes: Index = _NO_ROWS
-    impossible: Index = _NO_ROWS
+    determined = clashes = impossible = NO_POINTS
     required: Array = np.empty(0)
+
+    def __init__(self, squares: Array, constant: float, rank: int) -> None:
+        self.squares, self.constant, self.rank = squares, constant, rank
+
+    @property
+    def logpdf(self) -> Array:
+        return self.constant - 0.5 * self.squares
+
+    def item(self) -> float:
+        """The log density of the only path."""
+        return self.constant - 0.5 * self.squares.item()
 
 
 class Gaussian(ABC):
@@ -56,14 +60,9 @@ class Gaussian(ABC):
     count: int
     noise: Array
     device: Device
-
-    @property
-    @abstractmethod
-    def mean(self) -> Array: ...
-
-    @property
-    @abstractmethod
-    def unique(self) -> UniqueInputs: ...
+    mean: Array
+    unique: UniqueInputs
+    merged: Merged
 
     @abstractmethod
     def plan(self, task: str) -> Plan: ...
@@ -85,7 +84,7 @@ class Gaussian(ABC):
 
     @abstractmethod
     def draw_unique(self, out: Array, key: int, first: int) -> None:
-        """Fill `out` with paths at the sites, without the mean or the noise."""
+        """Fill `out` with paths at the unique inputs, without the mean or the noise."""
 
     @abstractmethod
     def density(self, paths: Array) -> Density: ...
@@ -119,32 +118,36 @@ class Gaussian(ABC):
             for_each(lambda rows: np.add(out[rows], mean, out=out[rows]), groups, device)
 
     def density_by(self, whiten: Callable[[Array], Whitened], paths: Array) -> Density:
-        """Score paths, given the means to whiten their merged residuals."""
-        unique, residuals = self.unique, np.subtract(paths, self.mean, order="C")
-        merged = unique.merge(residuals)
-        squares: Array = np.zeros(len(paths))
-        log_det, rank = 0.0, len(unique)
-        clashes: Index = _NO_ROWS
-        if unique.repeats:
-            squares, log_det, exact_rows, deviations = unique.scatter(residuals, merged)
-            rank = self.count - len(exact_rows) + int((unique.noise == 0).sum())
-            if len(exact_rows):
-                wrong = abs(deviations) > self._rounding(paths)
-                squares[wrong.any(axis=1)], clashes = np.inf, exact_rows[wrong[0]]
+        """The density of some paths, given the means to whiten their merged residuals."""
+        means, scatter = self.merged.values(np.subtract(paths, self.mean, order="C"))
+        return self.density_from(whiten(means), scatter, paths)
 
-        white = whiten(merged)
-        squares += np.einsum("ij,ij->i", white.residuals, white.residuals)
-        free = len(unique) - len(white.determined)
-        logpdf = -0.5 * (squares + (log_det + white.log_det + free * math.log(math.tau)))
-        density = Density(logpdf, rank - len(white.determined), squares, white.determined, clashes)
-        if not len(white.determined):
-            return density
+    def density_from(self, white: Whitened, scatter: Array | None, paths: Array) -> Density:
+        """From their whitened means, and the squares of any scatter around those."""
+        merged = self.merged
+        free = merged.count - len(white.determined)
+        constant = -0.5 * (merged.log_det + white.log_det + free * _LOG_TAU)
+        density = Density(white.squares, constant, self.count - len(white.determined))
+        if scatter is not None:
+            density.squares = density.squares + scatter
+            if len(copies := merged.copies):
+                residuals = paths - self.mean
+                firsts = self.unique.spread(self.unique.first_rows)[copies]
+                wrong = abs(residuals[:, copies] - residuals[:, firsts]) > self._rounding(paths)
+                density.squares[wrong.any(axis=1)], density.clashes = np.inf, copies[wrong[0]]
+                density.rank -= len(copies)
+        if len(white.determined):
+            self._check_determined(density, white, paths)
+        return density
+
+    def _check_determined(self, density: Density, white: Whitened, paths: Array) -> None:
         tolerance = 10 * white.slack * self._amplitude(paths) + self._rounding(paths)
         wrong = abs(white.misfit) > tolerance
-        logpdf[wrong.any(axis=1)] = -np.inf
-        rows, misfit = unique.first_rows[white.determined[wrong[0]]], white.misfit[0, wrong[0]]
+        density.squares[wrong.any(axis=1)], density.determined = np.inf, white.determined
+        rows = self.unique.first_rows[white.determined[wrong[0]]]
         order = np.argsort(rows)
-        return density._replace(impossible=rows[order], required=(paths[0, rows] - misfit)[order])
+        density.impossible = rows[order]
+        density.required = (paths[0, rows] - white.misfit[0, wrong[0]])[order]
 
     def _rounding(self, paths: Array) -> Array:
         return 8 * EPSILON * (abs(paths).max(axis=1, keepdims=True) + abs(self.mean).max())

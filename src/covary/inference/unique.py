@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from covary.inputs.arrays import Array, Index
+from covary.inputs.arrays import Array, Index, at_rows
 from covary.inputs.lattice import Lattice, rows_of
+from covary.compiled import replicates
+from covary.compiled.jit import Table
 from covary.runtime.caching import cached_property
 from covary.runtime.threads import in_bands
 
@@ -25,19 +27,16 @@ def _taken(rows: Array, chosen: Index) -> Array:
 class UniqueInputs:
     """The distinct points among some rows, sorted by the `lead` column and then by the others.
 
-    Observations at one site have a precision-weighted mean, which is all that they say about the
-    process, and a scatter around it, which is independent of that mean.
-
     Attributes
     ----------
     layout
-        One row a site, or the lattice that they are.
+        One row an input, or the lattice that they are.
     index
-        The site of each row, or None if rows and sites are the same.
+        The input of each row, or None if the rows are distinct and sorted.
     """
 
     def __init__(self, rows: Array | Lattice, noise: Array, lead: int = 0) -> None:
-        self.layout, self._row_noise = rows, noise
+        self.layout = rows
         self.index: Index | None = None
         self.repeats = False
         if isinstance(rows, Lattice) and not lead and self._sort_axes(rows):
@@ -53,7 +52,7 @@ class UniqueInputs:
             is_tied = ~is_first
             is_tied[:-1] |= is_tied[1:]
             tied = np.sort(order[is_tied])
-            # The least noisy row of each site comes first, and stands for it.
+            # The least noisy row of each input comes first, and stands for it.
             keys = [noise[tied]] if len(noise) > 1 else []
             order[is_tied] = tied = tied[
                 np.lexsort(np.vstack([*keys, rows[tied].T[::-1], key[tied]]))
@@ -87,23 +86,15 @@ class UniqueInputs:
         self._order[self.index] = self._starts
         return True
 
-    def with_noise(self, noise: Array) -> "UniqueInputs":
-        """The same sites, for a noise that ranks the rows as before."""
-        unique = object.__new__(UniqueInputs)
-        vars(unique).update(vars(self), _row_noise=noise)
-        for name in ("noise", "_each_noise", "_weights"):
-            vars(unique).pop(name, None)
-        return unique
-
     @cached_property
     def first_rows(self) -> Index:
-        """The least noisy row of each site."""
+        """The least noisy row of each input."""
         if self.index is None:
             return np.arange(len(self))
         return self._order[self._starts] if self.repeats else self._order
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
-        """From one value a site to one a row, along the last axis."""
+        """From one value an input to one a row, along the last axis."""
         return values if self.index is None else values.take(self.index, axis=-1)
 
     def rows_at(self, unique: Index) -> NDArray[np.bool_]:
@@ -111,67 +102,64 @@ class UniqueInputs:
         chosen[unique] = True
         return self.spread(chosen)
 
-    def merge(self, values: Array) -> Array:
-        """From one observation a row to one a site, along the last axis."""
-        if self.index is None:
-            return values
-        first = values.take(self.first_rows, axis=-1)
-        if not self.repeats:
-            return first
-        weighted = self._weights * (values - self.spread(first))
-        return first + self._total(weighted) / self._total(self._weights)
-
     @cached_property
-    def noise(self) -> Array:
-        """The noise variance of each merged observation, with shape (1,) if all are alike."""
-        if self.index is None or (len(self._row_noise) == 1 and not self.repeats):
-            return self._row_noise
-        least = self._each_noise[self.first_rows]
-        return least / self._total(self._weights) if self.repeats else least
+    def tables(self) -> tuple[Table, Table]:
+        """The first and the later rows, as `compiled.replicates` takes them."""
+        assert self.index is not None
+        is_later = np.ones(len(self._order), dtype=bool)
+        is_later[self._starts] = False
+        later = self._order[is_later]
+        return self.first_rows[None], np.array([later, self.index[later]])
 
-    def scatter(self, values: Array, merged: Array) -> tuple[Array, float, Index, Array]:
-        """For paths with repeats: the squares and the log determinant of the scatter.
 
-        Also the rows with no noise, which can have no scatter, and what they do have.
-        """
-        deviations = values - self.spread(merged)
-        exact = (self._each_noise == 0).nonzero()[0]
-        variances, merged_variances = (
-            np.where(noise > 0, math.tau * noise, 1.0) for noise in (self._each_noise, self.noise)
-        )
-        log_det = np.log(variances).sum() - np.log(merged_variances).sum()
-        misfit, deviations[:, exact] = deviations[:, exact], 0
-        return math.tau * (deviations**2 / variances).sum(axis=1), log_det, exact, misfit
+class Merged:
+    """Noisy observations, as one for each unique input.
 
-    def unmerge(self, values: Array, solved: Array, precision: Array) -> tuple[Array, Array]:
-        """A `Sensitivity` at rows with repeats, from that of their merged values."""
-        first, share = self.first_rows, self._weights / self.spread(self._total(self._weights))
-        with np.errstate(divide="ignore", invalid="ignore"):  # rows with no noise
-            row_precision = 1 / self._each_noise
-            deviations = np.where(
-                np.isinf(row_precision),
-                0,
-                row_precision * (values - self.spread(self.merge(values))),
-            )
-            rows = deviations + share * self.spread(solved)
-            scatter = row_precision * (1 - share)
-            # A site's first row may have no noise, so its part is found from the others'.
-            rows[first] = row_precision[first] = 0
-            rows[first] = solved - self._total(rows)
-            scatter[first] = share[first] * self._total(row_precision)
-        return rows, scatter + share**2 * self.spread(precision)
+    Those at one input have a precision-weighted mean, which is all that they say about the process,
+    and a scatter around it, which is independent of that mean.
 
-    @cached_property
-    def _each_noise(self) -> Array:
-        return np.zeros(len(self._order)) + self._row_noise
+    Attributes
+    ----------
+    noise
+        The variance of each mean's error, with shape (1,) if all are alike.
+    log_det
+        The scatter's part of the log determinant, with its factors of 2 pi.
+    """
 
-    @cached_property
-    def _weights(self) -> Array:
-        """Each row's precision, relative to that of its site's first row."""
-        noise = self._each_noise
-        weights = self.spread(noise[self.first_rows]) / np.where(noise > 0, noise, 1.0)
-        weights[self.first_rows] = 1
-        return weights
+    log_det = 0.0
 
-    def _total(self, values: Array) -> Array:
-        return np.add.reduceat(values.take(self._order, axis=-1), self._starts, axis=-1)
+    def __init__(self, unique: UniqueInputs, noise: Array) -> None:
+        self._unique, self._row_noise, self.noise = unique, noise, noise
+        self.count = len(unique.layout)
+        if unique.repeats:
+            firsts, later = unique.tables
+            self.noise, self._gains = np.empty(firsts.shape[1]), np.empty(later.shape)
+            self.log_det = replicates.merge_noise(firsts, later, noise, self.noise, self._gains)
+        elif unique.index is not None and len(noise) > 1:
+            self.noise = noise[unique.first_rows]
+
+    def values(self, paths: Array) -> tuple[Array, Array | None]:
+        """Each path's means, and the Mahalanobis distance of any scatter."""
+        unique = self._unique
+        if not unique.repeats:
+            return paths if unique.index is None else paths.take(unique.first_rows, axis=1), None
+        means, squares = np.empty((len(paths), len(self.noise))), np.empty(len(paths))
+        replicates.merge_values(*unique.tables, self._gains, paths, means, squares)
+        return means, squares
+
+    @property
+    def copies(self) -> Index:
+        """The noise-free rows that repeat an earlier one. They can have no scatter."""
+        later = self._unique.tables[1][0]
+        if np.count_nonzero(self._row_noise) == len(self._row_noise):
+            return later[:0]
+        return np.sort(later[np.zeros(len(later)) + at_rows(self._row_noise, later) == 0])
+
+    def by_row(self, residuals: Array, solved: Array, precision: Array) -> tuple[Array, Array]:
+        """From K⁻¹y and the diagonal of K⁻¹ for the means, to the same two for one path's rows."""
+        if not self._unique.repeats:
+            return self._unique.spread(solved), self._unique.spread(precision)
+        out, means = np.empty((2, len(residuals))), self.values(residuals[None])[0][0]
+        arrays = self._row_noise, self.noise, residuals, means, solved, precision
+        replicates.unmerge(*self._unique.tables, *map(np.ascontiguousarray, arrays), out)  # type: ignore[call-arg]
+        return out[0], out[1]

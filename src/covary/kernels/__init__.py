@@ -5,7 +5,7 @@ from covary.kernels.basic import Linear, White
 from covary.kernels.coregional import Coregional
 from covary.kernels.custom import Custom
 from covary.kernels.fractional import FractionalBrownian, FractionalNoise
-from covary.kernels.leaf import Constant
+from covary.kernels.base import Constant
 from covary.kernels.matern import Matern, OrnsteinUhlenbeck
 from covary.kernels.periodic import Cosine, Oscillator, Periodic
 from covary.kernels.radial import RBF, RationalQuadratic, Spherical

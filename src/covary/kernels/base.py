@@ -1,6 +1,15 @@
 """What every kernel is, and the three ways to build one from others."""
 
+import math
 import operator
+import re
+from collections import Counter
+from dataclasses import field
+from typing import ClassVar
+from covary.errors import DomainError
+from covary.kernels.domain import require_within
+from covary.runtime.display import Table
+from covary.parameters import VARIANCE, describe, is_left_out, non_negative, parameter, parametrised, read_parameters, searches, with_values
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,10 +32,10 @@ from covary.structures import Structure
 from covary.structures.formulas import combined
 from covary.structures.matrices import covariance_matrix
 
-if TYPE_CHECKING:
-    from covary.kernels.leaf import Leaf
 
 _MOST_LEAVES, _DEEPEST = 1000, 40
+ANY_COLUMNS = range(2**31)
+"""For `leaves`, before any points are known."""
 
 
 class Kernel(ABC):
@@ -50,7 +59,7 @@ class Kernel(ABC):
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel comes to __rmul__
 
-    __slots__ = ("_structure",)  # apart from the fields, so that no copy has it
+    __slots__ = ("_structure", "_undifferentiated")  # caches, which no copy gets
     _leaf_count, _depth = 1, 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -127,9 +136,14 @@ class Kernel(ABC):
         return covariance_matrix(kernel.formula, s, t)
 
     def _repr_html_(self) -> str:
-        from covary.kernels.terms import table_of  # which is built on this module
-
-        return as_html([repr(self), table_of(self)])
+        leaves = [leaf for leaf, _ in self.leaves(ANY_COLUMNS)]
+        rows = [
+            [f"{name}.{key}", repr(value := getattr(leaf, key)), "left out" * is_left_out(value)]
+            for name, leaf in zip(leaf_names(leaves), leaves, strict=True)
+            for key in searches(type(leaf))
+            if key != "angle" or not is_left_out(getattr(leaf, key))
+        ]
+        return as_html([repr(self), Table(["parameter", "value", ""], rows)])
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
         """Restrict this kernel to some of the input columns, its active dimensions.
@@ -257,9 +271,136 @@ class Kernel(ABC):
         return self * (1 / positive(divisor, "A kernel's divisor"))
 
 
-def _as_factor(factor: Any) -> Kernel:
-    from covary.kernels.leaf import Constant  # which is built on this module
+@parametrised
+class Leaf(Kernel):
+    """An elementary kernel: a leaf of the tree of sums and products. Its fields are parameters."""
 
+    name: str | None = field(default=None, kw_only=True)
+
+    stationary: ClassVar[bool] = False
+    max_columns: ClassVar[float] = math.inf
+    why_valid: ClassVar[str] = ""
+    """Why this is a covariance function. Empty if that is not known."""
+
+    def __post_init__(self) -> None:
+        read_parameters(self)
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The times at which a kernel of one column is defined."""
+        return -math.inf, math.inf
+
+    @property
+    def smoothness(self) -> tuple[float, str]:
+        """How many derivatives its paths have, and why no more can be taken."""
+        return 0, "its paths have no slope" if self.why_valid else "its derivatives are not known"
+
+    def length_of(self, name: str, columns: int) -> int | None:
+        """How many numbers `fit` finds for a parameter that is given as one, if it makes a list."""
+        is_open = searches(type(self))[name][1] and is_left_out(getattr(self, name))
+        return columns if is_open and columns > 1 and not getattr(self, "lonlat", None) else None
+
+    def as_state_space(self) -> "Leaf":
+        """The same covariance, with a state-space form in place of any features that vary."""
+        return self
+
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+        yield self, columns
+
+    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
+        return change(self)
+
+    def is_stationary(self, columns: int) -> bool:
+        return self.stationary
+
+    def anchored(self, start: float, remoteness: float) -> "Leaf":
+        """For use beside an unknown level: with this `start`, if it has one that was left out.
+
+        `remoteness` is the first time in the data, divided by their span.
+        """
+        return self
+
+    def started_at(self, first_date: float) -> "Leaf":
+        """With this `start`, if it has one that was left out."""
+        return self
+
+    def require_columns(self, count: int) -> None:
+        kind = type(self).__name__
+        if count > self.max_columns:
+            most = "one input column" if self.max_columns == 1 else f"{self.max_columns} columns"
+            raise DomainError(
+                f"{kind} is a covariance function on at most {most}, but the points have {count}. "
+                f"Choose columns with .on(), as in {kind}().on(0)."
+            )
+        for name, value in vars(self).items():
+            if isinstance(value, tuple) and len(value) != count:
+                raise KernelError(
+                    f"{kind} has {len(value)} values of {name}, but sees {count} input "
+                    "columns. Give one number, or one per column."
+                )
+
+    def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
+        if (interval := self.interval) != (-math.inf, math.inf):
+            require_within(interval, points, columns[0], name, type(self).__name__)
+
+
+@parametrised
+class Constant(Leaf):
+    """The constant (bias) kernel: one unknown level, shared by all points.
+
+    For any points s and t::
+
+        k(s, t) = v
+
+    Multiplying a kernel by a number multiplies it by a `Constant`. For a level with a flat prior,
+    use a `Trend`.
+
+    Parameters
+    ----------
+    variance : float, default 1
+        v, the prior variance of the level. At least 0.
+    name : str, optional
+        The kernel's name in the results of `fit`, and as a component of a sum.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> cv.Constant(4)([0, 10])
+    array([[4., 4.],
+           [4., 4.]])
+    """
+
+    variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
+
+    stationary = True
+    why_valid = "it is the covariance of one random level"
+    smoothness = math.inf, ""
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return structures.ConstantFeature(self.variance).formula(s, t)
+
+    def structure(self, columns: int) -> Structure:
+        return Structure(features=structures.ConstantFeature(self.variance))
+
+
+def leaf_names(leaves: list[Leaf]) -> list[str]:
+    """Each leaf's own name or its class's, numbered if there are several."""
+    names = [
+        leaf.name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(leaf).__name__).lower()
+        for leaf in leaves
+    ]
+    totals, so_far = Counter(names), Counter[str]()
+    for position, name in enumerate(names):
+        while totals[name] > 1 and names[position] in totals:
+            so_far[name] += 1
+            names[position] = f"{name}_{so_far[name]}"
+    return names
+
+
+def _as_factor(factor: Any) -> Kernel:
     return factor if isinstance(factor, Kernel) else Constant(factor)
 
 
@@ -280,10 +421,10 @@ class _Combination(Kernel):
             yield from part.leaves(columns)
 
     def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
-        return type(self)(tuple(part.rebuilt(change) for part in self.parts))
+        return with_values(self, {"parts": tuple([part.rebuilt(change) for part in self.parts])})
 
     def measured_from(self, origin: Array) -> Kernel:
-        return type(self)(tuple(part.measured_from(origin) for part in self.parts))
+        return with_values(self, {"parts": tuple(part.measured_from(origin) for part in self.parts)})
 
 
 class Sum(_Combination):
@@ -337,7 +478,7 @@ class Restricted(Kernel):
         return self.kernel.leaves([columns[column] for column in self.columns])
 
     def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
-        return Restricted(self.kernel.rebuilt(change), self.columns)
+        return with_values(self, {"kernel": self.kernel.rebuilt(change)})
 
     def measured_from(self, origin: Array) -> Kernel:
         return Restricted(self.kernel.measured_from(origin[list(self.columns)]), self.columns)

@@ -8,7 +8,10 @@ import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
-from covary.kernels.leaf import Leaf, Started
+from covary.kernels.base import Leaf
+from covary.kernels.leaf import Started
+from covary.kernels.leaf import FormulaKernel
+from covary.parameters import value_of
 from covary.parameters import VARIANCE, Gradient, is_left_out, non_negative, parameter, parametrised
 from covary.structures import Features, Structure, features_of, inner
 
@@ -61,14 +64,14 @@ class Linear(Started):
         return np.broadcast_to(np.eye(x.shape[-1])[axes[0]] * (len(axes) == 1), x.shape)
 
     def structure(self, columns: int) -> Structure:
-        scale = math.sqrt(self.variance)
+        scale = math.sqrt(value_of(self.variance))
 
         def values(axes: Axes, x: Array) -> Array:
             shifted = self._derived(axes, x) if axes or self.start else x
             return np.multiply(shifted.T, scale, order="C")
 
         def vjp(axes: Axes, x: Array, weights: Array, gradient: Gradient) -> None:
-            gradient.add(self.variance, 0.5 * scale * inner(weights, self._derived(axes, x).T))
+            gradient.add_logarithmic(self.variance, 0.5 * scale * inner(weights, self._derived(axes, x).T))
 
         def derived(axes: Axes) -> Features:
             return features_of(columns, partial(values, axes), partial(vjp, axes))
@@ -86,7 +89,7 @@ class Linear(Started):
 
 
 @parametrised
-class White(Leaf):
+class White(FormulaKernel):
     """The white-noise kernel, or nugget effect: independent values at distinct points.
 
     For points s and t::

@@ -10,7 +10,7 @@ import numpy as np
 from covary.errors import InputError, KernelError
 from covary.inputs.arrays import Array, Index, as_count, as_floats
 from covary.inputs.frames import columns_of, entries_of
-from covary.kernels.leaf import Leaf
+from covary.kernels.base import Leaf
 from covary.parameters import (
     VARIANCE,
     Fixed,
@@ -22,6 +22,7 @@ from covary.parameters import (
     parametrised,
     read_marked,
     real,
+    value_of,
 )
 from covary.parameters.readers import Reader
 from covary.structures import Features, Structure, features_of
@@ -169,8 +170,9 @@ class Coregional(Leaf):
     def features(self, outputs: Index) -> Features:
         """For rows whose last column is a place in `outputs`."""
         variances, partials = self._each("variance"), self._each("partials")
-        deviations = np.sqrt(variances)[:, None]
-        root = deviations * _unit_root(partials, self.count)
+        deviations = np.sqrt(list(map(value_of, variances)))[:, None]
+        correlations, remaining = _partials_and_remainders(list(map(value_of, partials)), self.count)
+        root = deviations * correlations * remaining
 
         def which(rows: Array) -> Index:
             return outputs[rows[:, -1].astype(np.intp)]
@@ -178,13 +180,14 @@ class Coregional(Leaf):
         def vjp(rows: Array, weights: Array, gradient: Gradient) -> None:
             chosen = which(rows)
             in_root = np.array([np.bincount(chosen, each, self.count) for each in weights]).T
-            for variance, part in zip(variances, (in_root * root).sum(axis=1), strict=True):
-                gradient.add(variance, 0.5 * part)
-            # A partial scales its own entry, and shrinks the later ones in its row.
             shares = in_root * root
-            for p, i, j in zip(partials, *np.tril_indices(self.count, -1), strict=True):
-                later = shares[i, j + 1 :].sum()
-                gradient.add(p, shares[i, j] - later * float(p) ** 2 / (1 - float(p) ** 2 or 1))
+            for variance, part in zip(variances, shares.sum(axis=1), strict=True):
+                gradient.add_logarithmic(variance, 0.5 * part)
+            # A partial scales its own entry, and shrinks the later ones in its row.
+            direct = in_root * deviations * remaining
+            for partial, i, j in zip(partials, *np.tril_indices(self.count, -1), strict=True):
+                p, later = correlations[i, j], shares[i, j + 1 :].sum()
+                gradient.add(partial, direct[i, j] - later * p / (1 - p * p or 1))
 
         return features_of(self.count, lambda rows: root.T.take(which(rows), axis=1), vjp)
 
@@ -193,12 +196,17 @@ class Coregional(Leaf):
         return value if isinstance(value, tuple) else numbers_in(value) * self.length_of(name, 0)
 
 
-def _unit_root(partials: Sequence[float], count: int) -> Array:
-    """The Cholesky factor of the correlations."""
+def _partials_and_remainders(partials: Sequence[float], count: int) -> tuple[Array, Array]:
+    """As a lower triangle, and the standard deviation that the earlier ones in each row leave."""
     table = np.eye(count)
     table[np.tril_indices(count, -1)] = partials
     left = np.sqrt(np.cumprod(1 - table[:, :-1] ** 2, axis=1))
-    return table * np.column_stack([np.ones(count), left])
+    return table, np.column_stack([np.ones(count), left])
+
+
+def _unit_root(partials: Sequence[float], count: int) -> Array:
+    """The Cholesky factor of the correlations."""
+    return np.multiply(*_partials_and_remainders(partials, count))
 
 
 def _from_matrix(matrix: Array) -> tuple[list[float], list[float]]:

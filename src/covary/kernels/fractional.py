@@ -9,7 +9,9 @@ import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.kernels.distance import distance, squared_distance
-from covary.kernels.leaf import Leaf, Scaled, Started
+from covary.kernels.base import Leaf
+from covary.kernels.leaf import Scaled
+from covary.kernels.leaf import Started
 from covary.parameters import Gradient, Search, fraction, is_left_out, parameter, parametrised
 from covary.structures import Covariance, inner
 from covary.structures.formulas import Pinned
@@ -83,17 +85,13 @@ class FractionalBrownian(Started):
 
     @property
     def covariance(self) -> Covariance:
-        return replace(super().covariance, pinned=Pinned(self.start, self._increments))
+        covariance = super().covariance
+        covariance.pinned = Pinned(self.start, self._increments)
+        return covariance
 
     def _increments(self, step: float) -> Covariance:
-        power = 2 * float(self.hurst) * math.log(step)
-        unit = FractionalNoise(hurst=self.hurst, variance=self.variance * math.exp(power))
-
-        def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-            unit.vjp(s, t, weights, gradient)
-            gradient.add(self.hurst, power * inner(weights, unit.formula(s, t)))
-
-        return Covariance(unit.formula, vjp, stationary=True)
+        variance = self.variance * step ** (2 * self.hurst)
+        return FractionalNoise(hurst=self.hurst, variance=variance).covariance
 
     def placed(self, points: Array, spans: Array) -> Array:
         return points / spans.max()

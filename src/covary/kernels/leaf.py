@@ -1,4 +1,4 @@
-"""What an elementary kernel is, and all that it gets from its formula."""
+"""All that an elementary kernel gets from its formula: a structure, and its gradients."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,14 +13,17 @@ from covary.errors import DomainError, InputError, KernelError
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
 from covary.inputs.points import Points, as_dates
-from covary.kernels.base import Kernel
+from covary.kernels.base import Kernel, Leaf
+from covary.kernels.differencing import central_difference
+from covary.parameters import value_of
+from typing import Self
 from covary.parameters import (
     VARIANCE,
     Gradient,
     describe,
     instant,
     is_left_out,
-    is_tracked,
+    is_dual,
     non_negative,
     numbers_in,
     parameter,
@@ -36,32 +39,59 @@ from covary.structures.formulas import on_columns
 
 
 @parametrised
-class Leaf(Kernel):
-    """An elementary kernel. Its fields are its parameters."""
+class FormulaKernel(Leaf):
+    """An elementary kernel that needs only a `formula`. Overriding more makes it faster.
 
-    name: str | None = field(default=None, kw_only=True)
+    While a gradient is taken, its free hyperparameters are dual numbers in `structure`. Every other
+    method is called on a copy that has floats.
+    """
 
-    stationary: ClassVar[bool] = False
     separable: ClassVar[bool] = False
-    max_columns: ClassVar[float] = math.inf
-    why_valid: ClassVar[str] = ""
-    """Why this is a covariance function. Empty if that is not known."""
-
-    def __post_init__(self) -> None:
-        read_parameters(self)
-
-    def __repr__(self) -> str:
-        return describe(self)
+    """Whether it is the product of its own kind on each column."""
 
     @property
-    def interval(self) -> tuple[float, float]:
-        """The times at which a kernel of one column is defined."""
-        return -math.inf, math.inf
+    def is_even(self) -> bool:
+        """Whether it depends only on the size of the difference in each column."""
+        return self.stationary
+
+    def structure(self, columns: int) -> Structure:
+        covariance = self.covariance
+        if self.separable and self.is_even and columns > 1:
+            covariance.factors = lambda: [self._on_column(column) for column in range(columns)]
+        obstacle = f"{type(self).__name__} has no state-space form"
+        return Structure(full_rank=covariance, obstacle=obstacle, known_psd=bool(self.why_valid))
+
+    def markov(self, dynamics: Dynamics, variance: float) -> Structure:
+        """The structure of `variance` times the first entry of an SDE's state."""
+        component = MarkovComponent(dynamics, structures.ConstantFeature(variance))
+        return Structure(None, None, self.covariance, (component,))
 
     @property
-    def smoothness(self) -> tuple[float, str]:
-        """How many derivatives its paths have, and why no more can be taken."""
-        return 0, "its paths have no slope" if self.why_valid else "its derivatives are not known"
+    def covariance(self) -> Covariance:
+        """The formula, as solvers take it."""
+        return Covariance(
+            lambda s, t: self.with_floats().formula(s, t),
+            self.vjp,
+            self.is_even,
+            placed=lambda points, spans: self.with_floats().placed(points, spans),
+            differentiate=self._differentiated,
+        )
+
+    def with_floats(self) -> Self:
+        """This kernel, with the value of each dual number."""
+        if not hasattr(self, "_undifferentiated"):
+            floats = {
+                name: tuple(map(value_of, value)) if isinstance(value, tuple) else value_of(value)
+                for name, value in vars(self).items()
+                if is_dual(value)
+            }
+            twin = with_values(self, floats) if floats else None  # not itself, which would leak
+            object.__setattr__(self, "_undifferentiated", twin)
+        return self._undifferentiated or self  # type: ignore[attr-defined]
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        """Coordinates in which near points are the most correlated, for Vecchia's neighbours."""
+        return points / spans
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
         """A stationary formula's derivative in s - t.
@@ -79,87 +109,45 @@ class Leaf(Kernel):
         value = self.along_lag(a + b, s, t)
         return -value if len(b) % 2 else value
 
-    def length_of(self, name: str, columns: int) -> int | None:
-        """How many numbers `fit` finds for a parameter that is given as one, if it makes a list."""
-        is_open = searches(type(self))[name][1] and is_left_out(getattr(self, name))
-        return columns if is_open and columns > 1 and not getattr(self, "lonlat", None) else None
+    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
+        """The derivative of the formula, which is `value`, in the logarithm of a parameter.
 
-    def as_state_space(self) -> "Leaf":
-        """The same covariance, with a state-space form in place of any features that vary."""
-        return self
-
-    def structure(self, columns: int) -> Structure:
-        obstacle = f"{type(self).__name__} has no state-space form"
-        if self.separable and self.is_even and columns > 1:
-            return self.unstructured(obstacle, self.by_column(columns))
-        return self.unstructured(obstacle)
-
-    def unstructured(self, obstacle: str, full_rank: Covariance | None = None) -> Structure:
-        return Structure(
-            full_rank=full_rank or self.covariance,
-            obstacle=obstacle,
-            known_psd=bool(self.why_valid),
-        )
-
-    def by_column(self, columns: int) -> Covariance:
-        """The covariance of a kernel that is the product of its own kind on each column."""
-
-        def factor(column: int) -> Covariance:
-            listed = {
-                name: value[column]
-                for name, value in vars(self).items()
-                if isinstance(value, tuple)
-            }
-            on_column = with_values(self, listed | {"variance": 1.0} if column else listed)
-            return on_column.covariance.after(on_columns([column]), [column])
-
-        return replace(self.covariance, factors=lambda: list(map(factor, range(columns))))
-
-    def markov(self, dynamics: Dynamics, variance: float) -> Structure:
-        component = MarkovComponent(dynamics, structures.constant(variance))
-        return Structure(full_rank=self.covariance, components=(component,))
-
-    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
-        yield self, columns
-
-    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
-        return change(self)
-
-    def is_stationary(self, columns: int) -> bool:
-        return self.stationary
-
-    def anchored(self, start: float, remoteness: float) -> "Leaf":
-        """For use beside an unknown level: with this `start`, if it has one that was left out.
-
-        `remoteness` is the first time in the data, divided by their span.
+        It may come in one part for each column, and must if the parameter does. Where a kernel
+        has no rule, or the parameter is 0, central differences give about ten digits.
         """
-        return self
+        if name == "variance":
+            return [value]
+        return self._log_differences(name, lambda kernel: kernel.formula(s, t))
 
-    def started_at(self, first_date: float) -> "Leaf":
-        """With this `start`, if it has one that was left out."""
-        return self
+    def weighted_derivatives(
+        self, name: str, s: Array, t: Array, value: Array, weights: Array
+    ) -> Iterable[float]:
+        """The sum of `weights` times each of the `slopes`."""
+        return [inner(weights, slope) for slope in self.slopes(name, s, t, value)]
 
-    @property
-    def covariance(self) -> Covariance:
-        return Covariance(
-            self.formula,
-            self.vjp,
-            self.is_even,
-            placed=self.placed,
-            differentiate=self._differentiated,
-        )
+    def vjp(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        """Add the gradient of sum(weights * formula) in the free hyperparameters."""
+        if (kernel := self.with_floats()) is not self:
+            value = kernel.formula(s, t)
+            parts = partial(kernel.weighted_derivatives, s=s, t=t, value=value, weights=weights)
+            self._add_gradient(parts, lambda other: other.formula(s, t), weights, gradient)
 
     def _differentiated(self, a: Axes, b: Axes) -> Covariance:
-        return Covariance(partial(self.partial, a, b), partial(self._partial_vjp, a, b))
+        formula = partial(self.with_floats().partial, a, b)
+        return Covariance(formula, partial(self._partial_vjp, a, b))
 
     def _partial_vjp(
         self, a: Axes, b: Axes, s: Array, t: Array, weights: Array, gradient: Gradient
     ) -> None:
-        whole = inner(weights, self.partial(a, b, s, t))
+        kernel = self.with_floats()
+        whole = inner(weights, kernel.partial(a, b, s, t))
+
+        def formula(other: Self) -> Array:
+            return other.partial(a, b, s, t)
 
         def stretches() -> Iterator[float]:
             # A longer scale has the same shape at a longer lag, and gentler derivatives.
-            along, sign = self.lag_derivatives(s, t), (-1) ** len(b)
+            along, sign = kernel.lag_derivatives(s, t), (-1) ** len(b)
             for j in range(s.shape[-1]):
                 further = inner(weights * along((j, *a, *b)), s[..., j] - t[..., j])
                 yield -(a + b).count(j) * whole - sign * further
@@ -169,106 +157,58 @@ class Leaf(Kernel):
                 return [whole]
             if self.is_even and searches(type(self))[name][0].kind in ("length", "period"):
                 return stretches()
-            changes = self._differenced(name, lambda leaf: leaf.partial(a, b, s, t))
-            return (inner(weights, change) for change in changes)
+            return (inner(weights, change) for change in kernel._log_differences(name, formula))
 
-        self._add_parts(parts, gradient)
+        self._add_gradient(parts, formula, weights, gradient)
 
-    @property
-    def is_even(self) -> bool:
-        """Whether it depends only on the size of the difference in each column."""
-        return self.stationary
-
-    def placed(self, points: Array, spans: Array) -> Array:
-        """Coordinates in which near points are the most correlated."""
-        return points / spans
-
-    def vjp(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-        """Add the gradient of sum(weights * formula) in the parameters that are tracked."""
-        if any(is_tracked(getattr(self, name)) for name in searches(type(self))):
-            value = self.formula(s, t)
-            self._add_parts(
-                lambda name: self.weighted_derivatives(name, s, t, value, weights), gradient
-            )
-
-    def _add_parts(self, parts: Callable[[str], Iterable[float]], gradient: Gradient) -> None:
+    def _add_gradient(
+        self,
+        log_derivatives: Callable[[str], Iterable[float]],
+        formula: Callable[[Self], Array],
+        weights: Array,
+        gradient: Gradient,
+    ) -> None:
         for name in searches(type(self)):
-            numbers = numbers_in(getattr(self, name))
-            for column, part in enumerate(parts(name) if is_tracked(numbers) else ()):
-                gradient.add(numbers[column % len(numbers)], part)
+            if not is_dual(numbers := numbers_in(getattr(self, name))):
+                continue
+            if all(numbers):
+                for column, part in enumerate(log_derivatives(name)):
+                    gradient.add_logarithmic(numbers[column % len(numbers)], part)
+            else:  # 0 has no logarithm
+                changes = self.with_floats()._differences(name, formula)
+                for number, change in zip(numbers, changes, strict=True):
+                    gradient.add(number, inner(weights, change))
 
-    def weighted_derivatives(
-        self, name: str, s: Array, t: Array, value: Array, weights: Array
-    ) -> Iterable[float]:
-        return [inner(weights, slope) for slope in self.slopes(name, s, t, value)]
+    def _log_differences(self, name: str, formula: Callable[[Self], Array]) -> list[Array]:
+        pairs = zip(numbers_in(getattr(self, name)), self._differences(name, formula), strict=True)
+        return [float(number) * change for number, change in pairs]
 
-    def slopes(self, name: str, s: Array, t: Array, value: Array) -> Iterable[Array]:
-        """The derivative of the formula, which is `value`, in the logarithm of a parameter.
-
-        It may come in one part for each column, and must if the parameter does. Where a kernel
-        has no rule, central differences of its formula give about ten digits.
-        """
-        if name == "variance":
-            return [value]
-        return self._differenced(name, lambda leaf: leaf.formula(s, t))
-
-    def _differenced(self, name: str, formula: Callable[["Leaf"], Array]) -> list[Array]:
+    def _differences(self, name: str, formula: Callable[[Self], Array]) -> list[Array]:
+        """The derivative of a formula in each number of a parameter."""
         given = getattr(self, name)
+        numbers = [float(number) for number in numbers_in(given)]
+        is_signed = searches(type(self))[name][0].is_signed
 
-        def change(column: int, step: float) -> Array:
-            sides = []
-            for factor in (math.exp(step), math.exp(-step)):
-                numbers = [float(number) for number in numbers_in(given)]
-                numbers[column] *= factor
-                moved = tuple(numbers) if isinstance(given, tuple) else numbers[0]
-                sides.append(formula(with_values(self, {name: moved})))
-            return (sides[0] - sides[1]) / (2 * step)
+        def moved(column: int, number: float) -> Array:
+            listed = (*numbers[:column], number, *numbers[column + 1 :])
+            return formula(with_values(self, {name: listed if isinstance(given, tuple) else number}))
 
-        columns = range(len(numbers_in(given)))
-        return [(4 * change(column, 1e-4) - change(column, 2e-4)) / 3 for column in columns]
+        return [
+            central_difference(partial(moved, column), number, is_scale=not is_signed)
+            for column, number in enumerate(numbers)
+        ]
 
-    def require_columns(self, count: int) -> None:
-        kind = type(self).__name__
-        if count > self.max_columns:
-            most = "one input column" if self.max_columns == 1 else f"{self.max_columns} columns"
-            raise DomainError(
-                f"{kind} is a covariance function on at most {most}, but the points have {count}. "
-                f"Choose columns with .on(), as in {kind}().on(0)."
-            )
-        for name, value in vars(self).items():
-            if isinstance(value, tuple) and len(value) != count:
-                raise KernelError(
-                    f"{kind} has {len(value)} values of {name}, but sees {count} input "
-                    "columns. Give one number, or one per column."
-                )
-
-    def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
-        (start, end), column = self.interval, columns[0]
-        if (start, end) == (-math.inf, math.inf):
-            return
-        origin = 0.0 if points.columns.origin is None else points.columns.origin[column]
-        times, dated = points.from_origin[:, column], points.columns.dated[column]
-        first, last = since(origin, start), since(origin, end)
-
-        def show(time: float) -> str:
-            return str(np.datetime_as_string(as_dates(time), "auto")) if dated else f"{time:.16g}"
-
-        if times.min() < first:
-            row, remedy = np.argmax(times < first), "start="
-            where = f"before its start, {show(start)}" if start or dated else "at negative time"
-        elif end < math.inf and times.max() > last:
-            row, remedy = np.argmax(times > last), "end="
-            where = f"after its end, {show(end)}"
-        else:
-            return
-        raise DomainError(
-            f"The {type(self).__name__} process is not defined {where}, but {name} is "
-            f"{show(points.values[row, column])} in row {row}. Shift the times, or set {remedy}."
-        )
+    def _on_column(self, column: int) -> Covariance:
+        """One factor of a separable kernel. The first has the variance."""
+        listed = {
+            name: value[column] for name, value in vars(self).items() if isinstance(value, tuple)
+        }
+        factor = with_values(self, listed | {"variance": 1.0} if column else listed)
+        return factor.covariance.after(on_columns([column]), [column])
 
 
 @parametrised
-class Scaled(Leaf):
+class Scaled(FormulaKernel):
     """An elementary kernel with a `variance` factor."""
 
     variance: float = parameter(non_negative, VARIANCE, default=1.0)
@@ -298,40 +238,3 @@ class Started(Scaled):
         return with_values(self, {"start": since(float(origin[0]), self.start)})
 
 
-@parametrised
-class Constant(Leaf):
-    """The constant (bias) kernel: one unknown level, shared by all points.
-
-    For any points s and t::
-
-        k(s, t) = v
-
-    Multiplying a kernel by a number multiplies it by a `Constant`. For a level with a flat prior,
-    use a `Trend`.
-
-    Parameters
-    ----------
-    variance : float, default 1
-        v, the prior variance of the level. At least 0.
-    name : str, optional
-        The kernel's name in the results of `fit`, and as a component of a sum.
-
-    Examples
-    --------
-    >>> import covary as cv
-    >>> cv.Constant(4)([0, 10])
-    array([[4., 4.],
-           [4., 4.]])
-    """
-
-    variance: float = parameter(non_negative, VARIANCE, default=1.0, kw_only=False)
-
-    stationary = True
-    why_valid = "it is the covariance of one random level"
-    smoothness = math.inf, ""
-
-    def formula(self, s: Array, t: Array) -> Array:
-        return structures.constant(self.variance).formula(s, t)
-
-    def structure(self, columns: int) -> Structure:
-        return Structure(features=structures.constant(self.variance))

@@ -7,20 +7,22 @@ import numpy as np
 from covary.inputs.arrays import Array
 from covary.kernels import bessel
 from covary.kernels.distance import capped
-from covary.kernels.leaf import Leaf
+from covary.kernels.base import Leaf
 from covary.kernels.radial import Radial
+from covary.kernels.leaf import FormulaKernel
 from covary.parameters import (
     RATE,
     VOLATILITY,
     Gradient,
     Search,
-    is_tracked,
+    is_dual,
     non_negative,
     numbers_in,
     parameter,
     parametrised,
     positive,
     positive_or_infinite,
+    with_values,
 )
 from covary.runtime.devices import on_host, to_device_of
 from covary.structures import Structure
@@ -112,19 +114,21 @@ class Matern(Radial):
         return factor * math.gamma(order - nu) * mirrored * (z / 2) ** (2 * (nu - order))
 
     def structure(self, columns: int) -> Structure:
+        nu = self.nu
         if columns > 1:
-            return self.unstructured(f"Matern is Markov on one input column, not on {columns}")
-        if is_tracked(self.nu):
-            return self.unstructured("Matern is not Markov while nu is fitted")
-        if self.nu % 1 != 0.5 or self.nu > _LARGEST_MARKOV:
-            orders = f"0.5, 1.5, ... {_LARGEST_MARKOV}"
-            return self.unstructured(f"Matern is Markov for nu = {orders}, not for {self.nu:g}")
-        rate = math.sqrt(2 * self.nu) / numbers_in(self.lengthscale)[0]
-        return self.markov(MaternSDE(math.ceil(self.nu), rate), self.variance)
+            obstacle = f"Matern is Markov on one input column, not on {columns}"
+        elif is_dual(nu):
+            obstacle = "Matern is not Markov while nu is fitted"
+        elif nu % 1 != 0.5 or nu > _LARGEST_MARKOV:
+            obstacle = f"Matern is Markov for nu = 0.5, 1.5, ... {_LARGEST_MARKOV}, not for {nu:g}"
+        else:
+            rate = math.sqrt(2 * nu) / numbers_in(self.lengthscale)[0]
+            return self.markov(MaternSDE(math.ceil(nu), rate), self.variance)
+        return Structure(full_rank=self.covariance, obstacle=obstacle)
 
 
 def _correlation(nu: float, r: Array) -> Array:
-    """Uses `r` up."""
+    """The Matérn correlation at the scaled distances `r`, which are overwritten."""
     if nu > _LARGEST_BESSEL:
         return _gaussian_mixture(nu, r)
     z = r if nu == 0.5 else capped(np.multiply(r, math.sqrt(2 * nu), out=r), bessel.LARGEST)
@@ -164,8 +168,11 @@ def _gaussian_mixture(nu: float, r: Array) -> Array:
     return total / mass
 
 
+_EXPONENTIAL = Matern(nu=0.5)
+
+
 @parametrised
-class OrnsteinUhlenbeck(Leaf):
+class OrnsteinUhlenbeck(FormulaKernel):
     """The kernel of the stationary Ornstein-Uhlenbeck process.
 
     The process X solves `dX = -rate X dt + volatility dW`, where W is a standard Wiener process.
@@ -205,12 +212,6 @@ class OrnsteinUhlenbeck(Leaf):
     def structure(self, columns: int) -> Structure:
         return self._as_matern().structure(columns)
 
-    def vjp(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-        self._as_matern().vjp(s, t, weights, gradient)
-
-    def placed(self, points: Array, spans: Array) -> Array:
-        return points * float(self.rate)
-
     def _as_matern(self) -> Matern:
         variance = self.volatility**2 / (2 * self.rate)
-        return Matern(nu=0.5, lengthscale=1 / self.rate, variance=variance)
+        return with_values(_EXPONENTIAL, {"lengthscale": 1 / self.rate, "variance": variance})

@@ -9,19 +9,22 @@ from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
 from covary.kernels.distance import differences, distance
 from covary.kernels.geometry import squared_sine
-from covary.kernels.leaf import Leaf, Scaled
+from covary.kernels.base import Leaf
+from covary.kernels.leaf import Scaled
 from covary.parameters import (
     PERIOD,
     Gradient,
     PerColumn,
     Search,
-    is_tracked,
+    is_dual,
     length,
     parameter,
     parametrised,
     per_column,
     positive,
     with_values,
+    value_of,
+    Dual,
 )
 from covary.runtime.devices import on_host, to_device_of
 from covary.structures import Features, Structure, features_of, inner
@@ -147,7 +150,7 @@ class Cosine(Scaled):
         return [math.tau * self.variance * turns * np.sin(math.tau * _part_turn(turns))]
 
     def structure(self, columns: int) -> Structure:
-        features = Features(2, self._features, self._vjp, self.covariance, None, self._derived)
+        features = Features(2, self.with_floats()._features, self._vjp, self.covariance, None, self._derived)
         return Structure(features=features)
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:
@@ -160,24 +163,25 @@ class Cosine(Scaled):
     def _derived(self, axes: Axes) -> Features:
         """Each derivative is a quarter turn."""
         rate = (math.tau / self.period) ** len(axes)
-        turn = float(rate) * np.linalg.matrix_power([[0, -1], [1, 0]], len(axes))
+        features = self.with_floats()._features
+        turn = value_of(rate) * np.linalg.matrix_power([[0, -1], [1, 0]], len(axes))
 
         def vjp(x: Array, weights: Array, gradient: Gradient) -> None:
             self._vjp(x, turn.T @ weights, gradient)
-            gradient.add(rate, inner(turn.T @ weights, self._features(x)))
+            gradient.add_logarithmic(rate, inner(turn.T @ weights, features(x)))
 
-        return features_of(2, lambda x: turn @ self._features(x), vjp)
+        return features_of(2, lambda x: turn @ features(x), vjp)
 
     def placed(self, points: Array, spans: Array) -> Array:
         return points[:, :0]
 
     def _vjp(self, x: Array, weights: Array, gradient: Gradient) -> None:
-        if not (is_tracked(self.variance) or is_tracked(self.period)):
+        if not (is_dual(self.variance) or is_dual(self.period)):
             return
-        cosine, sine = values = self._features(x)
-        gradient.add(self.variance, 0.5 * inner(weights, values))
-        phase = x[:, 0] * (math.tau / self.period)
-        gradient.add(self.period, inner(phase, weights[0] * sine - weights[1] * cosine))
+        cosine, sine = values = self.with_floats()._features(x)
+        gradient.add_logarithmic(self.variance, 0.5 * inner(weights, values))
+        phase = x[:, 0] * (math.tau / value_of(self.period))
+        gradient.add_logarithmic(self.period, inner(phase, weights[0] * sine - weights[1] * cosine))
 
     def _features(self, x: Array) -> Array:
         # fmod is exact, so the phase keeps its digits on Julian dates.
@@ -259,10 +263,11 @@ class Oscillator(Scaled):
         if name == "variance":
             return super().slopes(name, s, t, value)
         # The formula is the variance times the first entry of the transition across the lag.
-        dynamics, lags = self._dynamics, on_host(distance(s, t, 1.0)).ravel()
-        slopes = dynamics.step_derivatives(0 * lags, lags, steps(dynamics, 0 * lags, lags)[0])
-        sign, wanted = (-1, dynamics.frequency) if name == "period" else (1, dynamics.quality)
-        dA = next(dA for coefficient, dA, _ in slopes if coefficient is wanted)
+        free = with_values(self, {name: Dual(getattr(self, name), {0: 1.0})})
+        dynamics, lags = free._dynamics, on_host(distance(s, t, 1.0)).ravel()
+        A = steps(dynamics, 0 * lags, lags)[0]
+        ((_, dA, _),) = dynamics.step_derivatives(0 * lags, lags, A, False)
+        sign = -1 if name == "period" else 1
         return [sign * self.variance * to_device_of(dA[0, 0], value).reshape(value.shape)]
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:

@@ -8,9 +8,9 @@ from itertools import count, product
 
 from covary.errors import InputError, KernelError
 from covary.inputs.functionals import MEAN
-from covary.kernels.base import Kernel, Product, Restricted, Sum
+from covary.kernels.base import ANY_COLUMNS, leaf_names, Kernel, Product, Restricted, Sum
 from covary.kernels.coregional import Coregional
-from covary.kernels.leaf import Leaf
+from covary.kernels.base import Leaf
 from covary.parameters import is_left_out, searches
 from covary.runtime.display import Table
 
@@ -19,8 +19,6 @@ Term = tuple[int, ...]
 
 Leaves = Sequence[tuple[Leaf, Sequence[int]]]
 
-ANY_COLUMNS = range(2**31)
-"""For `leaves`, before any points are known."""
 
 _MOST_TERMS = 4096
 
@@ -52,20 +50,6 @@ def globe_of(kernel: Kernel) -> list[int]:
     """The columns that it takes for longitude and latitude, if any."""
     pairs = (seen for leaf, seen in kernel.leaves(ANY_COLUMNS) if getattr(leaf, "lonlat", None))
     return list(next(pairs, ())[:2])
-
-
-def leaf_names(leaves: list[Leaf]) -> list[str]:
-    """Each leaf's own name or its class's, numbered if there are several."""
-    names = [
-        leaf.name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(leaf).__name__).lower()
-        for leaf in leaves
-    ]
-    totals, so_far = Counter(names), Counter[str]()
-    for position, name in enumerate(names):
-        while totals[name] > 1 and names[position] in totals:
-            so_far[name] += 1
-            names[position] = f"{name}_{so_far[name]}"
-    return names
 
 
 def outputs_of(kernel: Kernel) -> tuple[str, ...]:
@@ -107,13 +91,3 @@ def summand_names(kernel: Kernel) -> list[str]:
     return sorted(found, key=lambda name: min(terms_named(kernel, [name])))
 
 
-def table_of(kernel: Kernel) -> Table:
-    """Each parameter, under the name that `fit` gives it."""
-    leaves = leaves_of(kernel)
-    rows = [
-        [f"{name}.{field}", repr(value := getattr(leaf, field)), "left out" * is_left_out(value)]
-        for name, leaf in zip(leaf_names(leaves), leaves, strict=True)
-        for field in searches(type(leaf))
-        if field != "angle" or not is_left_out(getattr(leaf, field))
-    ]
-    return Table(["parameter", "value", ""], rows)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,13 @@ from covary.inputs.functionals import Functional, ObservationOperator
 from covary.inputs.points import Points
 from covary.kernels.base import Kernel
 from covary.kernels.coregional import Coregional
-from covary.kernels.leaf import Constant
-from covary.kernels.terms import ANY_COLUMNS, Leaves, leaf_names, product_of, terms_of
+from covary.kernels.base import Constant
+from covary.kernels.base import ANY_COLUMNS
+from covary.kernels.terms import Leaves
+from covary.kernels.base import leaf_names
+from covary.kernels.terms import product_of
+from covary.kernels.terms import terms_of
+from covary.runtime.caching import cached_property
 from covary.structures import Structure
 from covary.structures.accumulation import Lanes
 from covary.structures.algebra import MAX_STATE_SIZE
@@ -52,8 +58,17 @@ class TransformedKernel:
     operator: ObservationOperator
     intervals: Intervals
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_structure"}
+
     def structure(self, columns: int) -> Structure:
-        """`columns` are those of the rows, and the last is their kind."""
+        """`columns` are those of the rows, of which the last numbers the functionals."""
+        return self._structure
+
+    kept_structure = structure
+
+    @cached_property
+    def _structure(self) -> Structure:
         leaves = list(self.kernel.leaves(range(self.operator.columns)))
         terms = [
             self.of_term([leaves[leaf] for leaf in term], number)
@@ -61,7 +76,7 @@ class TransformedKernel:
             if any(functional.on_term(number) for functional in self.operator.functionals)
         ]
         # With like kinds together, most tiles of a matrix have only one formula.
-        return replace(structures.add(terms), leading=columns - 1)
+        return replace(structures.add(terms), leading=self.operator.columns * (1 + self.operator.has_boxes))
 
     def of_term(self, factors: Leaves, number: int) -> Structure:
         functionals = self.operator.functionals

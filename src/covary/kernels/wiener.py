@@ -10,7 +10,8 @@ from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
 from covary.kernels.base import Kernel
 from covary.kernels.basic import White
-from covary.kernels.leaf import Leaf, Started
+from covary.kernels.base import Leaf
+from covary.kernels.leaf import Started
 from covary.parameters import (
     VARIANCE,
     instant,
@@ -84,8 +85,9 @@ class Wiener(_FromStart):
 
     @property
     def covariance(self) -> Covariance:
-        pinned = Pinned(self.start, lambda step: White(self.variance * step).covariance)
-        return replace(super().covariance, pinned=pinned)
+        covariance = super().covariance
+        covariance.pinned = Pinned(self.start, lambda step: White(self.variance * step).covariance)
+        return covariance
 
 
 @parametrised

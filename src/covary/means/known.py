@@ -13,7 +13,7 @@ from covary.inputs.arrays import Array, as_count, as_floats
 from covary.inputs.functionals import MEAN, Axes, ObservationOperator
 from covary.inputs.points import Points
 from covary.parameters import read_marked, real, whole_up_to
-from covary.structures import Features, constant, features_of
+from covary.structures import Features, ConstantFeature, features_of
 from covary.structures.differences import derivative
 from covary.structures.functionals import transform_features
 
@@ -101,7 +101,7 @@ def mean_at(mean: Mean, points: Points) -> Array:
         return (
             level
             if operator.is_plain or not level.any()
-            else level * transform_mean(constant(1.0), operator, points.rows)[0]
+            else level * transform_mean(ConstantFeature(1.0), operator, points.rows)[0]
         )
     if operator.is_plain:
         return _mean_of(mean, points.as_given)

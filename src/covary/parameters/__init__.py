@@ -30,7 +30,7 @@ from covary.parameters.readers import (
     since,
     whole_up_to,
 )
-from covary.parameters.tracking import Gradient, NoGradient, Tracked, is_tracked
+from covary.parameters.dual import Dual, Gradient, NoGradient, is_dual, value_of
 
 __all__ = [
     "LENGTH",
@@ -46,12 +46,13 @@ __all__ = [
     "Param",
     "PerColumn",
     "Search",
-    "Tracked",
+    "Dual",
     "describe",
     "fraction",
     "instant",
     "is_left_out",
-    "is_tracked",
+    "is_dual",
+    "value_of",
     "later_by",
     "length",
     "mark_of",

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
 
 from covary.errors import InputError, KernelError
+from covary.parameters.dual import Dual
 from covary.parameters.marks import Checked, Fixed, LeftOut, Marked, Param
 from covary.parameters.readers import Reader, length, per_column
 
@@ -45,6 +46,11 @@ class Search(NamedTuple):
     limits: tuple[float, float] = (1e-3, 1e4)
     optional: bool = False
     overtones: bool = False
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether the parameter may be 0 or negative."""
+        return self.kind in ("correlation", "angle", "weight", "mean")
 
 
 VARIANCE, VOLATILITY = Search("variance"), Search("volatility")
@@ -96,7 +102,7 @@ def read_parameters(owner: Any) -> None:
 
 def read_marked(read: Reader, given: Any, name: str, default: Any) -> Any:
     """Read a value that may be, or hold, a `Fixed` or a `Param`."""
-    if isinstance(given, Checked):
+    if isinstance(given, Checked | Dual):
         return given
     if read is per_column and isinstance(given, list | tuple):
         return tuple(read_marked(length, each, name, default) for each in given)
@@ -124,7 +130,7 @@ def read_marked(read: Reader, given: Any, name: str, default: Any) -> Any:
 def with_values(owner: Owner, values: dict[str, Any]) -> Owner:
     """A copy with other values, which are not checked."""
     copy = object.__new__(type(owner))
-    vars(copy).update(vars(owner), **values)
+    object.__setattr__(copy, "__dict__", owner.__dict__ | values)
     return copy
 
 

@@ -121,13 +121,6 @@ def _bound(given: Any, none: float) -> float:
 class Checked(Number):
     """A parameter's value that needs no checking, and says more than a plain number."""
 
-    # As a plain float on the left, so that a tracked number on the right gets its turn.
-    def __mul__(self, other: float) -> float:
-        return float(self) * other
-
-    def __truediv__(self, other: float) -> float:
-        return float(self) / other
-
 
 class LeftOut(Checked):
     """A default, which remembers that nobody chose it."""

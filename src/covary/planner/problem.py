@@ -1,4 +1,4 @@
-"""What the planner is asked, and the account that it gives."""
+"""What the planner is asked."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,63 +20,10 @@ from covary.structures import Covariance, Structure
 Method = str | Vecchia | None
 
 _LARGEST_TORUS = 2**29
+_NO_POINTS = np.empty((0, 1))
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The solver chosen for a task, with the reasons and the cost. Made by `Marginal.plan`.
-
-    Print it to read them.
-
-    Attributes
-    ----------
-    task
-        "sample", "logpdf" or "condition".
-    method
-        The name of the solver, such as "markov" or "dense".
-    reasons
-        Why this method applies, and why no faster one does.
-    cost
-        The time complexity, as text.
-    memory
-        Roughly how many bytes it needs, in addition to the paths themselves.
-    exact
-        Whether the method makes no approximation.
-    device
-        Where the main work is done: "cpu" or "cuda".
-
-    Examples
-    --------
-    >>> import covary as cv
-    >>> plan = cv.GP(cv.Wiener())(range(1000)).plan("sample")
-    >>> plan.method, plan.exact
-    ('markov', True)
-    """
-
-    task: str
-    method: str
-    reasons: tuple[str, ...]
-    cost: str
-    memory: int
-    exact: bool = True
-    device: str = "cpu"
-
-    def __repr__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._lines())
-
-    def _lines(self) -> list[str]:
-        lines = [*self.reasons, f"cost: {self.cost}; about {format_bytes(self.memory)} of memory"]
-        title = f"{self.task}: {self.method} ({'exact' if self.exact else 'approximate'})"
-        return [
-            title + ", on the GPU" * (self.device == GPU.name),
-            *(f"  {each}" for each in lines),
-        ]
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Problem:
     """All that the choice depends on.
 
@@ -92,6 +39,8 @@ class Problem:
         The points to be predicted, if they are known.
     core
         Those of the points that may be a lattice, if the others are data that lie off it.
+    often
+        Whether very many factorisations will follow, so that a slow set-up pays.
     """
 
     structure: Structure
@@ -99,9 +48,10 @@ class Problem:
     diagonal: Array
     forced: Method = None
     trend: int = 0
-    new: Array = field(default_factory=partial(np.empty, (0, 1)))
+    new: Array = field(default_factory=lambda: _NO_POINTS)
     core: Array | Lattice | None = None
     device: Device = CPU
+    often: bool = False
 
     @property
     def size(self) -> int:

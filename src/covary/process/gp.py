@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from covary.compiled.normals import new_key
 from covary.errors import InputError
 from covary.inference.data import Data
-from covary.inference.finite_gp import FiniteGP
+from covary.inference.finite_gp import FiniteGP, bind
 from covary.inputs import arrays
 from covary.inputs.arrays import Array, Seed, ignore_underflow
 from covary.inputs.coercion import Inputs, as_points
@@ -20,15 +20,17 @@ from covary.inputs.lattice import Lattice
 from covary.inputs.observables import output_number
 from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
-from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
+from covary.kernels.terms import globe_of
+from covary.kernels.terms import outputs_of
+from covary.kernels.terms import summand_names
+from covary.kernels.terms import terms_named
 from covary.kernels.transformed import TransformedKernel, accept, require_smooth
 from covary.means import Mean, Regressors, Trend, as_mean, mean_at
 from covary.parameters import Fixed, LeftOut, Param
-from covary.planner import ON_LATTICES, Method
+from covary.planner import Method, for_any_points
 from covary.process.marginal import Marginal, improper
 from covary.process.path import Path
 from covary.runtime.devices import CPU, Device, as_device
-from covary.solvers.low_rank import LowRank
 
 _NO_MEAN = LeftOut(0.0)
 
@@ -282,7 +284,7 @@ class GP:
         trend = None
         if isinstance(self._mean, Trend):
             trend = Regressors(self._mean, points, self._outputs, globe_of(self._kernel))
-        return FiniteGP(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
+        return bind(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
 
     def _data(self, method: Method, device: Device) -> Data | None:
         return None
@@ -351,16 +353,13 @@ class Posterior(GP):
         (2.5, 0.5)
         """
         prior = self.data.prior
-        if not prior.trend:
+        if not (trend := prior.binding.trend):
             return {}
-        solver = prior.solver
-        assert isinstance(solver, LowRank)
         names = names or [f"x{column}" for column in range(len(self._columns))]
-        terms, convert = prior.trend.plain_terms(prior.unique.points, names)
-        weights = solver.regress(self.data.residuals.copy())[0][0, solver.proper :] @ convert
-        errors = np.linalg.norm(
-            solver.constraints.free_spread[:, solver.proper :] @ convert, axis=0
-        )
+        terms, convert = trend.plain_terms(prior.unique.points, names)
+        mean, spread, proper = prior.factor.feature_weights(self.data.residuals)
+        weights = mean[0, proper:] @ convert
+        errors = np.linalg.norm(spread[:, proper:] @ convert, axis=0)
         return dict(zip(terms, zip(weights.tolist(), errors.tolist(), strict=True), strict=True))
 
     def __repr__(self) -> str:
@@ -385,11 +384,8 @@ class Posterior(GP):
     def _prior(
         self, places: Points | Grid, noise: Array, method: Method, device: Device
     ) -> FiniteGP:
-        data_method = self.data.first.method
-        return super()._prior(
-            places, noise, method or (None if data_method in ON_LATTICES else data_method), device
-        )
+        method = method or for_any_points(self.data.first.binding.method)
+        return super()._prior(places, noise, method, device)
 
     def _data(self, method: Method, device: Device) -> Data:
-        is_open = method in (None, *ON_LATTICES)
-        return self.data.by_method(self.data.first.method if is_open else method, device)
+        return self.data.by_method(for_any_points(method) or self.data.first.binding.method, device)

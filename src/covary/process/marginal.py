@@ -18,7 +18,7 @@ from covary.inputs.observables import by_row, resolved
 from covary.inputs.points import Points
 from covary.means import Trend
 from covary.parameters import Fixed, Param
-from covary.planner import ON_LATTICES, Method, Plan
+from covary.planner import Method, Plan, algorithm_of
 from covary.process.ensemble import Drawable
 from covary.process.expansion import Expansion, expand
 from covary.runtime.caching import cached_property
@@ -82,10 +82,10 @@ class Marginal(Drawable):
             self._flat(noise, "noise"), self._flat(yerr, "yerr"), len(points)
         )
         self._prior = process._prior(points, variances, method, device)
-        self._data = process._data(self._prior.method, device)
+        self._data = process._data(self._prior.binding.method, device)
         self._distribution: Gaussian = given(self._data, self._prior) if self._data else self._prior
-        if method in ON_LATTICES and not self._data:
-            self.plan("logpdf" if method == "toeplitz" else "sample")  # to refuse it at once
+        if method and not self._data and (forced := algorithm_of(method)) and forced.needs_grid:
+            self.plan(forced.tasks[0])  # to refuse it at once
 
     def __len__(self) -> int:
         return len(self._points)
@@ -99,7 +99,7 @@ class Marginal(Drawable):
             self._given,
             self._prior.noise.squeeze(),
             None,
-            self._prior.method,
+            self._prior.binding.method,
             self._device,
         )
 
@@ -109,8 +109,8 @@ class Marginal(Drawable):
 
     @property
     def _proper(self) -> Gaussian:
-        if self._prior.trend and not self._data:
-            raise improper(self._prior.trend.trend)
+        if (regressors := self._prior.binding.trend) and not self._data:
+            raise improper(regressors.trend)
         return self._distribution
 
     @property
@@ -303,7 +303,8 @@ class Marginal(Drawable):
                         self._distribution.subset(seen).density(paths[group][:, seen]).logpdf
                     )
         elif len(paths):
-            logpdf = self._distribution.density(paths).logpdf
+            density = self._distribution.density(paths)
+            return density.item() if values.ndim == 1 else self._device.put(density.logpdf)
         return float(logpdf[0]) if values.ndim == 1 else self._device.put(logpdf)
 
     @ignore_underflow

@@ -6,14 +6,14 @@ from covary.errors import TooLargeError
 from covary.runtime import cgroups
 from covary.runtime.devices import CPU, Device
 
-_ALWAYS_FITS = 2**28
+ALWAYS_FITS = 2**28
 _GPU_WORK = 2**31  # for tiles and batches
 _ADDRESS_WORK = 2**28  # for the stacks and buffers of threads that have yet to start
 
 
 def require_memory(size: float, job: str, remedy: str, device: Device = CPU) -> None:
     """Raise `TooLargeError` if `size` bytes are more than this process or the GPU has left."""
-    if size <= _ALWAYS_FITS:
+    if size <= ALWAYS_FITS:
         return
     if device is CPU:
         room, account = _memory_left(), "only {} is free"

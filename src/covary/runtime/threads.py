@@ -90,6 +90,8 @@ if hasattr(os, "register_at_fork"):
 
 def slices(total: int, size: int, start: int = 0) -> list[slice]:
     """Cut range(start, total) into pieces of `size`."""
+    if 0 < total - start <= size:
+        return [slice(start, total)]
     size = max(size, 1)
     return [slice(low, min(low + size, total)) for low in range(start, total, size)]
 
@@ -141,9 +143,10 @@ def in_bands(work: Callable[[slice], Result], rows: int, width: int) -> list[Res
 def prefetch(make: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield `make(item)` in order, while other threads make the next few."""
     workers = thread_count() - 1 if len(items) > 1 else 0
-    if workers == 0:
-        yield from map(make, items)
-        return
+    return _ahead(make, items, workers) if workers else map(make, items)
+
+
+def _ahead(make: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
     ahead: dict[int, Future[Result]] = {}
     try:
         for position, item in enumerate(items):

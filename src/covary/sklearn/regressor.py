@@ -17,8 +17,8 @@ from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array
 from covary.inputs.coercion import row_axis
 from covary.inputs.frames import as_array, axes_of, columns_of
-from covary.kernels.leaf import Leaf
-from covary.kernels.terms import leaf_names, leaves_of
+from covary.kernels.base import Leaf, leaf_names
+from covary.kernels.terms import leaves_of
 from covary.parameters import LeftOut, numbers_in, searches
 from covary.runtime.devices import on_host
 from covary.sklearn.kernels import translate

@@ -86,8 +86,8 @@ class Cholesky:
         """Solve with the factor, for rows whose entries are in `self.order`."""
         return self._solve(rows / to_device_of(self.scale, rows), transposed=False)
 
-    def solve(self, rows: Array) -> Array:
-        """Solve with the matrix, from the points that are not determined. Entries as above."""
+    def solve_ordered(self, rows: Array) -> Array:
+        """Solve with the matrix, from the points that are not determined. Entries in `order`."""
         solved = self.forward(rows)
         solved[:, self.rank :] = 0
         return self._solve(solved, transposed=True) / self.scale

@@ -16,13 +16,6 @@ _LARGEST_SHARE = 0.25  # past it, factoring anew adds only O(n²) to each row's 
 _LEAST_PIVOT = 1e3  # times the tolerance. Any nearer to singular, and it takes pivoting.
 
 
-class Earlier(NamedTuple):
-    """A solver, and the place of each of its points among some later ones."""
-
-    solver: Dense
-    places: Index
-
-
 class UpdatedCholesky(Dense):
     """The factor is [[`factor`, 0], [`_side`, `_corner`]].
 
@@ -37,10 +30,9 @@ class UpdatedCholesky(Dense):
 
     @classmethod
     def of(
-        cls, earlier: Earlier, formula: Covariance, points: Array, diagonal: Array
+        cls, old: Dense, places: Index, formula: Covariance, points: Array, diagonal: Array
     ) -> "UpdatedCholesky | None":
-        """None if it is better factored anew."""
-        old, places = earlier
+        """`places` are those of the old points among the new. None if factoring anew is better."""
         if old.device is not CPU or not 0 < old.rank == len(old.order):
             return None
         noise, before = np.zeros(len(points)) + diagonal, np.full(len(points), np.inf)
@@ -90,10 +82,11 @@ class UpdatedCholesky(Dense):
 
     def whiten(self, paths: Array) -> Whitened:
         whitened = super().whiten(paths)
-        return whitened._replace(log_det=whitened.log_det - self._surplus)
+        whitened.log_det -= self._surplus
+        return whitened
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
-        return Dense(self.formula, self.points, self.diagonal, known_psd=True).linearise(paths)
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
+        return Dense(self.formula, self.points, self.diagonal, known_psd=True).vjp(paths)
 
     def _pivots(self) -> Array:
         return np.append(self.factor.diagonal(), self._corner.diagonal())

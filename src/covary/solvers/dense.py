@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covary.solvers.protocol import Factor
 from covary.compiled.products import add_product
 from covary.compiled.triangular import regular_factor, subtract_gram
 from covary.errors import KernelError
@@ -13,7 +14,7 @@ from covary.runtime.devices import CPU, Device, on_host, to_device_of
 from covary.runtime.threads import slices
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.protocol import Backward, Predictor, Sensitivity, Whitened, mixed
-from covary.structures import Covariance, Formula
+from covary.structures import Covariance, Formula, Structure
 from covary.structures.matrices import (
     as_correlations,
     asymmetric_pair,
@@ -27,7 +28,7 @@ from covary.structures.matrices import (
 )
 
 
-class Dense(Cholesky):
+class Dense(Cholesky, Factor):
     last_crossed: tuple[Array, Array] | None = None
     """The points of the last mean, and their covariances with the data, for their variance."""
 
@@ -54,9 +55,9 @@ class Dense(Cholesky):
         entries = block if known_psd else entries_of(verified_matrix(formula, points))
         super().__init__(entries, diagonal, variances(formula, points), device)
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
         def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
-            solved, put = self.solve(mixed(mix, paths)[:, self.order]), self.device.put
+            solved, put = self.solve_ordered(mixed(mix, paths)[:, self.order]), self.device.put
             inverse, unscale, rows = self.invert(), put(1 / self.scale), put(solved)
 
             def weights(i: slice, j: slice) -> Array:
@@ -73,6 +74,14 @@ class Dense(Cholesky):
             return Sensitivity(out[:-1], out[-1])
 
         return self.whiten(paths), backward
+
+    def solve(self, paths: Array) -> Array:
+        solved = np.zeros(paths.shape)
+        np.add.at(solved.T, self.order, self.solve_ordered(paths[:, self.order]).T)
+        return solved
+
+    def can_extend(self, structure: Structure) -> bool:
+        return self.formula is structure.full_rank
 
     def predictor(self, points: Array) -> Predictor:
         return _Kriging(self, points)
@@ -103,7 +112,7 @@ class _Kriging:
         # One by one, as BLAS's rounding depends on how many there are.
         solver, order = self.solver, self.solver.order
         groups = paths[:, None] if solver.device is CPU else [paths]
-        weights = np.vstack([solver.solve(group[:, order]) for group in groups])
+        weights = np.vstack([solver.solve_ordered(group[:, order]) for group in groups])
         is_kept = self._is_few and len(paths) <= 4
         kept = np.empty((len(order), len(self.points))) if is_kept else None
         data = solver.points[order]

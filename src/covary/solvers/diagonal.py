@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covary.solvers.protocol import Factor
 from covary.compiled.normals import Stream, add_normals
 from covary.inputs.arrays import Array
 from covary.parameters import Gradient
@@ -20,7 +21,7 @@ from covary.structures.matrices import new_matrix
 
 
 @dataclass(frozen=True)
-class Diagonal:
+class Diagonal(Factor):
     diagonal: Array
 
     def draw(self, out: Array, key: int, first: int) -> None:
@@ -33,7 +34,7 @@ class Diagonal:
         for_each(lambda rows: np.multiply(paths[rows], scale, out=paths[rows]), groups)
         return from_innovations(paths, np.full(paths.shape[1], scale * free))
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
         def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             precision = np.zeros(paths.shape[1]) + 1 / np.where(
                 self.diagonal, self.diagonal, np.inf

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.solvers.protocol import Factor
 from covary.compiled.normals import Stream, add_normals, normal_rows
 from covary.inputs.arrays import ZERO, Array, Index
 from covary.inputs.lattice import EnclosingGrid, Lattice
@@ -92,9 +93,9 @@ class KroneckerSampler:
             if cells is not None and self.loadings:
                 out[rows, cells < 0] = _contract(normals, self.loadings)
         if cells is not None and self.loadings:
-            full_rank = np.empty((len(out), len(self.loadings[0].T)))
-            self.remainder.draw(full_rank, key, first)
-            out[:, cells < 0] += full_rank
+            remainders = np.empty((len(out), len(self.loadings[0].T)))
+            self.remainder.draw(remainders, key, first)
+            out[:, cells < 0] += remainders
         if self.diagonal.any():
             add_normals(out, self.diagonal, key, Stream.WHITE, first)
 
@@ -122,7 +123,7 @@ def _triangular(factor: Covariance, line: Array) -> _Axis:
     return _Axis(mix, is_kept, whitened.log_det, float(whitened.slack.max(initial=0)))
 
 
-class Kronecker:
+class Kronecker(Factor):
     """`noise` is the same at all points."""
 
     def __init__(self, factors: Sequence[Covariance], lattice: Lattice, noise: float) -> None:
@@ -145,7 +146,7 @@ class Kronecker:
             misfit, slack = self._misfit(paths, moved * free)[:, determined], slack + self._slack
         return Whitened(moved * np.sqrt(self.inverse), log_det, determined, misfit, slack)
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
         def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             weights = self.weights(mixed(mix, paths))
             for column in range(len(self.axes)):

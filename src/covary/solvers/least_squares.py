@@ -1,69 +1,133 @@
-"""An orthonormal basis for a few long vectors."""
+"""Generalised least squares for the weights of some features, once a base solver has whitened them.
 
-from dataclasses import dataclass
-from functools import reduce
-from itertools import accumulate
+The first `proper` weights have a standard normal prior, and a trend's have a flat one.
+"""
+
+import math
 
 import numpy as np
 
-from covary.compiled.products import add_product, rowwise_product
-from covary.inputs.arrays import Array, Index
+from covary.compiled.products import rowwise_product
+from covary.compiled.sums import normal_equations
+from covary.inputs.arrays import EPSILON, Array, Index
+from covary.solvers.orthogonal import orthogonalise
+from covary.solvers.protocol import NO_POINTS, Whitened, tie_breaks
+from covary.structures import Basis
 
-_WELL_APART = 1e-2  # the Gram matrix loses as many digits as its condition number has
-
-
-@dataclass(frozen=True)
-class Span:
-    """Orthonormal rows Q = `weights` @ [the `blocks` side by side], never written out."""
-
-    blocks: list[Array]
-    weights: Array
-
-    def remove_from(self, rows: Array) -> Array:
-        """In place. Gives rows @ Q', as they were."""
-        starts = [0, *accumulate(block.shape[1] for block in self.blocks)]
-        products = np.zeros((len(rows), len(self.weights)))
-        for block, low, high in zip(self.blocks, starts, starts[1:], strict=False):
-            products += np.einsum("pn,jn->pj", rows[:, low:high], block)
-        projection = rowwise_product(products, self.weights.T)
-        shares = -rowwise_product(projection, self.weights)
-        for block, low in zip(self.blocks, starts, strict=False):
-            add_product(rows, low, shares, block)
-        return projection
+ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
+_MARGIN = 30  # a constraint counts as exact only if it stands this far above the base's slack
+_LOG_TAU = math.log(math.tau)
 
 
-def orthogonalise(blocks: list[Array]) -> tuple[Span, Array, float]:
-    """For a design D, in blocks side by side: Q = M @ D, M, and the log determinant of D @ D'."""
-    from scipy.linalg import lapack, solve_triangular
-
-    is_few = len(blocks[0]) <= 8  # then BLAS's threads would take longer to wake
-    gram = reduce(np.add, [np.einsum("in,jn->ij", b, b) if is_few else b @ b.T for b in blocks])
-    lengths, identity = np.sqrt(gram.diagonal()), np.eye(len(gram))
-    if np.isfinite(lengths).all() and lengths.all():
-        cosines = gram / lengths / lengths[:, None]
-        if not lapack.dpotrf(cosines - _WELL_APART * identity)[1]:  # no eigenvalue is below that
-            root = lapack.dpotrf(cosines, lower=1)[0]
-            mix = np.divide(lapack.dtrtri(root, lower=1)[0], lengths, order="C")
-            return Span(blocks, mix), mix, 2 * float(np.log(root.diagonal() * lengths).sum())
-    orthogonal, root, order = _stiff_qr(np.hstack(blocks))
-    mix = solve_triangular(root, identity[order], trans="T")
-    return Span([orthogonal], identity), mix, 2 * float(np.log(abs(root.diagonal())).sum())
+def _flat_volume(trend: Basis | None) -> float:
+    """What the integral over flat weights adds to the log determinant, in the trend's own units."""
+    return 2 * trend.log_scale - len(trend.values) * _LOG_TAU if trend else 0.0
 
 
-def _stiff_qr(design: Array) -> tuple[Array, Array, Index]:
-    """Q', R and the column order of design' = Q R, accurate even if its rows differ hugely in size.
+class NormalEquations:
+    """For a few features that are far from collinear, where no point is determined.
 
-    Householder QR has that accuracy when it pivots columns and meets the heaviest rows first.
+    Attributes
+    ----------
+    spread, free_spread
+        The weights are their mean plus u @ spread, for a standard normal u.
     """
-    from scipy.linalg import qr
 
-    sizes = np.einsum("ij,ij->j", design, design)
-    heaviest = np.argpartition(-sizes, len(design) - 1)[: len(design)]
-    heaviest = heaviest[np.argsort(-sizes[heaviest])]
-    front = np.arange(len(design))
-    sources = np.concatenate([heaviest, np.setdiff1d(front, heaviest)])
-    places = np.concatenate([front, np.setdiff1d(heaviest, front)])
-    design[:, places] = design[:, sources]
-    q, r, columns = qr(design.T, True, mode="economic", pivoting=True, check_finite=False)
-    q[sources] = q[places]
-    return np.ascontiguousarray(q.T), r, columns
+    MOST_FEATURES = 8
+    kept = NO_POINTS
+
+    def __init__(self, features: Whitened, proper: int, trend: Basis | None) -> None:
+        self._features = np.ascontiguousarray(features.residuals)
+        self._proper = proper
+        self._log_det = features.log_det + _flat_volume(trend)
+
+    def fit(self, paths: Whitened) -> tuple[Array, Whitened] | None:
+        """Each path's weights, and what they leave. None if the features are too nearly alike."""
+        residuals = np.ascontiguousarray(paths.residuals)
+        count, rank = len(residuals), len(self._features)
+        table, squares = np.empty((count + rank, rank)), np.empty(count)
+        log_det = normal_equations(self._features, residuals, self._proper, table, squares)
+        if log_det != log_det:
+            return None
+        self.spread = self.free_spread = table[count:]
+        return table[:count], Whitened(residuals, self._log_det + log_det, squares=squares)
+
+
+class ConstrainedLeastSquares:
+    """For any features, by orthogonalisation. Points that the base determines are constraints.
+
+    Attributes
+    ----------
+    spread
+        Given the other points, the weights are their mean plus u @ spread, for a standard normal u.
+    free_spread
+        The same given all the points, as the constraints fix a part of u.
+    kept
+        The points that the base determines, but whose values are free, as they fix some weights.
+    """
+
+    def __init__(self, features: Whitened, proper: int, trend: Basis | None, values: Array) -> None:
+        """`values` are the features, as they were, at the determined points."""
+        self._features, self._proper, self._emphasis = features, proper, 0.0
+        if trend and len(features.determined):
+            # Flat weights may be known from the determined points alone. Their misfits end up 0,
+            # so a penalty on them changes nothing, and gives the problem its full rank.
+            level = np.linalg.norm(features.residuals[proper])
+            reach = 1 / level if level else abs(features.misfit[:proper]).max(initial=0) or 1.0
+            self._emphasis = 1 / max(reach, features.slack.max() / math.sqrt(EPSILON))
+        design = self._rows(features, np.eye(len(features.residuals), proper))
+        self._span, self.spread, log_det = orthogonalise(design)
+        self._log_det = features.log_det + log_det + _flat_volume(trend)
+        self.free_spread, self.kept = self.spread, NO_POINTS
+        if len(features.determined):
+            self._constrain(abs(values))
+
+    def fit(self, paths: Whitened) -> tuple[Array, Whitened]:
+        """Each path's weights, and what they leave."""
+        blocks = self._rows(paths, np.zeros((len(paths.residuals), self._proper)))
+        residuals = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+        weights = rowwise_product(self._span.remove_from(residuals), self.spread)
+        if not len(paths.determined):
+            return weights, Whitened(residuals, self._log_det)
+        kept, dropped, effects = self._kept, self._dropped, self._features.misfit
+        inverse, fixed = np.linalg.inv(self._triangle), np.zeros((len(weights), len(kept)))
+        for _ in range(3):  # refining wins back the digits that collinear features lose
+            left = paths.misfit[:, kept] - rowwise_product(weights, effects[:, kept])
+            step = rowwise_product(left, inverse)
+            fixed += step
+            weights += rowwise_product(step, self._fixed_spread)
+        effects = effects[:, dropped]
+        misfit = paths.misfit[:, dropped] - rowwise_product(weights, effects)
+        misfit[abs(misfit) < ROUNDING * rowwise_product(abs(weights), abs(effects))] = 0
+        return weights, Whitened(
+            np.hstack([residuals, fixed]),
+            self._log_det + 2 * float(np.log(abs(self._triangle.diagonal())).sum()),
+            paths.determined[dropped],
+            misfit,
+            self._slack[dropped],
+        )
+
+    def _rows(self, whitened: Whitened, prior: Array) -> list[Array]:
+        """The rows of the least-squares problem, in blocks along the last axis."""
+        others = [self._emphasis * whitened.misfit[:, : None if self._emphasis else 0], prior]
+        blocks = [whitened.residuals, *(block for block in others if block.size)]
+        return list(map(np.ascontiguousarray, blocks))
+
+    def _constrain(self, values: Array) -> None:
+        """By a pivoted QR factorisation, choose the determined points that fix some weights."""
+        from scipy.linalg import qr
+
+        spread, features = self.spread, self._features
+        # A feature near zero, such as the sine of pi, is as uncertain as its larger neighbours.
+        sizes = np.linalg.norm(abs(spread) @ (values + values.max(axis=0) / 64), axis=0)
+        self._slack = slack = _MARGIN * features.slack + ROUNDING * sizes
+        units = np.where(slack > 0, slack, 1.0) * tie_breaks(len(slack))
+        effects = spread @ features.misfit / units
+        rows = np.argsort(-np.linalg.norm(effects, axis=1))  # as in `orthogonalise`
+        basis, triangle, order = qr(effects[rows], pivoting=True, check_finite=False)
+        count, spread = int((abs(triangle.diagonal()) > 1).sum()), basis.T @ spread[rows]
+        self._kept: Index = order[:count]
+        self._dropped: Index = order[count:]
+        self._triangle = triangle[:count, :count] * units[self._kept]  # from u to those misfits
+        self._fixed_spread, self.free_spread = spread[:count], spread[count:]
+        self.kept = features.determined[self._kept]

@@ -1,4 +1,4 @@
-"""r features on top of another solver: O(n r²) more. Their weights are standard normal, or flat.
+"""r features on top of another solver, by the Woodbury identity: O(n r²) more.
 
 The weights are found by least squares. Nothing is added to a large prior variance and then
 taken away again, so a vague offset or a slope on calendar years costs no digits.
@@ -19,45 +19,20 @@ from covary.runtime.caching import cached_property
 from covary.runtime.devices import device_of
 from covary.runtime.threads import for_each, slices
 from covary.solvers.dense import Dense
-from covary.solvers.least_squares import Span, orthogonalise
+from covary.solvers.least_squares import ROUNDING, ConstrainedLeastSquares, NormalEquations
+from covary.solvers.protocol import FeatureWeights, Online
 from covary.solvers.protocol import (
     Backward,
     Predictor,
     Sampler,
     Sensitivity,
-    Solver,
+    Factor,
     Whitened,
     tie_breaks,
 )
 from covary.structures import Basis, Features
 
-_ROUNDING = 256 * EPSILON  # a feature vector this close to the others' span lies in it
 _TAKEN_ALONG = 3  # features that are predicted with a mean, to spare its variance a pass
-_MARGIN = 30  # a constraint counts as exact only if it stands this far above the base's slack
-
-
-class _Regression(NamedTuple):
-    """The weights, given the points that the base leaves free."""
-
-    span: Span
-    """Of the whitened features, with the prior's rows beneath."""
-    spread: Array
-    """The weights are their mean plus u @ spread, for a standard normal u."""
-    log_det: float
-    emphasis: float
-    """The weight of each determined point's misfit, if those are among the rows."""
-
-
-class _Constraints(NamedTuple):
-    """The weights, given also the points that the base determines, which fix a part of u."""
-
-    kept: Index
-    dropped: Index
-    slack: Array
-    triangle: Array
-    """Takes the fixed part of u to its misfit at the kept points."""
-    fixed_spread: Array
-    free_spread: Array
 
 
 @dataclass(frozen=True)
@@ -83,107 +58,81 @@ class WithFeatures:
         for_each(work, list(product(slices(paths, height), slices(count, width))), device)
 
 
-class LowRank:
-    """The features come first among the weights, and then the trend's terms."""
+class LowRank(Factor):
+    """The kernel's features come first among the weights, and then the trend's terms."""
 
     def __init__(
-        self, base: Solver, features: Features | None, trend: Basis | None, points: Array
+        self, base: Factor, features: Features | None, trend: Basis | None, points: Array
     ) -> None:
-        self.base, self.features, self.trend, self.points = base, features, trend, points
+        self._base, self.features, self.trend, self.points = base, features, trend, points
         self.proper = features.rank if features else 0
         self.rank = self.proper + (len(trend.values) if trend else 0)
-        self._whitened: Whitened
+        self._regression: NormalEquations | ConstrainedLeastSquares | None = None
+
+    @property
+    def base(self) -> Factor:
+        return self._base
 
     def whiten(self, paths: Array) -> Whitened:
         return self.regress(paths)[1]
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
-        """For one path. The precision is NaN at the kept points."""
-        together, backward_pass = self.base.linearise(self._over_features(paths))
-        weights, whitened = self._regress(self._split(together, len(paths)))
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
+        """For one path. The precision is NaN at the points that fix weights."""
+        together, base_backward = self._base.vjp(self._with_features(paths))
+        weights, whitened = self._first_regression(together, 1)
 
         def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
-            # The inverse covariance is the base's, less the squares of what the base makes of
-            # the features' spread. So those go back as further paths, beside the residual.
+            # By Woodbury, K⁻¹ is the base's less the outer products of a few combinations of the
+            # features. So those go through the base's backward pass, beside the residual.
             assert mix is None
-            spread = np.vstack([weights, self.constraints.free_spread])
-            mix = np.hstack([np.eye(len(spread), 1), -spread])
-            solved, precision, excess = backward_pass(mix, gradient)
-            precision -= np.einsum("in,in->n", solved[1:], solved[1:])
-            prior, kept = np.arange(self.rank) < self.proper, self.kept_points
-            # At a point that fixes weights, the value is what makes those weights the best.
-            self._balance(solved[:1], weights * prior)
+            regression = self.regression
+            spread = np.concatenate([weights, regression.free_spread])
+            mix = np.zeros((len(spread), 1 + self.rank))
+            mix[0, 0], mix[:, 1:] = 1, -spread
+            solved, precision, excess = base_backward(mix, gradient)
+            for combination in solved[1:]:
+                precision -= combination * combination
+            self._balance(solved[:1], weights)
             if self.features:
-                effects = np.einsum("ij,in->jn", spread[:, : self.proper], solved)
-                if len(kept):
-                    moments = (spread.T @ spread * prior - np.eye(len(prior)))[: self.proper]
-                    self._balance(effects, moments)
-                self.features.vjp(self.points, effects, gradient)
-            precision[kept] = np.nan
+                self._features_vjp(self.features, spread, solved, gradient)
+            if len(regression.kept):
+                precision[regression.kept] = np.nan
             return Sensitivity(solved[:1], precision, excess)
 
         return whitened, backward
 
-    def _balance(self, rows: Array, products: Array) -> None:
-        """Set `rows` at the kept points, so that their products with the features are as given."""
-        if len(kept := self.kept_points):
-            rows[:, kept] = 0
-            left = products - rows @ self.values.T
-            rows[:, kept] = np.linalg.lstsq(self.values[:, kept], left.T)[0].T
-
     def predictor(self, points: Array) -> Predictor:
-        return _Kriging(self, self.base.predictor(points), self.at(points))
+        return _Kriging(self, self._base.predictor(points), self.at(points))
+
+    def solve(self, paths: Array) -> Array:
+        weights = self.regress(paths.copy())[0]
+        solved = self._base.solve(paths - weights @ self.values)
+        self._balance(solved, weights)
+        return solved
+
+    def feature_weights(self, paths: Array) -> FeatureWeights:
+        mean = self.regress(paths.copy())[0]
+        return FeatureWeights(mean, self.regression.free_spread, self.proper)
+
+    def online(self, paths: Array) -> Online | None:
+        if type(self._base).online is Factor.online:
+            return None
+        weights = self.feature_weights(paths)
+        summary = self._base.online(np.vstack([paths - weights.mean @ self.values, self.values]))
+        return summary and summary.with_features(self.at, weights)
 
     def regress(self, paths: Array) -> tuple[Array, Whitened]:
         """Each path's posterior mean weights, and what is left of it. May overwrite `paths`."""
-        if hasattr(self, "_whitened"):
-            return self._regress(self.base.whiten(paths))
-        together = self.base.whiten(self._over_features(paths))
-        return self._regress(self._split(together, len(paths)))
+        if self._regression and (found := self._regression.fit(self._base.whiten(paths))):
+            return found
+        return self._first_regression(self._base.whiten(self._with_features(paths)), len(paths))
 
-    def _over_features(self, paths: Array) -> Array:
-        """A new array of the paths, and then the features, which are not kept for its sake."""
-        if "values" in vars(self):
-            return np.concatenate([paths, self.values])
-        count, trend = len(paths), self.trend.values if self.trend else paths[:0]
-        rows = np.empty((count + self.rank, len(self.points)))
-        rows[:count], rows[count + self.proper :] = paths, trend
-        if self.features:
-            self.features.fill(rows[count : count + self.proper], self.points)
-        return rows
-
-    def _split(self, together: Whitened, paths: int) -> Whitened:
-        """Keep the whitened features, and give the whitened paths, which came before them."""
-        residuals, misfit = together.residuals, together.misfit
-        features = residuals[paths:].copy() if paths > 1 else residuals[paths:]  # let many paths go
-        self._whitened = together._replace(residuals=features, misfit=misfit[paths:])
-        return together._replace(residuals=residuals[:paths], misfit=misfit[:paths])
-
-    def _regress(self, base: Whitened) -> tuple[Array, Whitened]:
-        fit, exact = self._regression, self.constraints
-        blocks = self._rows(base, fit.emphasis, np.zeros((len(base.misfit), self.proper)))
-        residuals = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
-        weights = rowwise_product(fit.span.remove_from(residuals), fit.spread)
-        if not len(base.determined):
-            return weights, base._replace(residuals=residuals, log_det=fit.log_det)
-
-        effects, inverse = self._whitened.misfit, np.linalg.inv(exact.triangle)
-        fixed = np.zeros((len(weights), len(exact.kept)))
-        for _ in range(3):  # refining wins back the digits that collinear features lose
-            left = base.misfit[:, exact.kept] - rowwise_product(weights, effects[:, exact.kept])
-            step = rowwise_product(left, inverse)
-            fixed += step
-            weights += rowwise_product(step, exact.fixed_spread)
-        effects = effects[:, exact.dropped]
-        misfit = base.misfit[:, exact.dropped] - rowwise_product(weights, effects)
-        misfit[abs(misfit) < _ROUNDING * rowwise_product(abs(weights), abs(effects))] = 0
-        return weights, Whitened(
-            np.hstack([residuals, fixed]),
-            fit.log_det + 2 * float(np.log(abs(exact.triangle.diagonal())).sum()),
-            base.determined[exact.dropped],
-            misfit,
-            exact.slack[exact.dropped],
-        )
+    @property
+    def regression(self) -> NormalEquations | ConstrainedLeastSquares:
+        if not self._regression:
+            self.regress(np.empty((0, len(self.points))))
+        assert self._regression
+        return self._regression
 
     def at(self, points: Array) -> Array:
         parts = [part.at(points) for part in (self.features, self.trend) if part]
@@ -197,64 +146,51 @@ class LowRank:
             return self.trend.values
         return np.concatenate([self.features.at(self.points), self.trend.values])
 
-    @property
-    def spread(self) -> Array:
-        return self._regression.spread
+    def _with_features(self, paths: Array) -> Array:
+        """A new array of the paths, and then the features, which are not kept for its sake."""
+        count, trend = len(paths), self.trend.values if self.trend else paths[:0]
+        if not self.features or "values" in vars(self):
+            return np.concatenate([paths, self.values if self.features else trend])
+        rows = np.empty((count + self.rank, len(self.points)))
+        rows[:count], rows[count + self.proper :] = paths, trend
+        self.features.fill(rows[count : count + self.proper], self.points)
+        return rows
 
-    @property
-    def kept_points(self) -> Index:
-        """Those that the base determines, but whose values are free, as they fix some weights."""
-        return self._whitened.determined[self.constraints.kept]
+    def _first_regression(self, together: Whitened, count: int) -> tuple[Array, Whitened]:
+        """Of `count` whitened paths, on the whitened features that follow them, which are kept."""
+        paths, features = together.of_paths(slice(count)), together.of_paths(slice(count, None))
+        if count > 1:  # so that many paths can be freed
+            features.residuals = features.residuals.copy()
+        determined = together.determined
+        if self.rank <= NormalEquations.MOST_FEATURES and not len(determined):
+            quick = NormalEquations(features, self.proper, self.trend)
+            if found := quick.fit(paths):
+                self._regression = quick
+                return found
+        values = self.values[:, determined] if len(determined) else features.misfit
+        self._regression = careful = ConstrainedLeastSquares(
+            features, self.proper, self.trend, values
+        )
+        return careful.fit(paths)
 
-    @staticmethod
-    def _rows(whitened: Whitened, emphasis: float, prior: Array) -> list[Array]:
-        """The rows of the least-squares problem, in blocks along the last axis."""
-        others = [emphasis * whitened.misfit[:, : None if emphasis else 0], prior]
-        blocks = [whitened.residuals, *(block for block in others if block.size)]
-        return list(map(np.ascontiguousarray, blocks))
+    def _features_vjp(
+        self, features: Features, spread: Array, solved: Array, gradient: Gradient
+    ) -> None:
+        effects = np.einsum("ij,in->jn", spread[:, : self.proper], solved)
+        if len(self.regression.kept):
+            identity = np.eye(self.proper, self.rank)
+            self._balance(effects, (spread.T @ spread)[: self.proper], identity)
+        features.vjp(self.points, effects, gradient)
 
-    @cached_property
-    def _regression(self) -> _Regression:
-        if not hasattr(self, "_whitened"):
-            self._split(self.base.whiten(self.values.copy()), 0)
-        base, identity, emphasis = self._whitened, np.eye(self.rank), 0.0
-        if self.trend and len(base.determined):
-            # Flat weights may be known from the determined points alone. Their misfits end up 0,
-            # so a penalty on them changes nothing, and gives the problem its full rank.
-            level = np.linalg.norm(base.residuals[self.proper])
-            reach = 1 / level if level else abs(base.misfit[: self.proper]).max(initial=0) or 1.0
-            emphasis = 1 / max(reach, base.slack.max() / math.sqrt(EPSILON))
-        design = self._rows(base, emphasis, identity[:, : self.proper])
-        span, spread, log_det = orthogonalise(design)
-        if self.trend:  # an integral over flat weights, in the trend's own units
-            log_det += 2 * self.trend.log_scale - len(self.trend.values) * math.log(math.tau)
-        return _Regression(span, spread, base.log_det + log_det, emphasis)
+    def _balance(self, rows: Array, weights: Array, less: Array | float = 0.0) -> None:
+        """Set `rows` at the points that fix weights, to what makes those weights the best.
 
-    @cached_property
-    def constraints(self) -> _Constraints:
-        from scipy.linalg import qr
-
-        spread, base = self._regression.spread, self._whitened
-        if not len(base.determined):
-            none = base.determined
-            return _Constraints(none, none, base.slack, np.eye(0), spread[:0], spread)
-        # A feature near zero, such as the sine of pi, is as uncertain as its larger neighbours.
-        values = abs(self.values[:, base.determined])
-        sizes = np.linalg.norm(abs(spread) @ (values + values.max(axis=0) / 64), axis=0)
-        slack = _MARGIN * base.slack + _ROUNDING * sizes
-        units = np.where(slack > 0, slack, 1.0) * tie_breaks(len(slack))
-        effects = spread @ base.misfit / units
-        rows = np.argsort(-np.linalg.norm(effects, axis=1))  # as in `orthogonalise`
-        basis, triangle, order = qr(effects[rows], pivoting=True, check_finite=False)
-        count, spread = int((abs(triangle.diagonal()) > 1).sum()), basis.T @ spread[rows]
-        kept, dropped = order[:count], order[count:]
-        triangle = triangle[:count, :count] * units[kept]
-        return _Constraints(kept, dropped, slack, triangle, spread[:count], spread[count:])
-
-
-def base_of(solver: Solver) -> Solver:
-    """Without any features and trend."""
-    return solver.base if isinstance(solver, LowRank) else solver
+        Their products with the features are then the proper `weights`, `less` something.
+        """
+        if len(kept := self.regression.kept):
+            rows[:, kept] = 0
+            left = weights * (np.arange(self.rank) < self.proper) - less - rows @ self.values.T
+            rows[:, kept] = np.linalg.lstsq(self.values[:, kept], left.T)[0].T
 
 
 @dataclass
@@ -268,7 +204,7 @@ class _Kriging:
     """The base's prediction of the features."""
 
     def mean(self, paths: Array) -> Array:
-        self.solver.constraints  # noqa: B018 (found apart from any paths)
+        self.solver.regression  # noqa: B018 (found apart from any paths)
         groups = paths[:, None] if isinstance(self.solver.base, Dense) else [paths]  # as there
         weights = np.vstack([self.solver.regress(group.copy())[0] for group in groups])
         residuals = paths.copy()
@@ -295,9 +231,9 @@ class _Kriging:
     def magnitude(self) -> Array:
         # Features are subtracted before they are squared, so they leave far less behind.
         proper = self.solver.proper
-        flat = self.solver.spread[:, proper:] @ self.features[proper:]
+        flat = self.solver.regression.spread[:, proper:] @ self.features[proper:]
         squares = (self.features[:proper] ** 2).sum(axis=0) + (flat**2).sum(axis=0)
-        return self.base.magnitude() + _ROUNDING**2 / EPSILON * squares
+        return self.base.magnitude() + ROUNDING**2 / EPSILON * squares
 
     @cached_property
     def _root(self) -> Array:
@@ -305,4 +241,4 @@ class _Kriging:
         unexplained = self.features - (
             self.base.mean(self.solver.values) if taken_along is None else taken_along
         )
-        return self.solver.constraints.free_spread @ unexplained
+        return self.solver.regression.free_spread @ unexplained

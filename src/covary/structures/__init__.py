@@ -1,7 +1,7 @@
 """What a solver may know about a covariance, with one rule for sums and one for products."""
 
 from covary.structures.algebra import MarkovComponent, Structure, add, multiply
-from covary.structures.features import Basis, Features, constant, features_of
+from covary.structures.features import Basis, Features, ConstantFeature, features_of
 from covary.structures.formulas import Covariance, Formula, inner
 
 __all__ = [
@@ -12,7 +12,7 @@ __all__ = [
     "MarkovComponent",
     "Structure",
     "add",
-    "constant",
+    "ConstantFeature",
     "features_of",
     "inner",
     "multiply",

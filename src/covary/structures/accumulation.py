@@ -52,23 +52,13 @@ class Lanes:
         return np.array([np.where(place < 0, -np.inf, starts[place]) for starts, place in pairs])
 
 
-@dataclass(frozen=True)
-class AugmentedSDE:
+class AugmentedSDE(Dynamics):
     """The state of `base`, and then each lane's integral since its latest start."""
 
-    base: Dynamics
-    lanes: Lanes
-
-    @property
-    def size(self) -> int:
-        return self.base.size + len(self.lanes)
-
-    @property
-    def derivatives(self) -> int:
-        return self.base.derivatives + 1
-
-    def drift(self) -> list[Any]:
-        return []
+    def __init__(self, base: Dynamics, lanes: Lanes) -> None:
+        self.base, self.lanes = base, lanes
+        self.size = base.size + len(lanes)
+        self.derivatives = base.derivatives + 1
 
     def covariance(self, t: Array) -> Array:
         return self._from_the_prior(*drift_of(self.base), t)
@@ -87,9 +77,8 @@ class AugmentedSDE:
         A[:], Q[:] = self._steps(*drift_of(self.base), s, t)
 
     def step_derivatives(
-        self, s: Array, t: Array, A: Array, *, is_first: bool = False
+        self, s: Array, t: Array, A: Array, is_first: bool
     ) -> StepDerivatives:
-        """If the step `is_first`, its covariance is the whole state's."""
         for coefficient, F, W, step in stepped_drifts(self.base):
             moved, Q = self._steps(F, W, s, t)
             if is_first:

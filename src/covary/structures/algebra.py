@@ -1,6 +1,8 @@
 """Every covariance, split into three parts: white + features + the rest."""
 
+import math
 from collections.abc import Sequence
+from covary.parameters import value_of
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +11,13 @@ from covary.compiled.layouts import Blocks
 from covary.inputs.arrays import Array
 from covary.structures.accumulation import AugmentedSDE
 from covary.structures.dynamics import Dynamics, ProductSDE
-from covary.structures.features import Features, constant, side_by_side
+from covary.structures.features import Features, ConstantFeature, side_by_side
 from covary.structures.formulas import Covariance, Move, on_columns, total
 
 MAX_STATE_SIZE = 96  # the filters keep a few state-sized matrices on a thread's stack
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, slots=True)
 class MarkovComponent:
     """A Markov process in one input column, times features: one independent copy a feature.
 
@@ -34,14 +36,22 @@ class MarkovComponent:
 
     @property
     def blocks(self) -> Blocks:
-        return ((self.dynamics.size, self.observed_size),) * self.copies
+        observed = self.observed_size
+        return ((self.dynamics.size, observed),) * (self.weights.rank // observed)
 
     def weights_at(self, points: Array) -> Array:
-        """Shape (seen, copies, points). The last axis has length 1 if they are constant."""
+        """Shape (observed_size, copies, points). The last axis has length 1 if they are constant."""
         return self.weights.values(points).reshape(self.observed_size, self.copies, -1)
+
+    def variance_bound(self, last: float) -> float:
+        """An upper bound on its variance until the `last` time, if one is at hand."""
+        if not (levels := self.weights.levels):
+            return math.inf
+        return sum(map(value_of, levels)) * self.dynamics.variance_bound(last)
 
     def magnitude(self, weights: Array, t: Array) -> Array:
         """The variance, were the state's entries independent. Shape (1,) if it never changes."""
+        weights = weights.reshape(self.observed_size, self.copies, -1)
         if isinstance(self.dynamics, AugmentedSDE):
             state_variance = self.dynamics.magnitudes(t)
         else:
@@ -49,7 +59,7 @@ class MarkovComponent:
         return np.einsum("icn,icn,in->n", weights, weights, state_variance)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, slots=True)
 class Structure:
     """A covariance as the sum of up to three parts.
 
@@ -88,6 +98,20 @@ class Structure:
         return sum(component.dynamics.size * component.copies for component in self.components)
 
     @property
+    def blocks(self) -> Blocks:
+        """Of the state: the size of each, and how many of its entries are observed."""
+        blocks: Blocks = ()
+        for component in self.components:
+            blocks += component.blocks
+        return blocks
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """All that a solver's set-up may rely on."""
+        rank = self.features.rank if self.features else 0
+        return rank, self.full_rank is None, self.known_psd, self.blocks
+
+    @property
     def time_column(self) -> int:
         return self.components[0].column if self.components else self.leading
 
@@ -98,7 +122,7 @@ class Structure:
 
     @property
     def total(self) -> Covariance:
-        return total([self.white, self.correlated]) or constant(0.0).formula
+        return total([self.white, self.correlated]) or ConstantFeature(0.0).formula
 
     def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Structure":
         """This structure, applied to moved points. Chains keep their times."""
@@ -129,15 +153,15 @@ class Structure:
 
 def add(terms: Sequence[Structure]) -> Structure:
     """The rule for sums: each part adds to its like, and states lie side by side."""
-    return _settle(
-        Structure(
-            white=total(term.white for term in terms),
-            features=side_by_side([term.features for term in terms if term.features]),
-            full_rank=total(term.full_rank for term in terms),
-            components=tuple(component for term in terms for component in term.components),
-        ),
-        terms,
-    )
+    white, features, full_rank, components = [], [], [], list[MarkovComponent]()
+    for term in terms:
+        white.append(term.white)
+        full_rank.append(term.full_rank)
+        components += term.components
+        if term.features:
+            features.append(term.features)
+    joined = side_by_side(features) if features else None
+    return _inherit(Structure(total(white), joined, total(full_rank), tuple(components)), terms)
 
 
 def multiply(a: Structure, b: Structure) -> Structure:
@@ -164,7 +188,7 @@ def multiply(a: Structure, b: Structure) -> Structure:
     ]
     if not b.features:  # as one product, it may separate
         full_rank = [(a.correlated, b.full_rank)]
-    return _settle(
+    return _inherit(
         Structure(
             white=total(f * g for f, g in white if f and g),
             features=a.features and b.features and a.features * b.features,
@@ -175,15 +199,16 @@ def multiply(a: Structure, b: Structure) -> Structure:
     )
 
 
-def _settle(result: Structure, sources: Sequence[Structure]) -> Structure:
-    """Pass on what the sources say of themselves, and keep the chains only if they are whole."""
-    obstacles = [source.obstacle for source in sources if source.obstacle]
-    if len({source.time_column for source in sources if source.components}) > 1:
-        obstacles.append("its Markov terms run along different input columns")
-    if result.state_size > MAX_STATE_SIZE:
-        obstacles.append(f"its state would have more than {MAX_STATE_SIZE} entries")
-    if result.full_rank and obstacles:
-        result = replace(result, components=(), obstacle=obstacles[0])
-    return (
-        result if all(source.known_psd for source in sources) else replace(result, known_psd=False)
-    )
+def _inherit(result: Structure, sources: Sequence[Structure]) -> Structure:
+    """Pass on what the sources say of themselves. Keep a state-space form only if all have one."""
+    obstacle = ""
+    for source in sources:
+        obstacle = obstacle or source.obstacle
+        result.known_psd &= source.known_psd
+    if not obstacle and len({each.time_column for each in sources if each.components}) > 1:
+        obstacle = "its Markov terms run along different input columns"
+    if not obstacle and result.state_size > MAX_STATE_SIZE:
+        obstacle = f"its state would have more than {MAX_STATE_SIZE} entries"
+    if result.full_rank and obstacle:
+        result.components, result.obstacle = (), obstacle
+    return result

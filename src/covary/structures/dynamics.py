@@ -4,6 +4,7 @@ The process is the state's first entry. Arrays have shape (size, size, times).
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -14,10 +15,10 @@ import numpy as np
 
 from covary.compiled import transitions
 from covary.inputs.arrays import Array
-from covary.parameters import is_tracked
+from covary.parameters import is_dual, value_of
 
 StepDerivatives = Iterator[tuple[float, Array, Array]]
-"""Each tracked coefficient, with the derivatives of A and Q with respect to its logarithm."""
+"""Each free coefficient, with the derivatives of A and Q with respect to its logarithm."""
 
 
 class Drift(NamedTuple):
@@ -31,27 +32,39 @@ class Drift(NamedTuple):
     noise: Array | None
 
 
-class Dynamics(Protocol):
-    """x(t) = A x(s) + N(0, Q), for times s <= t."""
+class Dynamics(ABC):
+    """A linear SDE, as its exact discretisation: x(t) = A x(s) + N(0, Q), for times s <= t.
 
-    @property
-    def size(self) -> int: ...
+    Attributes
+    ----------
+    size
+        The dimension of the state.
+    derivatives
+        How many the process has.
+    """
 
-    @property
-    def derivatives(self) -> int:
-        """How many the process has."""
+    size: int
+    derivatives: int
 
+    @abstractmethod
     def covariance(self, t: Array) -> Array:
         """The state's covariance at each time. The last axis has length 1 if it never changes."""
 
+    @abstractmethod
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         """Write the transition and the step covariance from each s to its t."""
 
-    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
-        """Of the steps whose transitions are A."""
+    def step_derivatives(self, s: Array, t: Array, A: Array, is_first: bool) -> StepDerivatives:
+        """Of the steps whose transitions are A. If one `is_first`, its Q is the prior's."""
+        return iter(())
 
     def drift(self) -> list[Drift]:
-        """Empty if F changes with time."""
+        """The terms of the SDE. Empty if F changes with time."""
+        return []
+
+    def variance_bound(self, last: float) -> float:
+        """An upper bound on the process's variance until the `last` time, if one is at hand."""
+        return math.inf
 
 
 def drift_of(dynamics: Dynamics) -> tuple[Array, Array]:
@@ -62,13 +75,13 @@ def drift_of(dynamics: Dynamics) -> tuple[Array, Array]:
 
 
 def stepped_drifts(dynamics: Dynamics) -> Iterator[tuple[float, Any, Any, float]]:
-    """The same after a tiny imaginary step in each tracked coefficient's logarithm.
+    """The same after a tiny imaginary step in each free coefficient's logarithm.
 
     The imaginary part of whatever is made from them, over that step, is its exact derivative.
     """
     (F, W), step = drift_of(dynamics), 1e-20
     for coefficient, F_term, noise in dynamics.drift():
-        if is_tracked(coefficient):
+        if is_dual(coefficient):
             yield (
                 coefficient,
                 F + 1j * step * F_term,
@@ -86,35 +99,31 @@ def _driving_the_last(size: int, intensity: float) -> Array:
     return np.diag([0.0] * (size - 1) + [intensity])
 
 
-@dataclass(frozen=True)
-class MaternSDE:
+class MaternSDE(Dynamics):
     """White noise through `size` equal low-pass filters: Matérn with nu = size - 1/2."""
 
-    size: int
-    rate: float
-
-    @property
-    def derivatives(self) -> int:
-        return self.size - 1
+    def __init__(self, size: int, rate: float) -> None:
+        self.size = size
+        self.derivatives = size - 1
+        self.rate = rate
 
     def covariance(self, t: Array) -> Array:
-        return _matern_covariance(self.size)[:, :, None]
+        return _matern_covariance(self.size)
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
-        tau = t - s
-        tau *= self.rate
-        transitions.matern(tau, np.exp(-tau), _matern_covariance(self.size), A, Q)
+        transitions.matern(t - s, value_of(self.rate), _matern_covariance(self.size), A, Q)
 
-    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
-        if is_tracked(self.rate):
-            drifted, intensity = -A, 2 * _matern_covariance(self.size)[-1, -1]
-            drifted[:-1] += A[1:]
-            yield self.rate, *_faster(A, drifted, intensity, (t - s) * self.rate)
+    def step_derivatives(self, s: Array, t: Array, A: Array, is_first: bool) -> StepDerivatives:
+        if is_dual(self.rate):
+            tau = (t - s) * value_of(self.rate)
+            yield self.rate, *_in_rate(*_matern_drift(self.size), tau, A)
 
     def drift(self) -> list[Drift]:
-        size, rate = self.size, float(self.rate)
-        noise = _driving_the_last(size, 2 * rate * _matern_covariance(size)[-1, -1])
-        return [Drift(self.rate, rate * (np.eye(size, k=1) - np.eye(size)), noise)]
+        (F, intensity), rate = _matern_drift(self.size), value_of(self.rate)
+        return [Drift(self.rate, rate * F, _driving_the_last(self.size, rate * intensity))]
+
+    def variance_bound(self, last: float) -> float:
+        return 1.0
 
 
 class MaternSDEFromZero(MaternSDE):
@@ -124,41 +133,49 @@ class MaternSDEFromZero(MaternSDE):
         return steps(self, np.zeros(1), t)[1]
 
 
-def _faster(A: Array, drifted: Array, intensity: float, tau: Array) -> tuple[Array, Array]:
-    """The slopes of x' = F x + noise in the length of the step. `drifted` is F A."""
-    drifted *= tau
-    response = A[:, -1]  # to the noise, which drives the last state
-    return drifted, response[:, None] * (response * (intensity * tau))
+def _in_rate(F: Array, intensity: float, tau: Array, A: Array) -> tuple[Array, Array]:
+    """The derivatives of A and Q in the logarithm of the rate at which time passes."""
+    dA, dQ = np.empty(A.shape), np.empty(A.shape)
+    transitions.rate_derivatives(F, intensity, tau, A, dA, dQ)
+    return dA, dQ
+
+
+@cache
+def _matern_drift(size: int) -> tuple[Array, float]:
+    """F, and the intensity of the noise, at a rate of 1."""
+    return np.eye(size, k=1) - np.eye(size), 2 * _matern_covariance(size)[-1, -1].item()
 
 
 @cache
 def _matern_covariance(size: int) -> Array:
     depths = range(size - 1, -1, -1)
     covariance = np.array([[math.comb(a + b, a) / 2 ** (a + b) for b in depths] for a in depths])
-    return covariance / covariance[0, 0]
+    return (covariance / covariance[0, 0])[:, :, None].copy()
 
 
-@dataclass(frozen=True)
-class OscillatorSDE:
+class OscillatorSDE(Dynamics):
     """Position and velocity of a damped, noise-driven oscillator, both of variance 1."""
 
-    frequency: float
-    quality: float
     size = 2
     derivatives = 1
+    _covariance = np.eye(2)[:, :, None]
+
+    def __init__(self, frequency: float, quality: float) -> None:
+        self.frequency = frequency
+        self.quality = quality
 
     def covariance(self, t: Array) -> Array:
-        return np.array([[[1.0], [0.0]], [[0.0], [1.0]]])
+        return self._covariance
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
-        transitions.oscillator(self._phase(s, t), 1 / float(self.quality), A, Q)
+        transitions.oscillator(self._phase(s, t), 1 / value_of(self.quality), A, Q)
 
-    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
-        tau, friction = self._phase(s, t), 1 / float(self.quality)
-        if is_tracked(self.frequency):
-            drifted = np.array([A[1], -A[0] - friction * A[1]])
-            yield self.frequency, *_faster(A, drifted, 2 * friction, tau)
-        if is_tracked(self.quality):
+    def step_derivatives(self, s: Array, t: Array, A: Array, is_first: bool) -> StepDerivatives:
+        tau, friction = self._phase(s, t), 1 / value_of(self.quality)
+        if is_dual(self.frequency):
+            F = np.array([[0.0, 1.0], [-1.0, -friction]])
+            yield self.frequency, *_in_rate(F, 2 * friction, tau, A)
+        if is_dual(self.quality):
             # More friction feeds the impulse response g through the oscillator once more.
             g, c = A[0, 1], _echo(A, tau, friction)
             dc = 0.5 * (tau * g - friction * c)
@@ -168,13 +185,17 @@ class OscillatorSDE:
 
     def drift(self) -> list[Drift]:
         friction = self.frequency / self.quality
-        damping = _driving_the_last(2, float(friction))
-        turning = float(self.frequency) * np.array([[0.0, 1.0], [-1.0, 0.0]])
+        damping = _driving_the_last(2, value_of(friction))
+        turning = value_of(self.frequency) * np.array([[0.0, 1.0], [-1.0, 0.0]])
         return [Drift(self.frequency, turning, 0 * turning), Drift(friction, -damping, 2 * damping)]
 
+    def variance_bound(self, last: float) -> float:
+        return 1.0
+
     def _phase(self, s: Array, t: Array) -> Array:
-        forgotten = 600 * max(self.quality, 1 / self.quality)
-        return np.minimum((t - s) * self.frequency, forgotten)
+        quality = value_of(self.quality)
+        forgotten = 600 * max(quality, 1 / quality)
+        return np.minimum((t - s) * value_of(self.frequency), forgotten)
 
 
 _ECHO_SERIES = [(-1) ** k * (k + 1) / math.factorial(2 * k + 3) for k in range(8, -1, -1)]
@@ -189,16 +210,17 @@ def _echo(A: Array, tau: Array, friction: float) -> Array:
     return np.where(abs(z) < 1, series, closed)
 
 
-@dataclass(frozen=True)
-class IntegratedWienerSDE:
+class IntegratedWienerSDE(Dynamics):
     """White noise integrated `size` times from rest at `start`. Once gives the Wiener process."""
 
-    size: int
-    start: float
+    def __init__(self, size: int, start: float) -> None:
+        self.size = size
+        self.derivatives = size - 1
+        self.start = start
 
-    @property
-    def derivatives(self) -> int:
-        return self.size - 1
+    def variance_bound(self, last: float) -> float:
+        order = self.derivatives
+        return math.prod([last - self.start] * (2 * order + 1)) / math.factorial(order) ** 2
 
     def covariance(self, t: Array) -> Array:
         return steps(self, np.array(self.start), t)[1]
@@ -213,15 +235,12 @@ class IntegratedWienerSDE:
             A[i, j] = taylor[j - i] if j >= i else 0.0
             np.multiply(taylor[a] * taylor[b] / (a + b + 1), gap, out=Q[i, j])
 
-    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
-        return iter(())
-
     def drift(self) -> list[Drift]:
         return [Drift(1.0, np.eye(self.size, k=1), _driving_the_last(self.size, 1.0))]
 
 
-@dataclass(frozen=True)
-class BridgeSDE:
+@dataclass
+class BridgeSDE(Dynamics):
     """The Wiener process held at zero at both `start` and `end`."""
 
     start: float
@@ -236,15 +255,12 @@ class BridgeSDE:
         A[0, 0] = (self.end - t) / np.where(s < self.end, self.end - s, 1.0)
         Q[0, 0] = A[0, 0] * (t - s)
 
-    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
-        return iter(())
-
-    def drift(self) -> list[Drift]:
-        return []
+    def variance_bound(self, last: float) -> float:
+        return (self.end - self.start) / 4
 
 
-class StaticState:
-    """A number that never changes. Its law comes with a filter's past."""
+class StaticState(Dynamics):
+    """A number that never changes. Its distribution comes with a filter's initial state."""
 
     size, derivatives = 1, 0
 
@@ -254,27 +270,18 @@ class StaticState:
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         A[:], Q[:] = 1, 0
 
-    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
-        return iter(())
-
-    def drift(self) -> list[Drift]:
-        return []
 
 
-@dataclass(frozen=True)
-class ProductSDE:
+class ProductSDE(Dynamics):
     """The form whose covariance function is the product of two others."""
 
-    left: Dynamics
-    right: Dynamics
+    def __init__(self, left: Dynamics, right: Dynamics) -> None:
+        self.left, self.right = left, right
+        self.size = left.size * right.size
+        self.derivatives = min(left.derivatives, right.derivatives)
 
-    @property
-    def size(self) -> int:
-        return self.left.size * self.right.size
-
-    @property
-    def derivatives(self) -> int:
-        return min(self.left.derivatives, self.right.derivatives)
+    def variance_bound(self, last: float) -> float:
+        return self.left.variance_bound(last) * self.right.variance_bound(last)
 
     def covariance(self, t: Array) -> Array:
         return _kron(self.left.covariance(t), self.right.covariance(t))
@@ -286,11 +293,11 @@ class ProductSDE:
         carried = self.left.covariance(t) - Q1
         np.add(_kron(Q1, self.right.covariance(t)), _kron(carried, Q2), out=Q)
 
-    def step_derivatives(self, s: Array, t: Array, A: Array) -> StepDerivatives:
+    def step_derivatives(self, s: Array, t: Array, A: Array, is_first: bool) -> StepDerivatives:
         (A1, Q1), (A2, Q2) = steps(self.left, s, t), steps(self.right, s, t)
-        for coefficient, dA, dQ in self.left.step_derivatives(s, t, A1):
+        for coefficient, dA, dQ in self.left.step_derivatives(s, t, A1, is_first):
             yield coefficient, _kron(dA, A2), _kron(dQ, self.right.covariance(t) - Q2)
-        for coefficient, dA, dQ in self.right.step_derivatives(s, t, A2):
+        for coefficient, dA, dQ in self.right.step_derivatives(s, t, A2, is_first):
             yield coefficient, _kron(A1, dA), _kron(self.left.covariance(t) - Q1, dQ)
 
     def drift(self) -> list[Drift]:

@@ -10,13 +10,14 @@ import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
-from covary.parameters import Gradient
+from covary.parameters import Gradient, value_of
+from covary.runtime.caching import cached_property
 from covary.runtime.devices import on_host, to_device_of
 from covary.runtime.threads import TILE, for_each, slices
 from covary.structures.formulas import Covariance, Move, among, flat, level, splits, total
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Features:
     """A covariance of finite rank: the sum over j of values_j(s) values_j(t).
 
@@ -151,13 +152,27 @@ def side_by_side(terms: Sequence[Features]) -> Features | None:
     )
 
 
-def constant(variance: float) -> Features:
-    value = np.array([[math.sqrt(variance)]])
+class ConstantFeature(Features):
+    """One feature, which is the square root of a variance everywhere."""
 
-    def vjp(x: Array, weights: Array, gradient: Gradient) -> None:
-        gradient.add(variance, 0.5 * value.item() * weights.sum())
+    rank = 1
+    levels: tuple[float]
 
-    return Features(1, lambda x: value, vjp, level(variance), (variance,))
+    def __init__(self, variance: float) -> None:
+        self.levels = (variance,)
+        self.differentiate = flat
+
+    def values(self, points: Array) -> Array:
+        return np.array(math.sqrt(value_of(self.levels[0])), ndmin=2)
+
+    def vjp(self, points: Array, weights: Array, gradient: Gradient) -> None:
+        (variance,) = self.levels
+        total = float(np.add.reduce(weights, None))
+        gradient.add_logarithmic(variance, 0.5 * math.sqrt(value_of(variance)) * total)
+
+    @cached_property
+    def formula(self) -> Covariance:  # type: ignore[override]
+        return level(self.levels[0])
 
 
 class Basis(NamedTuple):

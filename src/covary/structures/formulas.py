@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+import operator
+from functools import partial, reduce
+from covary.runtime.caching import cached_property
 from itertools import product
 from typing import NamedTuple, TypeVar
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
-from covary.parameters import Gradient
+from covary.parameters import Gradient, value_of
 from covary.runtime.devices import device_of
 
 Formula = Callable[[Array, Array], Array]
@@ -60,7 +62,7 @@ class Pinned(NamedTuple):
     increments: Callable[[float], "Covariance"]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, slots=True)
 class Covariance:
     """A formula, and what is known of its form.
 
@@ -106,19 +108,7 @@ class Covariance:
         return self.summands or (self,)
 
     def __add__(self, other: "Covariance") -> "Covariance":
-        def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
-            self.vjp(s, t, weights, gradient)
-            other.vjp(s, t, weights, gradient)
-
-        return Covariance(
-            lambda s, t: self(s, t) + other(s, t),
-            vjp,
-            self.stationary and other.stationary,
-            columns=self._columns_with(other),
-            summands=self.terms + other.terms,
-            placed=self._placed_with(other),
-            differentiate=lambda a, b: total(each.derivative(a, b) for each in (self, other)),
-        )
+        return _Sum((self, other))
 
     def __mul__(self, other: "Covariance") -> "Covariance":
         def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
@@ -139,10 +129,10 @@ class Covariance:
             Pinned(pinned.origin, lambda step: scale * pinned.increments(step))
             if is_scaled and pinned
             else None,
-            self._columns_with(other),
+            _columns_of((self, other)),
             tuple(scale * term for term in scaled.summands) if is_scaled else (),
             lambda: [*self._as_factors(), *other._as_factors()],
-            self._placed_with(other),
+            partial(_placed_by, (self, other)),
             leibniz,
         )
 
@@ -180,14 +170,48 @@ class Covariance:
     def _as_factors(self) -> Sequence["Covariance"]:
         return self.factors() if self.factors else [self]
 
-    def _placed_with(self, other: "Covariance") -> Callable[[Array, Array], Array]:
-        # Squared distances add, so the shortest scale in each direction counts the most.
-        return lambda x, spans: np.hstack([self.placed(x, spans), other.placed(x, spans)])
 
-    def _columns_with(self, other: "Covariance") -> frozenset[int] | None:
-        return (
-            None if self.columns is None or other.columns is None else self.columns | other.columns
-        )
+class _Sum(Covariance):
+    """What is known of its form is found on demand, as a Markov solver never asks."""
+
+    def __init__(self, parts: Sequence[Covariance]) -> None:
+        self._parts = parts
+        self.pinned = self.factors = None
+
+    def formula(self, s: Array, t: Array) -> Array:
+        return reduce(operator.add, (part.formula(s, t) for part in self._parts))
+
+    def vjp(self, s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        for part in self._parts:
+            part.vjp(s, t, weights, gradient)
+
+    def placed(self, points: Array, spans: Array) -> Array:
+        return _placed_by(self._parts, points, spans)
+
+    def differentiate(self, a: Axes, b: Axes) -> Covariance | None:
+        return total(part.derivative(a, b) for part in self._parts)
+
+    @cached_property
+    def stationary(self) -> bool:  # type: ignore[override]
+        return all(part.stationary for part in self._parts)
+
+    @cached_property
+    def columns(self) -> frozenset[int] | None:  # type: ignore[override]
+        return _columns_of(self._parts)
+
+    @cached_property
+    def summands(self) -> tuple[Covariance, ...]:  # type: ignore[override]
+        return tuple(term for part in self._parts for term in part.terms)
+
+
+def _placed_by(parts: Sequence[Covariance], points: Array, spans: Array) -> Array:
+    # Squared distances add, so the shortest scale in each direction counts the most.
+    return np.hstack([part.placed(points, spans) for part in parts])
+
+
+def _columns_of(parts: Sequence[Covariance]) -> frozenset[int] | None:
+    known = [part.columns for part in parts if part.columns is not None]
+    return frozenset().union(*known) if len(known) == len(parts) else None
 
 
 def on_columns(chosen: Sequence[int]) -> Move:
@@ -196,7 +220,7 @@ def on_columns(chosen: Sequence[int]) -> Move:
 
 def total(terms: Iterable[Covariance | None]) -> Covariance | None:
     present = [term for term in terms if term]
-    return combined(Covariance.__add__, present) if present else None
+    return _Sum(present) if len(present) > 1 else present[0] if present else None
 
 
 def combined(combine: Callable[[Part, Part], Part], parts: Sequence[Part]) -> Part:
@@ -208,13 +232,12 @@ def combined(combine: Callable[[Part, Part], Part], parts: Sequence[Part]) -> Pa
 
 def level(variance: float) -> Covariance:
     """The same for every pair."""
-    return Covariance(
-        lambda s, t: device_of(s).xp.full(
-            np.broadcast_shapes(s.shape[:-1], t.shape[:-1]), float(variance)
-        ),
-        lambda s, t, weights, gradient: gradient.add(
-            variance, float(weights.sum()) * float(variance)
-        ),
-        stationary=True,
-        columns=frozenset(),
-    )
+
+    def formula(s: Array, t: Array) -> Array:
+        shape = np.broadcast_shapes(s.shape[:-1], t.shape[:-1])
+        return device_of(s).xp.full(shape, float(value_of(variance)))
+
+    def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
+        gradient.add(variance, float(weights.sum()))
+
+    return Covariance(formula, vjp, stationary=True, columns=frozenset())

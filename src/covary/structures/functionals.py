@@ -282,7 +282,7 @@ def _readout(dynamics: Dynamics, order: int, width: int, factor: int) -> Feature
     def vjp(rows: Array, weights: Array, gradient: Gradient) -> None:
         for coefficient, F, _, step in stepped_drifts(dynamics) if order else ():
             slope = factor * readout(F, order).imag / step
-            gradient.add(coefficient, float(slope @ weights[: len(F)].sum(axis=1)))
+            gradient.add_logarithmic(coefficient, float(slope @ weights[: len(F)].sum(axis=1)))
 
     return features_of(width, lambda rows: row, vjp)
 

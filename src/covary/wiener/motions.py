@@ -11,7 +11,8 @@ from covary.errors import InputError
 from covary.inputs.arrays import Array, as_floats
 from covary.inputs.frames import axes_of, columns_of
 from covary.kernels import Wiener
-from covary.kernels.leaf import Leaf
+from covary.kernels.base import Leaf
+from covary.kernels.leaf import FormulaKernel
 from covary.parameters import instant, parameter, parametrised, positive
 from covary.process import GP
 from covary.runtime.caching import cached_property
@@ -297,7 +298,7 @@ class MeanReversion(Motion):
 
 
 @parametrised
-class _Reverting(Leaf):
+class _Reverting(FormulaKernel):
     """Ornstein-Uhlenbeck with unit volatility, from 0 at time 0."""
 
     rate: float = parameter(positive, default=1.0)

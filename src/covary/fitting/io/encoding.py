@@ -15,13 +15,13 @@ from covary.inputs.arrays import Array
 from covary.inputs.functionals import Functional
 from covary.inputs.points import Columns, Points, RowFunctionals
 from covary.kernels.base import Kernel, Product, Restricted, Sum
-from covary.kernels.leaf import Leaf
+from covary.kernels.base import Leaf
 from covary.means import Trend
 from covary.parameters import Fixed, LeftOut, Marked, Param, read_marked, real
 from covary.parameters.readers import Instant
 from covary.planner import Method
 from covary.process import GP
-from covary.solvers.vecchia import Vecchia
+from covary.planner import Vecchia
 
 _LEAVES = {
     name: kind

@@ -16,14 +16,17 @@ from covary.fitting.model.observations import Observations
 from covary.inference.gaussian import Mask
 from covary.inputs.arrays import Array, Index
 from covary.means import Trend
-from covary.parameters import Tracked
-from covary.solvers.markov.batched import BatchedKalmanFilter, Series
-from covary.structures.dynamics import MaternSDE
+from covary.parameters import value_of
+from covary.planner import SeriesBatch
 
+Series = tuple[Array, Array, Array]
+"""Sorted times, values, and the variances of their errors."""
+
+_LAGS = (1, 2, 3, 5, 8, 13)
 _SIZES = range(30, 20_001)
 _LENGTHS, _NOISE_SHARES = 7, (0.8, 0.15)  # of the candidates, the last of the neighbours' scatter
 _TOLERANCE = 1e-7
-_OUTLIER, _PATTERN = 7.0, 2.0  # as `BatchedKalmanFilter.misfit` gives them
+_OUTLIER, _PATTERN = 7.0, 2.0  # as `_misfit` gives them
 _VAGUEST = 1.2  # standard error of a logarithm
 _CLEARLY = 10.0  # better, in log density
 
@@ -49,12 +52,9 @@ class _Scales(NamedTuple):
 class BatchedFit:
     """The noise, the variance and the rate are `factors` times `powers` of the slots."""
 
-    def __init__(self, model: Model, size: int, numbers: Sequence[float]) -> None:
+    def __init__(self, model: Model, size: int, factors: Array, powers: Array) -> None:
         self.model, self._size, self._has_level = model, size, isinstance(model.mean, Trend)
-        self._factors, slots = np.array(numbers, dtype=float), range(len(model.slots))
-        self._powers = np.array(
-            [[getattr(number, "powers", {}).get(slot, 0.0) for slot in slots] for number in numbers]
-        )
+        self._factors, self._powers = factors, powers
         self._inverse = np.linalg.pinv(self._powers)
 
     @classmethod
@@ -67,19 +67,16 @@ class BatchedFit:
             return None
         if not model.slots or any(slot.param or not slot.logarithmic for slot in model.slots):
             return None
-        tracked = [Tracked.of(1.0, {slot: 1}) for slot in range(len(model.slots))]
-        structure = model.kernel_at(tracked).structure(1)
-        if len(model.leaves) > 1 or not structure.components:
+        ones, others = np.zeros(len(model.slots)), np.sqrt(np.arange(len(model.slots)) + 0.5)
+        if len(model.leaves) > 1 or not (found := _coefficients(model, ones)):
             return None
-        (component,) = structure.components
-        if type(component.dynamics) is not MaternSDE or not component.weights.levels:
+        size, factors, slopes = found
+        powers = slopes / np.where(factors, factors, 1)[:, None]
+        # A kernel of the user's own may combine its parameters in other ways than by powers.
+        elsewhere = _coefficients(model, others)
+        if not (elsewhere and np.allclose(elsewhere[1], factors * np.exp(powers @ others), atol=0)):
             return None
-        noise = tracked[model.noise_slots[0]] if model.noise_slots else model.noise
-        return cls(
-            model,
-            component.dynamics.size,
-            (noise, *component.weights.levels, component.dynamics.rate),
-        )
+        return cls(model, size, factors, powers)
 
     def fit(self, data: Sequence[Observations]) -> list[BatchOptimum | None]:
         found: list[BatchOptimum | None] = [None] * len(data)
@@ -110,29 +107,29 @@ class BatchedFit:
         if not all(1e-100 < size < 1e100 for size in (*spreads, gap, span)):
             return None
         scales = *(max(spread - usual, 0.1 * spread) for spread in spreads), gap, span
-        return Series(times, y, errors), centre, scales
+        return (times, y, errors), centre, scales
 
     def _search(
         self, series: Sequence[Series], centres: Array, scales: _Scales
     ) -> list[BatchOptimum | None]:
-        def batched(rows: Index) -> BatchedKalmanFilter:
-            return BatchedKalmanFilter(
+        def batched(rows: Index) -> SeriesBatch:
+            return SeriesBatch(
                 [series[row] for row in rows], self._size, level=self._has_level
             )
 
         def logpdf_of(rows: Index) -> Callable[[Array], Array]:
             some = batched(rows)
-            return lambda coordinates: some.density(*self._numbers(coordinates)).logpdf
+            return lambda coordinates: some.densities(*self._numbers(coordinates)).logpdf
 
         rows = np.arange(len(series))
         everyone = batched(rows)
-        has_errors = np.array([one.errors.any() for one in series])
+        has_errors = np.array([errors.any() for _, _, errors in series])
         starts, is_plain = self._screened(everyone, scales, has_errors)
         coordinates, errors = maximize(logpdf_of, starts, rows[is_plain], _TOLERANCE)
         noise, variance, rate = self._numbers(coordinates)
-        scores = everyone.density(noise, variance, rate)
-        largest, correlation = everyone.misfit(scores)
-        counts = np.array([len(one.y) for one in series])
+        scores = everyone.densities(noise, variance, rate)
+        largest, correlation = _misfit(scores.innovations, everyone.lengths)
+        counts = everyone.lengths
         largest *= np.sqrt((counts - 1) / (counts - largest**2))  # against the other rows alone
         is_plain &= (errors < _VAGUEST).all(axis=1) & (largest < _OUTLIER)
         is_plain &= (rate * scales.gap < 2) & (rate * scales.span > 0.1)
@@ -162,7 +159,7 @@ class BatchedFit:
         return (logarithms[:, None] * self._inverse[:, free]).sum(axis=2)
 
     def _screened(
-        self, batched: BatchedKalmanFilter, scales: _Scales, has_errors: Mask
+        self, batched: SeriesBatch, scales: _Scales, has_errors: Mask
     ) -> tuple[Array, Mask]:
         """The best of a grid of candidates, and whether the grid has one peak."""
         free = [powers.any() for powers in self._powers]
@@ -173,7 +170,7 @@ class BatchedFit:
             for share in _NOISE_SHARES[: 2 if free[0] else 1]:
                 noise = share * np.minimum(scales.roughness, scales.variance)
                 variance = scales.variance - noise
-                scores = batched.density(
+                scores = batched.densities(
                     *self._numbers(self._coordinates(noise, variance, 1 / length))
                 )
                 ratio = np.where(
@@ -189,12 +186,35 @@ class BatchedFit:
         return np.array(candidates)[best, np.arange(len(best))], is_single
 
 
-def _as_noise(batched: Callable[[Index], BatchedKalmanFilter], scales: _Scales) -> Array:
+def _as_noise(batched: Callable[[Index], SeriesBatch], scales: _Scales) -> Array:
     """About the best log density with no kernel."""
 
     def logpdf_of(rows: Index) -> Callable[[Array], Array]:
         some, forgetful = batched(rows), 1e30 / scales.gap[rows]
-        return lambda logs: some.density(half := np.exp(logs[:, 0]) / 2, half, forgetful).logpdf
+        return lambda logs: some.densities(half := np.exp(logs[:, 0]) / 2, half, forgetful).logpdf
 
     everyone, starts = np.arange(len(scales.gap)), np.log(scales.variance)[:, None]
     return logpdf_of(everyone)(maximize(logpdf_of, starts, everyone, 0.1)[0])
+
+
+def _coefficients(model: Model, coordinates: Array) -> tuple[int, Array, Array] | None:
+    """The state's size; the noise, the variance and the rate; and their slopes in each slot."""
+    duals = model.duals(model.values(coordinates).tolist())
+    if not (found := SeriesBatch.coefficients(model.kernel_at(duals).structure(1))):
+        return None
+    numbers = duals[model.noise_slots[0]] if model.noise_slots else model.noise, *found[1:]
+    partials = [getattr(number, "partials", {}) for number in numbers]
+    slopes = [[each.get(slot, 0.0) for slot in range(len(duals))] for each in partials]
+    return found[0], np.array(list(map(value_of, numbers)), dtype=float), np.array(slopes)
+
+
+def _misfit(innovations: Array, lengths: Index) -> tuple[Array, Array]:
+    """Each series' largest prediction error, and the mean square of their autocorrelations.
+
+    Both are in standard deviations.
+    """
+    starts = np.cumsum(lengths) - lengths
+    errors = innovations / np.sqrt(np.add.reduceat(innovations**2, starts) / lengths).repeat(lengths)
+    places = np.arange(len(errors)) - starts.repeat(lengths)
+    sums = [np.add.reduceat(errors * np.roll(errors, lag) * (places >= lag), starts) for lag in _LAGS]
+    return np.maximum.reduceat(abs(errors), starts), np.mean(np.square(sums), 0) / lengths

@@ -22,7 +22,7 @@ from covary.fitting.result import Fit
 from covary.fitting.search.estimate import Estimate, estimate, estimate_at
 from covary.inputs.arrays import Array, as_count, as_noise, ignore_underflow
 from covary.kernels import Kernel
-from covary.planner import Method, require_known
+from covary.planner import Method, algorithm_of
 from covary.process import GP
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import as_device
@@ -261,7 +261,7 @@ def fit_each(
     if isinstance(variance, Real):
         as_noise(float(variance), None, 1)
     as_device(device)
-    require_known(method)
+    algorithm_of(method)  # which refuses an unknown one
     starts = None if starts is None else as_count(starts, "starts", least=1)
     names, series = split(x, y, yerr, by)
     whole = Batch(series, as_process(gp), noise, method, device, starts)

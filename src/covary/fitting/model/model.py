@@ -24,12 +24,13 @@ from covary.kernels import (
     White,
     Wiener,
 )
-from covary.kernels.leaf import Leaf
+from covary.kernels.base import Leaf
 from covary.kernels.terms import Term, globe_of, terms_of
 from covary.kernels.transformed import accept
 from covary.means import Mean, Regressors, Trend
 from covary.parameters import (
     VARIANCE,
+    Dual,
     LeftOut,
     Param,
     Search,
@@ -126,6 +127,7 @@ class Model:
             self.slots.append(Slot("noise.waves", number, _WEIGHTS, 0.0, None, (), (place,)))
         self.powers = self._powers(self.slots)
         self.logarithmic = np.array([slot.logarithmic for slot in self.slots], dtype=bool)
+        self._logarithms = set(np.flatnonzero(self.logarithmic).tolist())
         found = (
             self._slot_of(Place(None, "noise", noise_group))
             for noise_group in range(len(self.noise_groups))
@@ -148,6 +150,22 @@ class Model:
 
     def values(self, coordinates: Array) -> Array:
         return np.exp(coordinates, out=np.array(coordinates), where=self.logarithmic)
+
+    def value_list(self, coordinates: Array, widest: float) -> list[float]:
+        """The same as floats. Raises OverflowError for a logarithm past `widest`."""
+        values = coordinates.tolist()
+        for number in self._logarithms:
+            if not abs(values[number]) <= widest:
+                raise OverflowError
+            values[number] = math.exp(values[number])
+        return values
+
+    def duals(self, values: Sequence[float]) -> list[Any]:
+        """Each slot's value, with its derivative in the slot's coordinate."""
+        return [
+            Dual(value, {number: value if number in self._logarithms else 1.0})
+            for number, value in enumerate(values)
+        ]
 
     def kernel_at(self, values: Sequence[float]) -> Kernel:
         leaves = iter(self.leaves_at(values))
@@ -180,16 +198,16 @@ class Model:
         levels = self.levels_at(values)
         if len(set(self.noise_slots)) < 2 and not self.waves:
             return levels[0]
-        distribution = FittedNoise(
+        noise = FittedNoise(
             dict(zip(self.noise_groups, levels, strict=True)),
             self.data.points.columns,
             self.outputs,
         )
         weights = np.array(values)[self.wave_slots]
         return (
-            replace(distribution, waves=self.waves, weights=weights, spreads=self.prior_stds)
+            replace(noise, waves=self.waves, weights=weights, spreads=self.prior_stds)
             if self.waves
-            else distribution
+            else noise
         )
 
     @property

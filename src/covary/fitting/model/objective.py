@@ -13,25 +13,20 @@ from covary.fitting.model.model import Model
 from covary.fitting.model.observations import Observations
 from covary.fitting.noise import observation_groups
 from covary.inference.data import observe
-from covary.inference.finite_gp import FiniteGP
+from covary.inference.finite_gp import FiniteGP, bind
 from covary.inference.gaussian import Density
-from covary.inputs.arrays import EPSILON, Array, at_rows
+from covary.inputs.arrays import EPSILON, ZERO, Array, at_rows
 from covary.kernels.terms import globe_of
 from covary.kernels.transformed import Intervals, TransformedKernel
 from covary.means import Regressors, Trend, mean_at
-from covary.parameters import Gradient, NoGradient, Tracked
-from covary.planner import ON_LATTICES, Plan, keeps_structure, make_shortcut, require_room
+from covary.parameters import Dual, Gradient, NoGradient
+from covary.planner import Algorithm, Choice, Plan
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device
-from covary.solvers.markov.prepared import Prepared
 from covary.solvers.protocol import Sensitivity
-from covary.solvers.vecchia import Vecchia
-from covary.solvers.vecchia.graph import Graph
-from covary.solvers.vecchia.metric import metric_for
 from covary.structures.matrices import variances
 
 _WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
-_TINY = 1e-150  # stands for 0, which has no logarithm to take a derivative in
 _PRIOR_STEP = 1e-5
 _MARGIN = 100  # of the jitter over the rank tolerance of the pivoted Cholesky factorisation
 _OUT_OF_RANGE = (ArithmeticError, ValueError)
@@ -43,11 +38,11 @@ class Objective:
     If it is `exact`, it is -inf where a covariance that should be regular is singular to rounding:
     a density on fewer points cannot be compared with the rest. Close to there, rounding would
     decide where a search ends. So otherwise a `jitter`, a tiny share of each variance, is added to
-    the diagonal of any matrix that is factored.
+    the diagonal of any matrix that is factored. `often` says that very many calls are to come.
     """
 
     def __init__(
-        self, model: Model, data: Observations, device: Device | None = None, *, exact: bool = False
+        self, model: Model, data: Observations, device: Device | None = None, *, exact: bool = False, often: bool = False
     ) -> None:
         self.model, self.data = model, data
         self.points = points = data.points.near_origin()
@@ -55,7 +50,7 @@ class Objective:
         self.groups = observation_groups(points, model.noise_groups)[1]
         """Each row's place among the model's units."""
         self.waves = model.waves.at(data.points) if model.waves else None
-        kernel = self._kernel([1.0 if slot.logarithmic else 0.5 for slot in model.slots], True)
+        kernel = self._kernel(model.duals([1.0 if slot.logarithmic else 0.5 for slot in model.slots]))
         trend = None
         if isinstance(model.mean, Trend):
             trend = Regressors(model.mean, points, model.outputs, globe_of(model.kernel))
@@ -63,7 +58,7 @@ class Objective:
         self._of_the_mean = mean_at(1.0, points)
         self.y: Array = data.y - known
         """Less the known mean, and less a first guess at the trend, which changes nothing."""
-        self.template = FiniteGP(
+        self.template = bind(
             kernel,
             points.rows,
             known,
@@ -71,31 +66,33 @@ class Objective:
             model.method,
             trend,
             device or model.device,
+            often=often,
         )
-        if basis := self.template.basis:
+        if basis := self.template.binding.basis:
             if len(data) <= len(basis.values) and model.slots:
                 raise InputError(
                     f"{model.mean!r} uses up all {len(data)} of the observations, and leaves "
                     "nothing to fit. Give more data, or a known mean."
                 )
             self.y = detrended(self.y, self.template.unique.spread(basis.values))
-        require_room(self.plan)
+        self._choice.require_room()
+        self._has_errors = bool(data.errors.any())
         self.jitter = 0.0 if exact else self._safe_jitter()
         self._latest: tuple[Array, Sensitivity] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = self.template.method, self.jitter  # with any neighbours that it has settled on
+        state = self.template.binding.method, self.jitter  # with any neighbours that it has settled on
         return Objective, (self.model, self.data, self.template.device), state
 
     def __setstate__(self, state: tuple[Any, float]) -> None:
-        self.template.method, self.jitter = state
+        self.template.binding, self.jitter = self.template.binding.with_method(state[0]), state[1]
 
     def _safe_jitter(self) -> float:
         """So far above the rounding of a factorisation that the density keeps its first digits."""
         full_rank = self.template.structure.full_rank
         if not (full_rank and self.needs_noise):
             return 0.0
-        if self.plan.method in ON_LATTICES and not full_rank.stationary:
+        if self.algorithm.needs_grid and not full_rank.stationary:
             return 0.0  # it would differ between points, which those methods cannot take
         return _MARGIN * (min(len(self.model.data), 10_000) + 32) * EPSILON
 
@@ -129,24 +126,25 @@ class Objective:
         if self._latest and abs(self._latest[0] - coordinates).max() < 1e-3:
             return self._latest[1]
         with np.errstate(all="ignore"):
-            found = self.prior_at(coordinates).linearise(self.y)[1](NoGradient())
+            found = self.prior_at(coordinates).vjp(self.y)[1](NoGradient())
         self._latest = coordinates.copy(), found
         return found
 
-    def prior_at(self, coordinates: Array, *, tracked: bool = False) -> FiniteGP:
-        """The law of `y`."""
-        model, values = self.model, self.model.values(coordinates).tolist()
-        mean = (
-            np.zeros(1) if model.mean_slot is None else values[model.mean_slot] * self._of_the_mean
-        )
-        noise = self.data.errors + self._fitted_noise(values)
-        prior = self.template.retuned(self._kernel(values, tracked), mean, noise)
-        prior.jitter = self.jitter
-        return prior
+    def prior_at(self, coordinates: Array) -> FiniteGP:
+        """The distribution of `y`."""
+        values = self.model.values(coordinates).tolist()
+        return self._prior(values, values)
+
+    def _prior(self, values: list[float], in_kernel: Sequence[Any]) -> FiniteGP:
+        """`in_kernel` are the same values, with their derivatives if those are wanted."""
+        slot, noise = self.model.mean_slot, self._fitted_noise(values)
+        mean = ZERO if slot is None else values[slot] * self._of_the_mean
+        noise = self.data.errors + noise if self._has_errors else noise
+        return self.template.at(self._kernel(in_kernel), mean, noise, self.jitter)
 
     def in_log_noise(self, coordinates: Array) -> tuple[Array, Array]:
         """The slope in the logarithm of each row's fitted noise, and its expected curvature."""
-        solved, precision, _ = self.prior_at(coordinates).linearise(self.y)[1](NoGradient())
+        solved, precision, _ = self.prior_at(coordinates).vjp(self.y)[1](NoGradient())
         noise = self._fitted_noise(self.model.values(coordinates).tolist())
         return 0.5 * noise * (solved**2 - precision), 0.5 * (noise * precision) ** 2
 
@@ -159,25 +157,26 @@ class Objective:
     def value(self, coordinates: Array) -> float:
         return self.log_likelihood(coordinates)[0] + self.model.log_prior(coordinates)
 
-    def log_likelihood(self, coordinates: Array, often: bool = False) -> tuple[float, float]:
-        """Also the Mahalanobis distance. `often` says that very many calls are to come."""
-        if self.shortcut and (result := self.shortcut.density(coordinates, often)):
-            return result
-        if self._is_wild(coordinates):
-            return -math.inf, math.inf
+    @np.errstate(all="ignore")
+    def log_likelihood(self, coordinates: Array) -> tuple[float, float]:
+        """Also the Mahalanobis distance."""
         try:
-            with np.errstate(all="ignore"):
-                prior = self.prior_at(coordinates)
-                density = prior.density(self.y[None])
-                return self.comparable(prior, density), density.squares.item()
+            values = self.model.value_list(coordinates, _WILDEST)
+            prior = self._prior(values, values)
+            density = prior.density(self.y[None])
+            return self.comparable(prior, density), density.squares.item()
         except _OUT_OF_RANGE as error:
             return self._impossible(error), math.inf
 
+    @np.errstate(all="ignore")
     def value_and_grad(self, coordinates: Array) -> tuple[float, Array]:
-        found = self.shortcut and self.shortcut.gradient(coordinates)
-        value, slope = found or self._linearised(coordinates)
-        if not (math.isfinite(value) and np.isfinite(slope).all()):
-            return -math.inf, np.zeros(len(slope))
+        try:
+            value, slopes = self._likelihood_and_grad(coordinates)
+        except _OUT_OF_RANGE as error:
+            value, slopes = self._impossible(error), []
+        if not math.isfinite(value + sum(slopes)):
+            return -math.inf, np.zeros(len(coordinates))
+        slope = np.array(slopes)
         if self.model.waves:
             slope[self.model.wave_slots] -= (
                 coordinates[self.model.wave_slots] / self.model.prior_stds**2
@@ -193,107 +192,77 @@ class Objective:
     @property
     def needs_noise(self) -> bool:
         """Whether it takes some noise to keep a smooth kernel's covariance regular."""
-        return not keeps_structure(self.plan)
+        return not self.algorithm.is_recursive
+
+    @property
+    def plan(self) -> Plan:
+        return self._choice.plan
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self._choice.algorithm
 
     @cached_property
-    def plan(self) -> Plan:
+    def _choice(self) -> Choice:
         """As it is where the covariance is far from singular."""
         prior = self.template
-        if (plan := prior.plan("logpdf")).method != "dense":
-            return plan
+        if not (choice := prior.choice("logpdf")).algorithm.forms_matrix:
+            return choice
         noise = prior.noise + 1e3 * prior.count * prior.largest_prior_variance()
-        return prior.retuned(prior.kernel, prior.mean, noise).plan("logpdf")
+        return prior.at(prior.kernel, prior.mean, noise).choice("logpdf")
 
     def fix_neighbors(self, coordinates: Array) -> bool:
         """Keep an approximation's neighbours as they are here. Tells whether they are new."""
-        method, old = self.model.method, self.template.method
-        if not isinstance(method, Vecchia):
+        if self.algorithm.exact:
             return False
-        prior, points = self.prior_at(coordinates), self.template.unique.points
-        if not prior.structure.full_rank:
-            return False
-        places = metric_for(prior.structure.full_rank, points, prior.problem.diagonal)(points)
-        if isinstance(old, Vecchia) and old.graph and old.graph.is_like(places):
-            return False
-        self.template.method = replace(method, graph=Graph.of(places, method.neighbors))
-        return True
+        choice = self.prior_at(coordinates).choice("logpdf")
+        if method := choice.algorithm.adapted(choice.problem):
+            self.template.binding = self.template.binding.with_method(method)
+        return bool(method)
 
     def unexplained(self, coordinates: Array) -> Array:
         """The inverse covariance times `y`. Any pattern in it is one that the model lacks."""
-        return self.prior_at(coordinates).linearise(self.y)[1](NoGradient()).solved
+        return self.prior_at(coordinates).vjp(self.y)[1](NoGradient()).solved
 
     def refusal(self, coordinates: Array) -> CovaryError:
         """Why the data have no density here. A conflict among them is raised at once."""
         prior = self.prior_at(coordinates)
         known = prior.mean + self.data.y - self.y
-        observe(prior.retuned(prior.kernel, known, prior.noise), self.data.y)
+        observe(prior.at(prior.kernel, known, prior.noise), self.data.y)
         remedy = "Take" if self.model.noise_slots else "Leave the noise to be fitted, or take"
         return InputError(
             "The covariance of the data is singular to rounding at every start. "
             f"{remedy} a kernel that allows rougher paths."
         )
 
-    @cached_property
-    def shortcut(self) -> Prepared | None:
-        model, prior = self.model, self.template
-        if (
-            not prior.structure.components
-            or not model.is_plain
-            or prior.unique.repeats
-            or model.mean_slot is not None
-            or not model.logarithmic.all()
-        ):
-            return None
-        noise = Tracked.of(1.0, {model.noise_slots[0]: 1}) if model.noise_slots else model.noise
-        y = prior.unique.merge(self.y)
-        return make_shortcut(prior.problem, y, noise, prior.basis, len(model.slots))
-
-    def _linearised(self, coordinates: Array) -> tuple[float, Array]:
-        model, gradient, slope = self.model, Gradient(), np.zeros(len(coordinates))
-        if self._is_wild(coordinates):
-            return -math.inf, slope
-        try:
-            with np.errstate(all="ignore"):
-                prior = self.prior_at(coordinates, tracked=True)
-                density, back = prior.linearise(self.y)
-                if (value := self.comparable(prior, density)) == -math.inf:
-                    return value, slope
-                solved, precision, _ = sensitivity = back(gradient)
-        except _OUT_OF_RANGE as error:
-            return self._impossible(error), slope
-        if self.plan.exact:  # an approximation's precision has its gradient's excess in it
+    def _likelihood_and_grad(self, coordinates: Array) -> tuple[float, list[float]]:
+        model, gradient = self.model, Gradient()
+        values = model.value_list(coordinates, _WILDEST)
+        prior = self._prior(values, model.duals(values))
+        density, backward = prior.vjp(self.y)
+        if (value := self.comparable(prior, density)) == -math.inf:
+            return value, []
+        solved, precision, _ = sensitivity = backward(gradient)
+        if self.algorithm.exact:  # an approximation's precision has its gradient's excess in it
             self._latest = coordinates.copy(), sensitivity
-        values = model.values(coordinates)
-        for number, derivative in gradient.items():
-            slope[number] = derivative / (
-                1 if model.logarithmic[number] else values[number] or _TINY
-            )
-        if model.noise_slots and model.is_plain:
-            change = np.einsum("i,i", solved, solved) - precision.sum()
-            slope[model.noise_slots] += 0.5 * values[model.noise_slots] * change
-        elif model.noise_slots:
-            changes = 0.5 * self._fitted_noise(values.tolist()) * (solved * solved - precision)
-            np.add.at(
-                slope, model.noise_slots, np.bincount(self.groups, changes, len(model.noise_groups))
-            )
+        slopes = [gradient.get(number, 0.0) for number in range(len(values))]
+        if model.noise_slots:
+            changes = self._fitted_noise(values) * (solved * solved - precision)
+            by_group = np.bincount(self.groups, changes) if len(self.groups) > 1 else [changes.sum()]
+            for number, change in zip(model.noise_slots, by_group, strict=False):
+                slopes[number] += 0.5 * change
             if self.waves is not None:
-                slope[model.wave_slots] += self.waves @ changes
+                for number, change in zip(model.wave_slots, self.waves @ changes, strict=True):
+                    slopes[number] += 0.5 * change
         if model.mean_slot is not None:
-            slope[model.mean_slot] += (solved * self._of_the_mean).sum()
-        return value, slope
+            slopes[model.mean_slot] += (solved * self._of_the_mean).sum()
+        return value, slopes
 
-    def _kernel(self, values: Sequence[float], tracked: bool) -> Any:
-        if tracked:
-            values = [
-                Tracked.of(value or _TINY, {number: 1}) for number, value in enumerate(values)
-            ]
+    def _kernel(self, values: Sequence[Any]) -> Any:
         kernel = self.model.kernel_at(values)
         if not (operator := self.points.operator).is_plain:
             return TransformedKernel(kernel, self.origin, operator, self.intervals)
         return kernel if self.origin is None else kernel.measured_from(self.origin)
-
-    def _is_wild(self, coordinates: Array) -> bool:
-        return not abs(coordinates[self.model.logarithmic]).max(initial=0) < _WILDEST
 
     def _prior_scale(self, number: int, coordinates: Array) -> float:
         return 1.0 if self.model.logarithmic[number] else abs(coordinates[number]) or 1.0
@@ -301,16 +270,16 @@ class Objective:
     @staticmethod
     def comparable(prior: FiniteGP, density: Density) -> float:
         """The log density, or -inf if only rounding determines some points."""
-        logpdf, full_rank = density.logpdf.item(), prior.structure.full_rank
-        determined = prior.unique.points[density.determined]
-        if len(determined) and full_rank and variances(full_rank, determined).any():
-            return -math.inf
+        logpdf = density.item()
+        if len(density.determined) and (full_rank := prior.structure.full_rank):
+            if variances(full_rank, prior.unique.points[density.determined]).any():
+                return -math.inf
         return logpdf if math.isfinite(logpdf) else -math.inf
 
     def _impossible(self, error: Exception) -> float:
         """Parameters that overflow, or are too near singular for the method, have no density."""
         needs_matrix = (
-            isinstance(error, TooLargeError | MethodError) and self.plan.method == "toeplitz"
+            isinstance(error, TooLargeError | MethodError) and self.algorithm.needs_even_steps
         )
         if isinstance(error, CovaryError) and not needs_matrix:
             raise error

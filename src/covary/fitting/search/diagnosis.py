@@ -14,7 +14,7 @@ from covary.fitting.model.slots import Slot
 from covary.fitting.search.local import LocalOptimizer, Optimum
 from covary.fitting.search.ranges import Ranges
 from covary.inference.accuracy import accuracy_of, posterior_accuracy
-from covary.inference.finite_gp import FiniteGP
+from covary.inference.finite_gp import FiniteGP, bind
 from covary.inputs.arrays import Array, at_rows
 from covary.kernels import White
 
@@ -200,11 +200,11 @@ def _of_the_mean_alone(ranges: Ranges) -> float:
     variance = at_rows(variance, objective.groups)
     old, y = objective.template, objective.y
     y = y if ranges.model.mean_slot is None else y - y.mean()
-    empty = FiniteGP(White(0.0), old.rows, np.zeros(1), old.noise, None, old.trend)
+    empty = bind(White(0.0), old.rows, np.zeros(1), old.noise, None, old.binding.trend)
 
     def logpdf(log_ratio: float) -> float:
         noise = old.noise + variance * math.exp(log_ratio)
-        return empty.retuned(empty.kernel, empty.mean, noise).density(y[None]).logpdf.item()
+        return empty.at(empty.kernel, empty.mean, noise).density(y[None]).item()
 
     if not old.noise.any():
         return logpdf(math.log(len(y) / (len(y) - old.problem.trend)))

@@ -23,7 +23,7 @@ class _Pairs:
     """Among some rows of one unit, at all distances. Squares are relative to the variance."""
 
     def __init__(self, objective: Objective, rows: Index) -> None:
-        data, trend = objective.data, objective.template.trend
+        data, trend = objective.data, objective.template.binding.trend
         # A row with a huge error bar says little of the rest.
         errors, y = np.broadcast_to(data.errors, len(objective.y))[rows], objective.y[rows]
         usual = 4 * float(np.median(errors))

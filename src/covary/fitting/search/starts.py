@@ -109,7 +109,7 @@ class Starts:
         objective = self.objective
         logpdf, squares = objective.log_likelihood(coordinates)
         if rescale and self._scaling is not None and 0 < squares < math.inf:
-            trend = objective.template.trend
+            trend = objective.template.binding.trend
             freedom = len(objective.y) - (trend.rank if trend else 0)
             change = math.log(squares / max(freedom, 1))
             scaled = coordinates + change * self._scaling

@@ -9,26 +9,15 @@ from covary.fitting.model.objective import Objective
 from covary.fitting.search.roughness import in_order, standardised
 from covary.runtime.devices import CPU, Device
 
-_ROWS = {
-    "dense": (600, 400),
-    "toeplitz": (8_000, 4_000),
-    "kronecker": (math.inf, 0),
-    "vecchia": (3_000, 2_000),
-}
-_USUAL_ROWS = (20_000, 10_000)
-"""Past the first number of rows, trials are made on about the second."""
-_STAGES = {"dense": (4, 2), "vecchia": (12, 12)}
-"""Each stage has so many times the rows of the last, and at least so many times the trials'."""
-
 
 def on_fewer_rows(objective: Objective) -> Objective:
-    most, size = _ROWS.get(objective.plan.method, _USUAL_ROWS)
+    most, size = objective.algorithm.trial_rows
     return objective if len(objective.y) <= most else _sample(objective, size, CPU)
 
 
 def stages(trial: Objective, objective: Objective) -> list[Objective]:
     """Ever more of the rows, and at last all."""
-    growth, least = _STAGES.get(objective.plan.method, (1, math.inf))
+    growth, least = objective.algorithm.stages
     found, size = [objective], len(objective.y) // growth
     while size >= least * len(trial.y):
         found, size = [_sample(objective, size, objective.template.device), *found], size // growth
@@ -39,7 +28,7 @@ def _sample(objective: Objective, size: int, device: Device) -> Objective:
     count = len(objective.y)
     order = in_order(objective)
     scatter = np.random.default_rng(0).choice(count, size, replace=False)
-    if objective.plan.method == "toeplitz":  # only one stretch is evenly spaced
+    if objective.algorithm.needs_even_steps:  # only one stretch is evenly spaced
         patches = scatter = np.arange(size) + (count - size) // 2
     elif objective.model.columns == 1:
         patches = np.linspace(0, count - size // 8, 4).astype(int)[:, None] + np.arange(size // 8)

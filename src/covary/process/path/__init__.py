@@ -22,7 +22,7 @@ from covary.kernels.transformed import Intervals, TransformedKernel, accept
 from covary.means import Mean, mean_at
 from covary.parameters import NoGradient
 from covary.process.path.parts import Normals, Refined, Sequential
-from covary.solvers.low_rank import LowRank
+from covary.inference.joining import under
 from covary.structures import Basis
 from covary.structures.matrices import variances
 
@@ -71,7 +71,7 @@ class Path:
                     operator, operator.adopt(data.prior.rows, data.prior.operator)
                 )
                 data = Data(
-                    data.prior.under(
+                    under(data.prior, 
                         TransformedKernel(kernel, columns.origin, operator, intervals)
                     ),
                     data.values,
@@ -160,7 +160,7 @@ class Path:
         return as_points(resolved(points, self._functional, self._outputs))
 
     def _begin(self, kernel: Kernel | TransformedKernel, columns: int) -> None:
-        structure, key = kernel.structure(columns), self._key
+        structure, key = kernel.kept_structure(columns), self._key
         self._white, self._features = structure.white, structure.features
         self._full_rank: Refined | Sequential | None = None
         if structure.components:
@@ -184,20 +184,17 @@ class Path:
     def _condition(self, data: Data) -> None:
         """Matheron's rule: add what the posterior mean makes of this path's misfit."""
         prior, unique = data.prior, data.prior.unique
-        noise = np.sqrt(unique.noise) * Normals(self._key, Stream.DATA_NOISE).take(len(unique))
+        noise = np.sqrt(prior.merged.noise) * Normals(self._key, Stream.DATA_NOISE).take(len(unique))
         misfit = data.residuals - self._new_values(unique.points) - noise
-        solver = prior.new_solver()
-        (weights,) = solver.linearise(misfit)[1](None, NoGradient()).solved
-        self._trend, found = prior.basis, np.empty(0)
-        if isinstance(solver := prior.solver, LowRank):
-            found = solver.regress(misfit.copy())[0][0]
-        if self._features and not (isinstance(solver, LowRank) and solver.proper):
+        (weights,), of_features = prior.factor.solve(misfit), prior.factor.feature_weights(misfit)
+        self._trend, found = prior.binding.basis, of_features.mean[0].copy()
+        if self._features and not of_features.proper:
             found = np.append(self._features.at(unique.points) @ weights, found)
         found[: len(self._weights)] += self._weights
         self._weights = found
         if self._full_rank:
             self._full_rank.shift(unique.points, weights)
-        at_data = data.residuals[0] - noise - unique.noise * weights
+        at_data = data.residuals[0] - noise - prior.merged.noise * weights
         self._known.update(zip(_keys(unique.points), at_data.tolist(), strict=True))
 
 

@@ -12,22 +12,18 @@ from covary.runtime.devices import CPU, device_of
 from covary.runtime.threads import for_each, prefetch, row_groups, slices
 from covary.solvers.markov.gradient import backward_pass
 from covary.solvers.markov.smoothers import smoother_for
-from covary.solvers.markov.state_space import Checkpoint, Chunk, StateSpaceModel
-from covary.solvers.protocol import Backward, Predictor, Whitened, from_innovations
+from covary.solvers.markov.state_space import Chunk, FilterState, StateSpaceModel
+from covary.solvers.markov.online import OnlineFilter
+from covary.solvers.protocol import Factor, Backward, Predictor, Whitened, from_innovations
 from covary.structures import Structure
 
 
-@dataclass(frozen=True)
-class Markov:
-    structure: Structure
-    points: Array
-    diagonal: Array
-
+class Markov(StateSpaceModel, Factor):
     def draw(self, out: Array, key: int, first: int) -> None:
-        state_space = self._state_space()
+        timeline = self.timeline
         (paths, count) = out.shape
         device = device_of(out)
-        states = [device.xp.zeros((paths, size)) for size, _ in state_space.blocks]
+        states = [device.xp.zeros((paths, size)) for size, _ in timeline.blocks]
 
         is_alone = device is CPU and paths == 1  # then other threads can make its normals
 
@@ -36,15 +32,15 @@ class Markov:
 
         def prepare(span: slice) -> tuple[Chunk, list[Array]]:
             steps = span.stop - span.start
-            blocks = enumerate(state_space.blocks if is_alone else ())
-            return state_space.factored_chunk(span), [
+            blocks = enumerate(timeline.blocks if is_alone else ())
+            return self.factored_chunk(span), [
                 block_normals(out.shape, size, steps, normals(block, 0), span.start)
                 for block, (size, _) in blocks
             ]
 
         def advance(chunk: Chunk, made: list[Array], rows: slice) -> None:
             for block, state in enumerate(states):
-                model, place = state_space.block_of(chunk, block), (chunk.span.start, block == 0)
+                model, place = self.block_of(chunk, block), (chunk.span.start, block == 0)
                 if made:
                     add_driven(out, state, model, made[block], *place)
                 else:
@@ -52,34 +48,34 @@ class Markov:
 
         groups = slices(paths, paths)
         if device is CPU:
-            groups = row_groups(paths, count) if len(state_space.spans) == 1 else slices(paths, 1)
-        for chunk, made in prefetch(prepare, state_space.spans):
+            groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
+        for chunk, made in prefetch(prepare, timeline.spans):
             for_each(partial(advance, chunk, made), groups)
-        if self.diagonal.any():
-            add_normals(out, self.diagonal, key, Stream.WHITE, first)
+        if self.noise.any():
+            add_normals(out, self.noise, key, Stream.WHITE, first)
 
     def whiten(self, paths: Array) -> Whitened:
-        return self._filter(self._state_space(), paths, None)
+        return self._innovations(paths, None)[0]
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
-        state_space, checkpoints = self._state_space(), list[Checkpoint]()
-        whitened = self._filter(state_space, paths.copy(), checkpoints)
-        return whitened, partial(backward_pass, state_space, checkpoints, paths)
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
+        checkpoints: list[FilterState] = []
+        whitened, last = self._innovations(paths.copy(), checkpoints)
+        return whitened, partial(backward_pass, self, checkpoints, last, paths)
 
     def predictor(self, points: Array) -> Predictor:
-        return smoother_for(self._state_space(), points)
+        return smoother_for(self, points)
 
-    def _filter(
-        self, state_space: StateSpaceModel, paths: Array, checkpoints: list[Checkpoint] | None
-    ) -> Whitened:
-        inverse_std = np.empty(len(self.points))
-        slack = None if self.diagonal.all() else np.empty(len(inverse_std))
-        for chunk, _, start in state_space.filter(paths, inverse_std):
+    def online(self, paths: Array) -> OnlineFilter:
+        state = self.initial_state(len(paths))
+        return OnlineFilter.after(self, state, paths.copy(), np.empty(paths.shape[1]))
+
+    def _innovations(
+        self, paths: Array, checkpoints: list[FilterState] | None
+    ) -> tuple[Whitened, Chunk]:
+        inverse_std = np.empty(paths.shape[1])
+        slack = None if self.least_noise else np.empty(len(inverse_std))
+        state = self.initial_state(len(paths))
+        for chunk, _ in self.filter(state, paths, inverse_std, checkpoints):
             if slack is not None:
-                slack[chunk.span] = np.sqrt(state_space.floor(chunk))
-            if checkpoints is not None:
-                checkpoints.append(start)
-        return from_innovations(paths, inverse_std, slack)
-
-    def _state_space(self) -> StateSpaceModel:
-        return StateSpaceModel(self.structure, self.points, self.diagonal)
+                slack[chunk.span] = np.sqrt(self.floor(chunk))
+        return from_innovations(paths, inverse_std, slack), chunk

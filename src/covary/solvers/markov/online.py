@@ -1,14 +1,14 @@
 """All that later times need of a series: its last state, together with the features' weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from covary.inputs.arrays import Array
-from covary.solvers.low_rank import LowRank, base_of
-from covary.solvers.markov import Markov
 from covary.solvers.markov.state_space import FilterState, StateSpaceModel
-from covary.solvers.protocol import Solver, Whitened, from_innovations
+from covary.solvers.markov.timeline import Timeline
+from covary.solvers.protocol import FeatureWeights, Whitened, from_innovations
 from covary.structures import MarkovComponent, Structure, features_of
 from covary.structures.algebra import MAX_STATE_SIZE
 from covary.structures.dynamics import StaticState
@@ -16,65 +16,57 @@ from covary.structures.dynamics import StaticState
 
 @dataclass(frozen=True)
 class OnlineFilter:
-    """The weights are further entries of the state, which never move."""
+    """A square-root Kalman filter, stopped at `time`."""
 
     structure: Structure
-    initial: FilterState
+    time: float
+    state: FilterState
 
     @classmethod
-    def of(cls, solver: Solver, path: Array) -> "OnlineFilter | None":
-        """After one path, of shape (1, n). None if the solver is not a Markov one."""
-        base = base_of(solver)
-        rank = solver.rank if isinstance(solver, LowRank) else 0
-        if not isinstance(base, Markov) or base.structure.state_size + rank > MAX_STATE_SIZE:
+    def after(
+        cls, model: StateSpaceModel, state: FilterState, paths: Array, inverse_std: Array
+    ) -> "OnlineFilter":
+        """Filter the paths, in place, from `state`."""
+        for _ in model.filter(state, paths, inverse_std):
+            pass
+        state.to_square_root()
+        return cls(model.structure, float(model.timeline.times[-1]), state)
+
+    def with_features(
+        self, at: Callable[[Array], Array], weights: FeatureWeights
+    ) -> "OnlineFilter | None":
+        """The weights become further entries of the state, which never move."""
+        (mean,), spread, means = weights.mean, weights.spread, self.state.means
+        size, rank = self.structure.state_size, len(mean)
+        if size + rank > MAX_STATE_SIZE:
             return None
-        state_space = StateSpaceModel(base.structure, base.points, base.diagonal)
-        if not isinstance(solver, LowRank):
-            return cls(base.structure, _through(state_space, path.copy())[1])
-        (weights,), spread = solver.regress(path.copy())[0], solver.constraints.free_spread
-        rows = np.vstack([path - weights @ solver.values, solver.values])
-        time, state_root, means = _through(state_space, rows)[1]
-        size = state_space.size
         root = np.zeros((size + rank,) * 2)
-        root[:size, :size] = state_root
+        root[:size, :size] = self.state.covariance
         root[:, size : size + len(spread)] = (spread @ np.hstack([-means[1:], np.eye(rank)])).T
         root = np.linalg.qr(root.T).R.T.copy()  # the filter takes a triangle
-        still = MarkovComponent(
-            StaticState(), features_of(rank, solver.at), base.structure.time_column
-        )
-        structure = replace(base.structure, components=(*base.structure.components, still))
-        return cls(structure, FilterState(time, root, np.append(means[0], weights)[None]))
+        static = MarkovComponent(StaticState(), features_of(rank, at), self.structure.time_column)
+        structure = replace(self.structure, components=(*self.structure.components, static))
+        state = FilterState(root, np.append(means[0], mean)[None], square_root=True)
+        return OnlineFilter(structure, self.time, state)
 
     def whiten(
         self, points: Array, diagonal: Array, paths: Array
     ) -> tuple[Whitened, "OnlineFilter"]:
-        """Later observations, which are overwritten. Also the frontier after them."""
-        initial = self.initial._replace(means=self.initial.means.repeat(len(paths), axis=0))
-        inverse_std, end = _through(
-            StateSpaceModel(self.structure, points, diagonal, initial), paths
-        )
-        return from_innovations(paths, inverse_std), replace(self, initial=end)
+        state, inverse_std = self.state.copy(), np.empty(len(points))
+        state.means = state.means.repeat(len(paths), axis=0)
+        later = self.after(self._model(points, diagonal), state, paths, inverse_std)
+        return from_innovations(paths, inverse_std), later
 
     def forecast(self, points: Array) -> tuple[Array, Array]:
-        """The mean and the variance at later points."""
-        state_space = StateSpaceModel(self.structure, points, np.full(1, np.inf), self.initial)
-        errors = np.zeros((1, len(points)))
-        (inverse_std, variance) = np.empty((2, len(points)))
-        observed_size = np.concatenate(
-            [
-                start + np.arange(count)
-                for start, (_, count) in zip(
-                    state_space.layout[0], state_space.blocks, strict=False
-                )
-            ]
-        )
-        for chunk, PH, _ in state_space.filter(errors, inverse_std):
-            variance[chunk.span] = np.einsum("in,ni->n", chunk.weights, PH[:, observed_size])
+        model = self._model(points, np.full(1, np.inf))
+        errors, (inverse_std, variance) = np.zeros((1, len(points))), np.empty((2, len(points)))
+        pairs = zip(model.timeline.layout[0], model.timeline.blocks, strict=False)
+        observed = np.concatenate([start + np.arange(count) for start, (_, count) in pairs])
+        for chunk, PH in model.filter(self.state.copy(), errors, inverse_std):
+            variance[chunk.span] = np.einsum("in,ni->n", chunk.H, PH[:, observed])
         return -errors[0], np.maximum(variance, 0)
 
-
-def _through(state_space: StateSpaceModel, paths: Array) -> tuple[Array, FilterState]:
-    inverse_std = np.empty(paths.shape[1])
-    for _ in state_space.filter(paths, inverse_std, wants_end=True):
-        pass
-    return inverse_std, state_space.end
+    def _model(self, points: Array, noise: Array) -> StateSpaceModel:
+        structure = self.structure
+        timeline = Timeline(structure.blocks, points, structure.time_column, self.time)
+        return StateSpaceModel(timeline, structure, noise, continues=True)

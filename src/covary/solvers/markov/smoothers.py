@@ -15,7 +15,8 @@ from covary.compiled.square_root import (
 )
 from covary.inputs.arrays import EPSILON, Array
 from covary.runtime.threads import prefetch
-from covary.solvers.markov.state_space import Chunk, StateSpaceModel
+from covary.solvers.markov.state_space import Chunk, FilterState, StateSpaceModel
+from covary.solvers.markov.timeline import Timeline
 from covary.solvers.protocol import Predictor
 from covary.structures.matrices import new_matrix, variances
 
@@ -24,22 +25,22 @@ _ILL_CONDITIONED = 1e-4
 
 
 def smoother_for(data: StateSpaceModel, points: Array) -> Predictor:
-    ill_conditioned = any(
-        data.has_little_noise(span, data.weights_at(span), _ILL_CONDITIONED) for span in data.spans
-    )
+    spans = data.timeline.spans
+    ill_conditioned = any(data.has_little_noise(span, _ILL_CONDITIONED) for span in spans)
     return (_RootSmoother if ill_conditioned else _BrysonFrazier)(data, points)
 
 
 class _Smoother(ABC):
     def __init__(self, data: StateSpaceModel, points: Array) -> None:
         self.data, self.points = data, points
-        count, both = len(data.points), np.concatenate([data.points, points])
-        order = both[:, data.structure.time_column].argsort(kind="stable")  # which merges two runs
+        count, both = len(data.timeline.points), np.concatenate([data.timeline.points, points])
+        order = both[:, data.structure.time_column].argsort(kind="stable")  # which merges two sorted lists
         self.is_new, merged = order >= count, both.take(order, axis=0)
         self.new, self.old = self.is_new.nonzero()[0], (~self.is_new).nonzero()[0]
         noise = np.full(len(merged), np.inf)
         noise[self.old] = data.noise
-        self.state_space = StateSpaceModel(data.structure, merged, noise)
+        self.timeline = Timeline(data.timeline.blocks, merged, data.structure.time_column)
+        self.model = StateSpaceModel(self.timeline, data.structure, noise)
         self.inverse_std = np.empty(len(merged))
         self.kept: list[Array] = []
 
@@ -48,7 +49,7 @@ class _Smoother(ABC):
         for row, path in zip(values, paths, strict=True):
             row[self.old] = path
         self.kept = self.forward(values)
-        self.backward_means(values, np.zeros((len(paths), self.state_space.size)))
+        self.backward_means(values, np.zeros((len(paths), self.timeline.size)))
         return values.take(self.new, axis=1)
 
     def variance(self) -> Array:
@@ -63,10 +64,9 @@ class _Smoother(ABC):
     def rounding(self) -> Array:
         if self.data.noise.all():  # only noise-free values are given any
             return np.zeros(1)
-        merged = self.state_space
         parts = [
-            merged.rounding(chunk, merged.floor(chunk))
-            for chunk in map(merged.factored_chunk, merged.spans)
+            self.model.rounding(chunk, self.model.floor(chunk))
+            for chunk in map(self.model.factored_chunk, self.timeline.spans)
         ]
         return np.concatenate(parts)[self.old]
 
@@ -80,7 +80,7 @@ class _Smoother(ABC):
 
     @abstractmethod
     def forward(self, paths: Array) -> list[Array]:
-        """Filter the paths. Returns what the way back needs of each run."""
+        """Filter the paths. Returns what the way back needs of each chunk."""
 
     @abstractmethod
     def backward_means(self, paths: Array, states: Array) -> None: ...
@@ -92,75 +92,76 @@ class _Smoother(ABC):
 class _BrysonFrazier(_Smoother):
     def forward(self, paths: Array) -> list[Array]:
         PHs = []
-        for chunk, PH, _ in self.state_space.filter(paths, self.inverse_std):
+        state = self.model.initial_state(len(paths))
+        for chunk, PH in self.model.filter(state, paths, self.inverse_std):
             PHs.append(PH)
             self._last_chunk = chunk
         return PHs
 
     def backward_means(self, paths: Array, states: Array) -> None:
         for span, gains in self._backwards():
-            self.state_space.sweep(smooth_means, gains, span, states, paths)
+            self.model.sweep(smooth_means, gains, span, states, paths)
 
     def backward_variances(self, out: Array) -> None:
-        state_space = self.state_space
-        loop = tuned(smooth_variances, state_space.blocks, len(out))
-        adjoint = np.zeros((state_space.size, state_space.size))
+        loop = tuned(smooth_variances, self.timeline.blocks, len(out))
+        adjoint = np.zeros((self.timeline.size, self.timeline.size))
         for span, (A, weights, PH, inverse_std) in self._backwards():
-            loop(state_space.layout, A, weights, PH, inverse_std, adjoint, out[span])
+            loop(self.timeline.layout, A, weights, PH, inverse_std, adjoint, out[span])
 
     def _backwards(self) -> Iterator[tuple[slice, tuple[Array, ...]]]:
         def again(span: slice) -> Chunk:
             return (
-                self._last_chunk if span == self._last_chunk.span else self.state_space.chunk(span)
+                self._last_chunk if span == self._last_chunk.span else self.model.chunk(span)
             )
 
-        chunks = prefetch(again, self.state_space.spans[::-1])
+        chunks = prefetch(again, self.timeline.spans[::-1])
         for chunk, PH in zip(chunks, self.kept[::-1], strict=True):
-            yield chunk.span, (chunk.A, chunk.weights, PH, self.inverse_std[chunk.span])
+            yield chunk.span, (chunk.A, chunk.H, PH, self.inverse_std[chunk.span])
 
 
 class _RootSmoother(_Smoother):
-    """It keeps only each run's first root, and filters that run again on the way back."""
+    """It keeps only each chunk's first root, and filters that chunk again on the way back."""
 
     def forward(self, paths: Array) -> list[Array]:
-        passes = self.state_space.filter(paths, self.inverse_std, square_root=True)
-        return [start.state for _, _, start in passes]
+        state, checkpoints = self.model.initial_state(len(paths), True), list[FilterState]()
+        for _ in self.model.filter(state, paths, self.inverse_std, checkpoints):
+            pass
+        return [checkpoint.covariance for checkpoint in checkpoints]
 
     def backward_means(self, paths: Array, states: Array) -> None:
         for span, back in self._backwards():
-            self.state_space.sweep(root_smooth_means, (back,), span, states, paths)
+            self.model.sweep(root_smooth_means, (back,), span, states, paths)
 
     def backward_variances(self, out: Array) -> None:
         for _ in self._second_moments(out):
             pass
 
     def covariance(self) -> Array:
-        size, row = self.state_space.size, len(self.points)
+        size, row = self.timeline.size, len(self.points)
         out, carry, later = new_matrix(row, row), np.eye(size), np.zeros((size, row))
         self.kept = self.kept or self.forward(np.zeros((1, len(self.is_new))))
         for span, back, with_errors in self._second_moments(np.empty(len(self.is_new))):
-            noise = self.state_space.noise[span]
+            noise = self.model.noise[span]
             row = root_smooth_covariances(back, noise, with_errors, row, carry, later, out)
         return out
 
     def _second_moments(self, out: Array) -> Iterator[tuple[slice, Array, Array]]:
-        loop = tuned(root_smooth_variances, self.state_space.blocks, len(out))
-        root = np.eye(self.state_space.size)
+        loop = tuned(root_smooth_variances, self.timeline.blocks, len(out))
+        root = np.eye(self.timeline.size)
         for span, back in self._backwards():
             with_errors = np.empty((len(back), len(root)))
-            loop(self.state_space.layout, back, root, out[span], with_errors)
+            loop(self.timeline.layout, back, root, out[span], with_errors)
             yield span, back, with_errors
 
     def _backwards(self) -> Iterator[tuple[slice, Array]]:
-        state_space = self.state_space
 
         def record(start: tuple[slice, Array]) -> tuple[slice, Array]:
             span, root = start
-            back = np.empty((span.stop - span.start, *back_shape(state_space.size)))
-            chunk = state_space.chunk(span)
+            back = np.empty((span.stop - span.start, *back_shape(self.timeline.size)))
+            chunk = self.model.chunk(span)
             none = np.empty((0, 0))
             inverse_std = np.empty(len(back))
-            state_space.advance(chunk, True, root.copy(), none, none, 0, inverse_std, back=back)
+            self.model.advance(chunk, FilterState(root.copy(), none, True), none, 0, inverse_std, back=back)
             return span, back
 
-        return prefetch(record, list(zip(state_space.spans, self.kept, strict=True))[::-1])
+        return prefetch(record, list(zip(self.timeline.spans, self.kept, strict=True))[::-1])

@@ -5,31 +5,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covary.solvers.protocol import Factor
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.parameters import Gradient
 from covary.runtime.caching import cached_property
 from covary.runtime.threads import TILE, slices
-from covary.solvers.protocol import Backward, Predictor, Sensitivity, Solver, Whitened, mixed
+from covary.solvers.protocol import Backward, Predictor, Sensitivity, Factor, Whitened, mixed
 from covary.solvers.toeplitz.matrix import ToeplitzMatrix
 from covary.solvers.toeplitz.series import Series, among_times
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
 
-_NONE = np.empty(0, dtype=np.intp)
 
 
-def toeplitz_solver(series: Series) -> Solver:
+def toeplitz_solver(series: Series) -> Factor:
     return (Increments if series.differenced else Stationary)(series)
 
 
-class Stationary:
+class Stationary(Factor):
     def __init__(self, series: Series) -> None:
         self.series, self.matrix = series, ToeplitzMatrix(series.column)
         self.points, self.formula = series.lattice.rows, series.covariance
 
     def whiten(self, paths: Array) -> Whitened:
-        return Whitened(*self.matrix.whiten(paths), _NONE, paths[:, :0], np.empty(0))
+        return Whitened(*self.matrix.whiten(paths))
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
         def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             solved = self.solve(mixed(mix, paths))
             self._vjp(solved, gradient)
@@ -81,7 +81,7 @@ class Increments(Stationary):
             )
         left = self.regression[1]
         residuals = np.column_stack([residuals, self._surprise(paths) / math.sqrt(left)])
-        return Whitened(residuals, log_det + math.log(left), _NONE, paths[:, :0], np.empty(0))
+        return Whitened(residuals, log_det + math.log(left))
 
     def solve(self, paths: Array) -> Array:
         if not self._variance:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from covary.solvers.protocol import Factor
 from covary.compiled.blocks import draw_in_order, neighbour_sums
 from covary.compiled.jit import Rows
 from covary.compiled.normals import Stream, add_normals
@@ -33,7 +34,7 @@ _AFFORDABLE = 500  # neighbours, beyond which accuracy is tried at fewer points
 _MOST_KEPT = 2**26  # weights of a prediction that are kept for its next use
 
 
-class VecchiaSolver:
+class VecchiaSolver(Factor):
     def __init__(
         self, formula: Covariance, points: Array, diagonal: Array, settings: Vecchia, device: Device
     ) -> None:
@@ -135,7 +136,7 @@ class VecchiaSolver:
             slack = np.sqrt(tolerance(self.graph.count) * prior_variance)
         return from_innovations(innovations, scale, slack)
 
-    def linearise(self, paths: Array) -> tuple[Whitened, Backward]:
+    def vjp(self, paths: Array) -> tuple[Whitened, Backward]:
         def backward(mix: Array | None, gradient: Gradient) -> Sensitivity:
             solved, precision, in_noise, in_variance = self._sums.derivatives(
                 mixed(mix, paths), gradient.is_wanted

@@ -46,9 +46,8 @@ from covary.kernels import (
 )
 from covary.means import Trend
 from covary.parameters import Fixed, Param
-from covary.planner import Plan
+from covary.planner import Plan, Vecchia
 from covary.process import GP, Expansion, Marginal, Path, Posterior
-from covary.planner import Vecchia
 from covary.wiener import (
     BrownianMotion,
     GeometricBrownianMotion,

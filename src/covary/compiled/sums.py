@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 from covary.compiled.jit import (
-    In1, In2, In3, Out1, Out2, Out3, Table, compiled, fma, inlined, scratch
+    In1,
+    In2,
+    In3,
+    Out1,
+    Out2,
+    Out3,
+    Table,
+    compiled,
+    fma,
+    inlined,
+    scratch,
 )
 
 _LANES = 16  # separate running sums, which the compiler makes one vector
@@ -32,7 +42,7 @@ def _dot(a: In1, b: In1, lanes: Out1) -> float:
 @inlined
 def _log_sum(values: In1) -> float:
     # Exponents add and fractions multiply, so that few logarithms are taken and nothing overflows.
-    total, exponents = 0.0, 0
+    total, exponents = 0.0, np.int64(0)
     for low in range(0, len(values), 1000):
         some, even, odd = values[low : low + 1000], 1.0, 1.0
         for k in range(len(some)):
@@ -71,7 +81,14 @@ def contract_steps(in_A: In2, in_Q: In2, low: int, high: int, dA: In3, dQ: In3) 
 
 @inlined
 def _normal_equations(
-    features: In2, paths: Out2, low: int, high: int, proper: int, out: Out2, squares: Out1, work: Out2
+    features: In2,
+    paths: Out2,
+    low: int,
+    high: int,
+    proper: int,
+    out: Out2,
+    squares: Out1,
+    work: Out2,
 ) -> float:
     rank, count, lanes, vector = len(features), len(paths), work[0], work[1]
     root, inverse = work[2:], out[count:]

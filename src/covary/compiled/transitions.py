@@ -6,8 +6,9 @@ No step covariance is found as P - A P A', which loses all its digits at small s
 
 import math
 
-from covary.compiled.jit import In1, In2, In3, Out3, compiled, fma, inlined, scratch
 import numpy as np
+
+from covary.compiled.jit import In1, In2, In3, Out3, compiled, fma, inlined, scratch
 
 _RUN = 256  # steps worked on together, to stay in the first-level cache
 _TERMS_A_PASS = 7  # of a series, between two stores

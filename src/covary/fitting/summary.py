@@ -9,8 +9,7 @@ import numpy as np
 from covary.fitting.noise import FittedNoise
 from covary.inference.accuracy import posterior_accuracy
 from covary.kernels import Coregional
-from covary.kernels.base import Leaf
-from covary.kernels.base import leaf_names
+from covary.kernels.base import Leaf, leaf_names
 from covary.kernels.terms import leaves_of
 from covary.parameters import searches, with_values
 from covary.runtime.display import Block, Table

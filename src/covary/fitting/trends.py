@@ -9,8 +9,7 @@ from covary.inputs.arrays import ignore_underflow
 from covary.inputs.points import Points
 from covary.kernels import Constant, Coregional, Kernel, Wiener
 from covary.kernels.base import leaf_names
-from covary.kernels.terms import leaves_of
-from covary.kernels.terms import terms_of
+from covary.kernels.terms import leaves_of, terms_of
 from covary.parameters import is_left_out
 from covary.process import GP, Posterior
 

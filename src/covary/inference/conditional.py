@@ -9,8 +9,8 @@ from covary.compiled.normals import Stream, add_normals, other_key
 from covary.errors import KernelError
 from covary.inference.data import Data, Streamed
 from covary.inference.finite_gp import FiniteGP, bind
-from covary.inference.joining import join
 from covary.inference.gaussian import Density, Gaussian, Mask
+from covary.inference.joining import join
 from covary.inference.unique import Merged, UniqueInputs
 from covary.inputs.arrays import ZERO, Array, Index, at_rows
 from covary.planner import Choice, Plan, algorithm_of, matrix_is_cheap

@@ -6,14 +6,14 @@ import numpy as np
 
 from covary.errors import ConflictError
 from covary.inference.finite_gp import FiniteGP, bind
-from covary.inference.joining import aligned, join, serves, under
-from covary.structures.matrices import variances
 from covary.inference.gaussian import Density, Mask
+from covary.inference.joining import aligned, join, serves, under
 from covary.inputs.arrays import Array, Index
 from covary.planner import Method
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device
 from covary.solvers.protocol import Online, Whitened
+from covary.structures.matrices import variances
 
 _ROWS_NAMED = 5
 
@@ -24,7 +24,7 @@ class Data:
     Attributes
     ----------
     first
-        The distribution of the first of them, which has the kernel, the method and the device of all.
+        The distribution of the first of them, whose kernel, method and device serve all.
     """
 
     def __init__(self, prior: FiniteGP, values: Array) -> None:
@@ -55,7 +55,9 @@ class Data:
         if method == self.first.binding.method and device is self.first.device:
             return self
         old = self.prior
-        prior = bind(old.kernel, old.binding.layout, old.mean, old.noise, method, old.binding.trend, device)
+        prior = bind(
+            old.kernel, old.binding.layout, old.mean, old.noise, method, old.binding.trend, device
+        )
         return observe(prior, self.values)
 
     def aligned(self, query: FiniteGP) -> tuple["Data", FiniteGP]:

@@ -17,11 +17,18 @@ from covary.kernels.transformed import TransformedKernel
 from covary.means import Regressors
 from covary.parameters import Gradient
 from covary.planner import (
-    BoundSolver, Choice, Earlier, Method, Plan, Problem, algorithm_of, make_sampler
+    BoundSolver,
+    Choice,
+    Earlier,
+    Method,
+    Plan,
+    Problem,
+    algorithm_of,
+    make_sampler,
 )
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, Device
-from covary.solvers.protocol import Factor, Sampler, Sensitivity, Whitened
+from covary.solvers.protocol import Factor, Sampler, Sensitivity
 from covary.structures import Structure
 from covary.structures.matrices import covariance_matrix, variances
 

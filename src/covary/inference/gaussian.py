@@ -3,14 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covary.compiled.normals import Stream, add_normals
 from covary.inference.unique import Merged, UniqueInputs
-from covary.inputs.arrays import EPSILON, Array, Index
+from covary.inputs.arrays import EPSILON, Array
 from covary.planner import Plan
 from covary.runtime.devices import Device, device_of, take_columns
 from covary.runtime.threads import for_each, row_groups, slices

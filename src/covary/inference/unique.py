@@ -1,15 +1,14 @@
 """From rows in any order, with repeats, to the distinct sorted points that solvers work on."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from covary.inputs.arrays import Array, Index, at_rows
-from covary.inputs.lattice import Lattice, rows_of
 from covary.compiled import replicates
 from covary.compiled.jit import Table
+from covary.inputs.arrays import Array, Index, at_rows
+from covary.inputs.lattice import Lattice, rows_of
 from covary.runtime.caching import cached_property
 from covary.runtime.threads import in_bands
 
@@ -109,7 +108,7 @@ class UniqueInputs:
         is_later = np.ones(len(self._order), dtype=bool)
         is_later[self._starts] = False
         later = self._order[is_later]
-        return self.first_rows[None], np.array([later, self.index[later]])
+        return self.first_rows[None].astype(np.int64), np.array([later, self.index[later]])
 
 
 class Merged:

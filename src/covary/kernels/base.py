@@ -3,35 +3,43 @@
 import math
 import operator
 import re
-from collections import Counter
-from dataclasses import field
-from typing import ClassVar
-from covary.errors import DomainError
-from covary.kernels.domain import require_within
-from covary.runtime.display import Table
-from covary.parameters import VARIANCE, describe, is_left_out, non_negative, parameter, parametrised, read_parameters, searches, with_values
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from covary import structures
-from covary.errors import InputError, KernelError
+from covary.errors import DomainError, InputError, KernelError
 from covary.inputs.arrays import Array, as_count, ignore_underflow
 from covary.inputs.coercion import as_points
 from covary.inputs.points import Points, stacked
-from covary.parameters import Fixed, Param, later_by, positive
+from covary.kernels.domain import require_within
+from covary.parameters import (
+    VARIANCE,
+    Fixed,
+    Param,
+    describe,
+    is_left_out,
+    later_by,
+    non_negative,
+    parameter,
+    parametrised,
+    positive,
+    read_parameters,
+    searches,
+    with_values,
+)
 from covary.runtime.devices import to_device_of
-from covary.runtime.display import as_html
+from covary.runtime.display import Table, as_html
 from covary.structures import Structure
 from covary.structures.formulas import combined
 from covary.structures.matrices import covariance_matrix
-
 
 _MOST_LEAVES, _DEEPEST = 1000, 40
 ANY_COLUMNS = range(2**31)
@@ -424,7 +432,9 @@ class _Combination(Kernel):
         return with_values(self, {"parts": tuple([part.rebuilt(change) for part in self.parts])})
 
     def measured_from(self, origin: Array) -> Kernel:
-        return with_values(self, {"parts": tuple(part.measured_from(origin) for part in self.parts)})
+        return with_values(
+            self, {"parts": tuple(part.measured_from(origin) for part in self.parts)}
+        )
 
 
 class Sum(_Combination):

@@ -9,10 +9,16 @@ import numpy as np
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
 from covary.kernels.base import Leaf
-from covary.kernels.leaf import Started
-from covary.kernels.leaf import FormulaKernel
-from covary.parameters import value_of
-from covary.parameters import VARIANCE, Gradient, is_left_out, non_negative, parameter, parametrised
+from covary.kernels.leaf import FormulaKernel, Started
+from covary.parameters import (
+    VARIANCE,
+    Gradient,
+    is_left_out,
+    non_negative,
+    parameter,
+    parametrised,
+    value_of,
+)
 from covary.structures import Features, Structure, features_of, inner
 
 
@@ -71,7 +77,9 @@ class Linear(Started):
             return np.multiply(shifted.T, scale, order="C")
 
         def vjp(axes: Axes, x: Array, weights: Array, gradient: Gradient) -> None:
-            gradient.add_logarithmic(self.variance, 0.5 * scale * inner(weights, self._derived(axes, x).T))
+            gradient.add_logarithmic(
+                self.variance, 0.5 * scale * inner(weights, self._derived(axes, x).T)
+            )
 
         def derived(axes: Axes) -> Features:
             return features_of(columns, partial(values, axes), partial(vjp, axes))

@@ -171,7 +171,9 @@ class Coregional(Leaf):
         """For rows whose last column is a place in `outputs`."""
         variances, partials = self._each("variance"), self._each("partials")
         deviations = np.sqrt(list(map(value_of, variances)))[:, None]
-        correlations, remaining = _partials_and_remainders(list(map(value_of, partials)), self.count)
+        correlations, remaining = _partials_and_remainders(
+            list(map(value_of, partials)), self.count
+        )
         root = deviations * correlations * remaining
 
         def which(rows: Array) -> Index:

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from covary.inputs.arrays import Array
-from covary.kernels.distance import distance, squared_distance
 from covary.kernels.base import Leaf
-from covary.kernels.leaf import Scaled
-from covary.kernels.leaf import Started
-from covary.parameters import Gradient, Search, fraction, is_left_out, parameter, parametrised
-from covary.structures import Covariance, inner
+from covary.kernels.distance import distance, squared_distance
+from covary.kernels.leaf import Scaled, Started
+from covary.parameters import Search, fraction, is_left_out, parameter, parametrised
+from covary.structures import Covariance
 from covary.structures.formulas import Pinned
 
 _SERIES_FROM = 4.0

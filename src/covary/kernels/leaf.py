@@ -1,36 +1,30 @@
 """All that an elementary kernel gets from its formula: a structure, and its gradients."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import field, replace
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar
-
-import numpy as np
+from typing import ClassVar, Self
 
 from covary import structures
-from covary.errors import DomainError, InputError, KernelError
+from covary.errors import InputError
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
-from covary.inputs.points import Points, as_dates
+from covary.inputs.points import Points
 from covary.kernels.base import Kernel, Leaf
 from covary.kernels.differencing import central_difference
-from covary.parameters import value_of
-from typing import Self
 from covary.parameters import (
     VARIANCE,
     Gradient,
-    describe,
     instant,
-    is_left_out,
     is_dual,
+    is_left_out,
     non_negative,
     numbers_in,
     parameter,
     parametrised,
-    read_parameters,
     searches,
     since,
+    value_of,
     with_values,
 )
 from covary.structures import Covariance, MarkovComponent, Structure, inner
@@ -191,7 +185,9 @@ class FormulaKernel(Leaf):
 
         def moved(column: int, number: float) -> Array:
             listed = (*numbers[:column], number, *numbers[column + 1 :])
-            return formula(with_values(self, {name: listed if isinstance(given, tuple) else number}))
+            return formula(
+                with_values(self, {name: listed if isinstance(given, tuple) else number})
+            )
 
         return [
             central_difference(partial(moved, column), number, is_scale=not is_signed)
@@ -236,5 +232,3 @@ class Started(Scaled):
         if len(origin) > 1:
             return super().measured_from(origin)
         return with_values(self, {"start": since(float(origin[0]), self.start)})
-
-

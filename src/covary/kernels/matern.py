@@ -7,13 +7,11 @@ import numpy as np
 from covary.inputs.arrays import Array
 from covary.kernels import bessel
 from covary.kernels.distance import capped
-from covary.kernels.base import Leaf
-from covary.kernels.radial import Radial
 from covary.kernels.leaf import FormulaKernel
+from covary.kernels.radial import Radial
 from covary.parameters import (
     RATE,
     VOLATILITY,
-    Gradient,
     Search,
     is_dual,
     non_negative,

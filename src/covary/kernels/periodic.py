@@ -7,12 +7,13 @@ import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
+from covary.kernels.base import Leaf
 from covary.kernels.distance import differences, distance
 from covary.kernels.geometry import squared_sine
-from covary.kernels.base import Leaf
 from covary.kernels.leaf import Scaled
 from covary.parameters import (
     PERIOD,
+    Dual,
     Gradient,
     PerColumn,
     Search,
@@ -22,9 +23,8 @@ from covary.parameters import (
     parametrised,
     per_column,
     positive,
-    with_values,
     value_of,
-    Dual,
+    with_values,
 )
 from covary.runtime.devices import on_host, to_device_of
 from covary.structures import Features, Structure, features_of, inner
@@ -150,7 +150,9 @@ class Cosine(Scaled):
         return [math.tau * self.variance * turns * np.sin(math.tau * _part_turn(turns))]
 
     def structure(self, columns: int) -> Structure:
-        features = Features(2, self.with_floats()._features, self._vjp, self.covariance, None, self._derived)
+        features = Features(
+            2, self.with_floats()._features, self._vjp, self.covariance, None, self._derived
+        )
         return Structure(features=features)
 
     def along_lag(self, axes: Axes, s: Array, t: Array) -> Array:

@@ -1,18 +1,13 @@
 """A kernel multiplied out into a sum of products, and the names of its parts."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, product
 
 from covary.errors import InputError, KernelError
 from covary.inputs.functionals import MEAN
-from covary.kernels.base import ANY_COLUMNS, leaf_names, Kernel, Product, Restricted, Sum
+from covary.kernels.base import ANY_COLUMNS, Kernel, Leaf, Product, Restricted, Sum, leaf_names
 from covary.kernels.coregional import Coregional
-from covary.kernels.base import Leaf
-from covary.parameters import is_left_out, searches
-from covary.runtime.display import Table
 
 Term = tuple[int, ...]
 """The numbers of the leaves that multiply."""
@@ -89,5 +84,3 @@ def summand_names(kernel: Kernel) -> list[str]:
     if left:  # as with a product of sums, some of whose terms are named
         found = list(dict.fromkeys(leaf_names(leaves)[term[0]] for term in terms))
     return sorted(found, key=lambda name: min(terms_named(kernel, [name])))
-
-

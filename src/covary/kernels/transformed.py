@@ -12,14 +12,9 @@ from covary.errors import InputError, KernelError
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Functional, ObservationOperator
 from covary.inputs.points import Points
-from covary.kernels.base import Kernel
+from covary.kernels.base import ANY_COLUMNS, Constant, Kernel, leaf_names
 from covary.kernels.coregional import Coregional
-from covary.kernels.base import Constant
-from covary.kernels.base import ANY_COLUMNS
-from covary.kernels.terms import Leaves
-from covary.kernels.base import leaf_names
-from covary.kernels.terms import product_of
-from covary.kernels.terms import terms_of
+from covary.kernels.terms import Leaves, product_of, terms_of
 from covary.runtime.caching import cached_property
 from covary.structures import Structure
 from covary.structures.accumulation import Lanes
@@ -76,7 +71,9 @@ class TransformedKernel:
             if any(functional.on_term(number) for functional in self.operator.functionals)
         ]
         # With like kinds together, most tiles of a matrix have only one formula.
-        return replace(structures.add(terms), leading=self.operator.columns * (1 + self.operator.has_boxes))
+        return replace(
+            structures.add(terms), leading=self.operator.columns * (1 + self.operator.has_boxes)
+        )
 
     def of_term(self, factors: Leaves, number: int) -> Structure:
         functionals = self.operator.functionals

@@ -8,9 +8,8 @@ import numpy as np
 from covary.errors import KernelError
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
-from covary.kernels.base import Kernel
+from covary.kernels.base import Kernel, Leaf
 from covary.kernels.basic import White
-from covary.kernels.base import Leaf
 from covary.kernels.leaf import Started
 from covary.parameters import (
     VARIANCE,

@@ -13,7 +13,7 @@ from covary.inputs.arrays import Array, as_count, as_floats
 from covary.inputs.functionals import MEAN, Axes, ObservationOperator
 from covary.inputs.points import Points
 from covary.parameters import read_marked, real, whole_up_to
-from covary.structures import Features, ConstantFeature, features_of
+from covary.structures import ConstantFeature, Features, features_of
 from covary.structures.differences import derivative
 from covary.structures.functionals import transform_features
 

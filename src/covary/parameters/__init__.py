@@ -15,6 +15,7 @@ from covary.parameters.declaration import (
     searches,
     with_values,
 )
+from covary.parameters.dual import Dual, Gradient, NoGradient, is_dual, value_of
 from covary.parameters.marks import Fixed, LeftOut, Marked, Param, is_left_out, mark_of, numbers_in
 from covary.parameters.readers import (
     PerColumn,
@@ -30,7 +31,6 @@ from covary.parameters.readers import (
     since,
     whole_up_to,
 )
-from covary.parameters.dual import Dual, Gradient, NoGradient, is_dual, value_of
 
 __all__ = [
     "LENGTH",
@@ -38,6 +38,7 @@ __all__ = [
     "RATE",
     "VARIANCE",
     "VOLATILITY",
+    "Dual",
     "Fixed",
     "Gradient",
     "LeftOut",
@@ -46,13 +47,11 @@ __all__ = [
     "Param",
     "PerColumn",
     "Search",
-    "Dual",
     "describe",
     "fraction",
     "instant",
-    "is_left_out",
     "is_dual",
-    "value_of",
+    "is_left_out",
     "later_by",
     "length",
     "mark_of",
@@ -68,6 +67,7 @@ __all__ = [
     "real",
     "searches",
     "since",
+    "value_of",
     "whole_up_to",
     "with_values",
 ]

@@ -8,4 +8,18 @@ from covary.planner.problem import Method, Problem
 from covary.solvers.markov.batched import SeriesBatch
 from covary.solvers.vecchia import Vecchia
 
-__all__ = ["Algorithm", "BoundSolver", "Choice", "Earlier", "Method", "Plan", "Problem", "SeriesBatch", "Vecchia", "algorithm_of", "for_any_points", "make_sampler", "matrix_is_cheap"]
+__all__ = [
+    "Algorithm",
+    "BoundSolver",
+    "Choice",
+    "Earlier",
+    "Method",
+    "Plan",
+    "Problem",
+    "SeriesBatch",
+    "Vecchia",
+    "algorithm_of",
+    "for_any_points",
+    "make_sampler",
+    "matrix_is_cheap",
+]

@@ -70,7 +70,9 @@ class MarkovAlgorithm(DiagonalAlgorithm):
 
     def obstacle(self, problem: Problem, task: str) -> str:
         obstacle = problem.structure.obstacle or self.features_obstacle(problem)
-        return obstacle or (_state_obstacle(problem, task) if self.depends_on_values(problem) else "")
+        return obstacle or (
+            _state_obstacle(problem, task) if self.depends_on_values(problem) else ""
+        )
 
     def depends_on_values(self, problem: Problem) -> bool:
         is_open = not problem.forced and problem.core is None

@@ -3,7 +3,10 @@
 from covary.errors import InputError, MethodError
 from covary.planner.algorithm import TASKS, Algorithm
 from covary.planner.anywhere import (
-    DenseAlgorithm, DiagonalAlgorithm, LowRankAlgorithm, MarkovAlgorithm
+    DenseAlgorithm,
+    DiagonalAlgorithm,
+    LowRankAlgorithm,
+    MarkovAlgorithm,
 )
 from covary.planner.approximate import VecchiaAlgorithm
 from covary.planner.on_grids import CIRCULANT, KRONECKER, TOEPLITZ
@@ -91,7 +94,9 @@ class Choice:
 
     def where_drawn(self, paths: int) -> Device:
         """The device whose arrays the sampler fills."""
-        return CPU if self.problem.device is CPU else self.algorithm.where_drawn(self.problem, paths)
+        return (
+            CPU if self.problem.device is CPU else self.algorithm.where_drawn(self.problem, paths)
+        )
 
     def require_room(self) -> None:
         algorithm, problem = self.algorithm, self.problem
@@ -99,12 +104,15 @@ class Choice:
             return
         remedy = "Take fewer neighbors."
         if algorithm.exact:
+            why = "; ".join(self._obstacles[2:] or self.plan.reasons)
             remedy = (
                 "Ask for the approximation method=Vecchia(neighbors=30), or use fewer points, or a "
-                f"kernel with a faster method ({'; '.join(self._obstacles[2:] or self.plan.reasons)})."
+                f"kernel with a faster method ({why})."
             )
         device = CPU if problem.device is CPU else algorithm.placement(problem, self.task)[0]
-        require_memory(size, f"The {algorithm.name} method at {problem.size:,} points", remedy, device)
+        require_memory(
+            size, f"The {algorithm.name} method at {problem.size:,} points", remedy, device
+        )
 
     @property
     def _obstacles(self) -> list[str]:
@@ -114,5 +122,3 @@ class Choice:
 def matrix_is_cheap(data: int, new: int) -> bool:
     """Whether a posterior's own matrix costs too little for a quicker way to be worth seeking."""
     return new * max(new, data) <= 2**21
-
-

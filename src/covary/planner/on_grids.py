@@ -12,7 +12,7 @@ from covary.runtime.devices import CPU, Device
 from covary.solvers.circulant import Circulant
 from covary.solvers.kronecker import Kronecker, KroneckerSampler
 from covary.solvers.protocol import Factor, Sampler
-from covary.solvers.toeplitz import Series, condition_bound, toeplitz_solver
+from covary.solvers.toeplitz import condition_bound, toeplitz_solver
 from covary.structures import Structure
 
 _SMALL = 48  # below this many points, one matrix is as quick as anything
@@ -150,7 +150,9 @@ class ToeplitzAlgorithm(_OnGrid):
     def obstacle(self, problem: Problem, task: str) -> str:
         if task == "sample":
             return "it gives densities and predictions, but not draws"
-        if obstacle := self._lattice_obstacle(problem) or _stationary_obstacle(problem, problem.lattice):
+        if obstacle := self._lattice_obstacle(problem) or _stationary_obstacle(
+            problem, problem.lattice
+        ):
             return obstacle
         if problem.lattice and len(problem.lattice.axes) > 1:
             return "the points have several columns"
@@ -168,7 +170,9 @@ class ToeplitzAlgorithm(_OnGrid):
         )
 
     def depends_on_values(self, problem: Problem) -> bool:
-        return not self._lattice_obstacle(problem) and bool(problem.lattice and problem.lattice.steps)
+        return not self._lattice_obstacle(problem) and bool(
+            problem.lattice and problem.lattice.steps
+        )
 
     def account(self, problem: Problem, task: str) -> tuple[str, str]:
         what = "increments are" if problem.series.differenced else "process is"

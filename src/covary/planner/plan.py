@@ -59,5 +59,3 @@ class Plan:
             title + ", on the GPU" * (self.device == GPU.name),
             *(f"  {each}" for each in lines),
         ]
-
-

@@ -1,16 +1,13 @@
 """What the planner is asked."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.lattice import EnclosingGrid, Lattice, columns_in, enclosing_grid, lattice_in
 from covary.runtime.caching import cached_property
-from covary.runtime.devices import CPU, GPU, Device
-from covary.runtime.display import as_html
-from covary.runtime.memory import format_bytes
+from covary.runtime.devices import CPU, Device
 from covary.solvers.circulant import parts_of
 from covary.solvers.circulant.parts import Part
 from covary.solvers.toeplitz import Series, among_times

@@ -20,10 +20,7 @@ from covary.inputs.lattice import Lattice
 from covary.inputs.observables import output_number
 from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
-from covary.kernels.terms import globe_of
-from covary.kernels.terms import outputs_of
-from covary.kernels.terms import summand_names
-from covary.kernels.terms import terms_named
+from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
 from covary.kernels.transformed import TransformedKernel, accept, require_smooth
 from covary.means import Mean, Regressors, Trend, as_mean, mean_at
 from covary.parameters import Fixed, LeftOut, Param

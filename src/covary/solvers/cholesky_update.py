@@ -1,7 +1,5 @@
 """A dense factor with k further rows, in O(k n²). It shares the earlier one, unchanged."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from covary.compiled import triangular

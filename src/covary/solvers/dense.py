@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.solvers.protocol import Factor
 from covary.compiled.products import add_product
 from covary.compiled.triangular import regular_factor, subtract_gram
 from covary.errors import KernelError
@@ -13,7 +12,7 @@ from covary.parameters import Gradient
 from covary.runtime.devices import CPU, Device, on_host, to_device_of
 from covary.runtime.threads import slices
 from covary.solvers.cholesky import Cholesky
-from covary.solvers.protocol import Backward, Predictor, Sensitivity, Whitened, mixed
+from covary.solvers.protocol import Backward, Factor, Predictor, Sensitivity, Whitened, mixed
 from covary.structures import Covariance, Formula, Structure
 from covary.structures.matrices import (
     as_correlations,

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.solvers.protocol import Factor
 from covary.compiled.normals import Stream, add_normals
 from covary.inputs.arrays import Array
 from covary.parameters import Gradient
 from covary.runtime.threads import for_each, row_groups
 from covary.solvers.protocol import (
     Backward,
+    Factor,
     Predictor,
     Sensitivity,
     Whitened,

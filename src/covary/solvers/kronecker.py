@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.solvers.protocol import Factor
 from covary.compiled.normals import Stream, add_normals, normal_rows
 from covary.inputs.arrays import ZERO, Array, Index
 from covary.inputs.lattice import EnclosingGrid, Lattice
@@ -18,7 +17,7 @@ from covary.runtime.devices import device_of
 from covary.runtime.threads import TILE, slices
 from covary.solvers.cholesky import Cholesky
 from covary.solvers.dense import Dense
-from covary.solvers.protocol import Backward, Predictor, Sensitivity, Whitened, mixed
+from covary.solvers.protocol import Backward, Factor, Predictor, Sensitivity, Whitened, mixed
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix, entries_of, matrix_vjp, variances
 

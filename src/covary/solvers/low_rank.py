@@ -4,31 +4,29 @@ The weights are found by least squares. Nothing is added to a large prior varian
 taken away again, so a vague offset or a slope on calendar years costs no digits.
 """
 
-import math
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from covary.compiled.normals import Stream, normal_rows
-from covary.compiled.products import add_product, rowwise_product
-from covary.inputs.arrays import EPSILON, Array, Index
+from covary.compiled.products import add_product
+from covary.inputs.arrays import EPSILON, Array
 from covary.parameters import Gradient
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import device_of
 from covary.runtime.threads import for_each, slices
 from covary.solvers.dense import Dense
 from covary.solvers.least_squares import ROUNDING, ConstrainedLeastSquares, NormalEquations
-from covary.solvers.protocol import FeatureWeights, Online
 from covary.solvers.protocol import (
     Backward,
+    Factor,
+    FeatureWeights,
+    Online,
     Predictor,
     Sampler,
     Sensitivity,
-    Factor,
     Whitened,
-    tie_breaks,
 )
 from covary.structures import Basis, Features
 

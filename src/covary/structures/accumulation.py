@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -76,9 +74,7 @@ class AugmentedSDE(Dynamics):
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         A[:], Q[:] = self._steps(*drift_of(self.base), s, t)
 
-    def step_derivatives(
-        self, s: Array, t: Array, A: Array, is_first: bool
-    ) -> StepDerivatives:
+    def step_derivatives(self, s: Array, t: Array, A: Array, is_first: bool) -> StepDerivatives:
         for coefficient, F, W, step in stepped_drifts(self.base):
             moved, Q = self._steps(F, W, s, t)
             if is_first:

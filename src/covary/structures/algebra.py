@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from covary.parameters import value_of
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from covary.compiled.layouts import Blocks
 from covary.inputs.arrays import Array
+from covary.parameters import value_of
 from covary.structures.accumulation import AugmentedSDE
 from covary.structures.dynamics import Dynamics, ProductSDE
-from covary.structures.features import Features, ConstantFeature, side_by_side
+from covary.structures.features import ConstantFeature, Features, side_by_side
 from covary.structures.formulas import Covariance, Move, on_columns, total
 
 MAX_STATE_SIZE = 96  # the filters keep a few state-sized matrices on a thread's stack
@@ -40,7 +40,7 @@ class MarkovComponent:
         return ((self.dynamics.size, observed),) * (self.weights.rank // observed)
 
     def weights_at(self, points: Array) -> Array:
-        """Shape (observed_size, copies, points). The last axis has length 1 if they are constant."""
+        """Shape (observed_size, copies, points). The last axis is 1 long if they are constant."""
         return self.weights.values(points).reshape(self.observed_size, self.copies, -1)
 
     def variance_bound(self, last: float) -> float:

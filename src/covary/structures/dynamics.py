@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -269,7 +269,6 @@ class StaticState(Dynamics):
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
         A[:], Q[:] = 1, 0
-
 
 
 class ProductSDE(Dynamics):

@@ -1,10 +1,9 @@
 """Covariance formulas, each with the rule that takes a derivative back through it."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-import operator
 from functools import partial, reduce
-from covary.runtime.caching import cached_property
 from itertools import product
 from typing import NamedTuple, TypeVar
 
@@ -13,6 +12,7 @@ import numpy as np
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
 from covary.parameters import Gradient, value_of
+from covary.runtime.caching import cached_property
 from covary.runtime.devices import device_of
 
 Formula = Callable[[Array, Array], Array]

@@ -11,7 +11,6 @@ from covary.errors import InputError
 from covary.inputs.arrays import Array, as_floats
 from covary.inputs.frames import axes_of, columns_of
 from covary.kernels import Wiener
-from covary.kernels.base import Leaf
 from covary.kernels.leaf import FormulaKernel
 from covary.parameters import instant, parameter, parametrised, positive
 from covary.process import GP

@@ -14,14 +14,12 @@ from covary.fitting.noise import FittedNoise, LogNoiseBasis, VaryingNoise
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Functional
 from covary.inputs.points import Columns, Points, RowFunctionals
-from covary.kernels.base import Kernel, Product, Restricted, Sum
-from covary.kernels.base import Leaf
+from covary.kernels.base import Kernel, Leaf, Product, Restricted, Sum
 from covary.means import Trend
 from covary.parameters import Fixed, LeftOut, Marked, Param, read_marked, real
 from covary.parameters.readers import Instant
-from covary.planner import Method
+from covary.planner import Method, Vecchia
 from covary.process import GP
-from covary.planner import Vecchia
 
 _LEAVES = {
     name: kind

@@ -113,9 +113,7 @@ class BatchedFit:
         self, series: Sequence[Series], centres: Array, scales: _Scales
     ) -> list[BatchOptimum | None]:
         def batched(rows: Index) -> SeriesBatch:
-            return SeriesBatch(
-                [series[row] for row in rows], self._size, level=self._has_level
-            )
+            return SeriesBatch([series[row] for row in rows], self._size, level=self._has_level)
 
         def logpdf_of(rows: Index) -> Callable[[Array], Array]:
             some = batched(rows)
@@ -214,7 +212,11 @@ def _misfit(innovations: Array, lengths: Index) -> tuple[Array, Array]:
     Both are in standard deviations.
     """
     starts = np.cumsum(lengths) - lengths
-    errors = innovations / np.sqrt(np.add.reduceat(innovations**2, starts) / lengths).repeat(lengths)
+    errors = innovations / np.sqrt(np.add.reduceat(innovations**2, starts) / lengths).repeat(
+        lengths
+    )
     places = np.arange(len(errors)) - starts.repeat(lengths)
-    sums = [np.add.reduceat(errors * np.roll(errors, lag) * (places >= lag), starts) for lag in _LAGS]
+    sums = [
+        np.add.reduceat(errors * np.roll(errors, lag) * (places >= lag), starts) for lag in _LAGS
+    ]
     return np.maximum.reduceat(abs(errors), starts), np.mean(np.square(sums), 0) / lengths

@@ -6,8 +6,7 @@ import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.points import Points
-from covary.kernels.terms import Leaves
-from covary.kernels.terms import product_of
+from covary.kernels.terms import Leaves, product_of
 from covary.kernels.transformed import Intervals, TransformedKernel
 from covary.structures import Structure
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from covary.inputs.arrays import EPSILON, ZERO, Array, at_rows
 from covary.kernels.terms import globe_of
 from covary.kernels.transformed import Intervals, TransformedKernel
 from covary.means import Regressors, Trend, mean_at
-from covary.parameters import Dual, Gradient, NoGradient
+from covary.parameters import Gradient, NoGradient
 from covary.planner import Algorithm, Choice, Plan
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device
@@ -42,7 +41,13 @@ class Objective:
     """
 
     def __init__(
-        self, model: Model, data: Observations, device: Device | None = None, *, exact: bool = False, often: bool = False
+        self,
+        model: Model,
+        data: Observations,
+        device: Device | None = None,
+        *,
+        exact: bool = False,
+        often: bool = False,
     ) -> None:
         self.model, self.data = model, data
         self.points = points = data.points.near_origin()
@@ -50,7 +55,9 @@ class Objective:
         self.groups = observation_groups(points, model.noise_groups)[1]
         """Each row's place among the model's units."""
         self.waves = model.waves.at(data.points) if model.waves else None
-        kernel = self._kernel(model.duals([1.0 if slot.logarithmic else 0.5 for slot in model.slots]))
+        kernel = self._kernel(
+            model.duals([1.0 if slot.logarithmic else 0.5 for slot in model.slots])
+        )
         trend = None
         if isinstance(model.mean, Trend):
             trend = Regressors(model.mean, points, model.outputs, globe_of(model.kernel))
@@ -81,7 +88,10 @@ class Objective:
         self._latest: tuple[Array, Sensitivity] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = self.template.binding.method, self.jitter  # with any neighbours that it has settled on
+        state = (
+            self.template.binding.method,
+            self.jitter,
+        )  # with any neighbours that it has settled on
         return Objective, (self.model, self.data, self.template.device), state
 
     def __setstate__(self, state: tuple[Any, float]) -> None:
@@ -248,11 +258,15 @@ class Objective:
         slopes = [gradient.get(number, 0.0) for number in range(len(values))]
         if model.noise_slots:
             changes = self._fitted_noise(values) * (solved * solved - precision)
-            by_group = np.bincount(self.groups, changes) if len(self.groups) > 1 else [changes.sum()]
+            by_group = (
+                np.bincount(self.groups, changes) if len(self.groups) > 1 else [changes.sum()]
+            )
             for number, change in zip(model.noise_slots, by_group, strict=False):
                 slopes[number] += 0.5 * change
             if self.waves is not None:
-                for number, change in zip(model.wave_slots, self.waves @ changes, strict=True):
+                for number, change in zip(
+                    model.wave_slots.tolist(), self.waves @ changes, strict=True
+                ):
                     slopes[number] += 0.5 * change
         if model.mean_slot is not None:
             slopes[model.mean_slot] += (solved * self._of_the_mean).sum()
@@ -270,10 +284,10 @@ class Objective:
     @staticmethod
     def comparable(prior: FiniteGP, density: Density) -> float:
         """The log density, or -inf if only rounding determines some points."""
-        logpdf = density.item()
-        if len(density.determined) and (full_rank := prior.structure.full_rank):
-            if variances(full_rank, prior.unique.points[density.determined]).any():
-                return -math.inf
+        logpdf, determined = density.item(), density.determined
+        formula = prior.structure.full_rank if len(determined) else None
+        if formula and variances(formula, prior.unique.points[determined]).any():
+            return -math.inf
         return logpdf if math.isfinite(logpdf) else -math.inf
 
     def _impossible(self, error: Exception) -> float:

@@ -21,9 +21,8 @@ from covary.inputs.grid import Grid
 from covary.inputs.observables import axes_in, by_row, named_columns, resolved
 from covary.inputs.points import Points
 from covary.kernels import Coregional, Kernel
-from covary.kernels.base import Sum
+from covary.kernels.base import Leaf, Sum
 from covary.kernels.coregional import MOST_OUTPUTS
-from covary.kernels.base import Leaf
 from covary.kernels.terms import outputs_of
 from covary.parameters import Fixed, LeftOut, Param, read_marked, with_values
 from covary.planner import Method

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from covary.errors import InputError
 from covary.inputs.arrays import Array
-from covary.kernels.terms import Leaves
 from covary.kernels.base import leaf_names
+from covary.kernels.terms import Leaves
 from covary.parameters import Fixed, Param, Search, is_left_out, mark_of, numbers_in, searches
 
 _POWERS = {"variance": 1, "volatility": 2}

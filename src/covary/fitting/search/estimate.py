@@ -17,9 +17,9 @@ from covary.fitting.search.heteroscedastic import let_noise_vary
 from covary.fitting.search.local import Optimum
 from covary.fitting.search.multistart import MultiStart
 from covary.inputs.arrays import Array, ignore_underflow
+from covary.planner import Vecchia
 from covary.process import GP, Posterior
 from covary.runtime.progress import Progress
-from covary.planner import Vecchia
 
 _NEARLY_SINGULAR = 0.5  # the jitter's share of a value's variance, given all the others
 _MOST_ROUGHNESS = 0.6  # of the jitter: real noise would use all of it, a smooth function little

@@ -1,7 +1,5 @@
 """A part of many rows that shows the same scales: patches for the short, a scatter for the long."""
 
-import math
-
 import numpy as np
 
 from covary.errors import InputError

@@ -10,6 +10,7 @@ import numpy as np
 from covary.compiled.normals import Stream, other_key
 from covary.errors import InputError
 from covary.inference.data import Data
+from covary.inference.joining import under
 from covary.inputs.arrays import Array, ignore_underflow
 from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.functionals import Functional
@@ -20,9 +21,7 @@ from covary.kernels import Kernel
 from covary.kernels.terms import outputs_of
 from covary.kernels.transformed import Intervals, TransformedKernel, accept
 from covary.means import Mean, mean_at
-from covary.parameters import NoGradient
 from covary.process.path.parts import Normals, Refined, Sequential
-from covary.inference.joining import under
 from covary.structures import Basis
 from covary.structures.matrices import variances
 
@@ -71,8 +70,8 @@ class Path:
                     operator, operator.adopt(data.prior.rows, data.prior.operator)
                 )
                 data = Data(
-                    under(data.prior, 
-                        TransformedKernel(kernel, columns.origin, operator, intervals)
+                    under(
+                        data.prior, TransformedKernel(kernel, columns.origin, operator, intervals)
                     ),
                     data.values,
                 )
@@ -184,7 +183,9 @@ class Path:
     def _condition(self, data: Data) -> None:
         """Matheron's rule: add what the posterior mean makes of this path's misfit."""
         prior, unique = data.prior, data.prior.unique
-        noise = np.sqrt(prior.merged.noise) * Normals(self._key, Stream.DATA_NOISE).take(len(unique))
+        noise = np.sqrt(prior.merged.noise) * Normals(self._key, Stream.DATA_NOISE).take(
+            len(unique)
+        )
         misfit = data.residuals - self._new_values(unique.points) - noise
         (weights,), of_features = prior.factor.solve(misfit), prior.factor.feature_weights(misfit)
         self._trend, found = prior.binding.basis, of_features.mean[0].copy()

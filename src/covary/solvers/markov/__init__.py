@@ -1,6 +1,5 @@
 """Sums of Markov processes along one column, by Kalman filtering and smoothing: O(n + m)."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,11 +10,10 @@ from covary.inputs.arrays import Array
 from covary.runtime.devices import CPU, device_of
 from covary.runtime.threads import for_each, prefetch, row_groups, slices
 from covary.solvers.markov.gradient import backward_pass
+from covary.solvers.markov.online import OnlineFilter
 from covary.solvers.markov.smoothers import smoother_for
 from covary.solvers.markov.state_space import Chunk, FilterState, StateSpaceModel
-from covary.solvers.markov.online import OnlineFilter
-from covary.solvers.protocol import Factor, Backward, Predictor, Whitened, from_innovations
-from covary.structures import Structure
+from covary.solvers.protocol import Backward, Factor, Predictor, Whitened, from_innovations
 
 
 class Markov(StateSpaceModel, Factor):

@@ -76,7 +76,10 @@ class SeriesBatch:
         if not is_served.all():
             noises[~is_served.repeat(lengths)], rate = 1, np.where(is_served, rate, 1)
         timeline = _Steps(self._structure, self._gaps * rate.repeat(lengths))
-        model, inverse_std = StateSpaceModel(timeline, self._structure, noises), np.empty(len(noises))
+        model, inverse_std = (
+            StateSpaceModel(timeline, self._structure, noises),
+            np.empty(len(noises)),
+        )
         for _ in model.filter(model.initial_state(len(rows)), rows, inverse_std):
             pass
         table, sums = np.zeros((count, 2, 1)), np.empty((count, 2))

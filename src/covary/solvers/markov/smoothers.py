@@ -34,7 +34,9 @@ class _Smoother(ABC):
     def __init__(self, data: StateSpaceModel, points: Array) -> None:
         self.data, self.points = data, points
         count, both = len(data.timeline.points), np.concatenate([data.timeline.points, points])
-        order = both[:, data.structure.time_column].argsort(kind="stable")  # which merges two sorted lists
+        order = both[:, data.structure.time_column].argsort(
+            kind="stable"
+        )  # which merges two sorted lists
         self.is_new, merged = order >= count, both.take(order, axis=0)
         self.new, self.old = self.is_new.nonzero()[0], (~self.is_new).nonzero()[0]
         noise = np.full(len(merged), np.inf)
@@ -110,9 +112,7 @@ class _BrysonFrazier(_Smoother):
 
     def _backwards(self) -> Iterator[tuple[slice, tuple[Array, ...]]]:
         def again(span: slice) -> Chunk:
-            return (
-                self._last_chunk if span == self._last_chunk.span else self.model.chunk(span)
-            )
+            return self._last_chunk if span == self._last_chunk.span else self.model.chunk(span)
 
         chunks = prefetch(again, self.timeline.spans[::-1])
         for chunk, PH in zip(chunks, self.kept[::-1], strict=True):
@@ -161,7 +161,9 @@ class _RootSmoother(_Smoother):
             chunk = self.model.chunk(span)
             none = np.empty((0, 0))
             inverse_std = np.empty(len(back))
-            self.model.advance(chunk, FilterState(root.copy(), none, True), none, 0, inverse_std, back=back)
+            self.model.advance(
+                chunk, FilterState(root.copy(), none, True), none, 0, inverse_std, back=back
+            )
             return span, back
 
         return prefetch(record, list(zip(self.timeline.spans, self.kept, strict=True))[::-1])

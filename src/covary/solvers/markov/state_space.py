@@ -4,10 +4,10 @@ Other threads work out the next chunks' transitions while the recursion, which c
 goes through the present one.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -188,8 +188,16 @@ class StateSpaceModel:
         """Take the state and paths[:, offset:] through a chunk, and give its P H'."""
         timeline, steps, noise = self.timeline, len(inverse_std), self._noise_at(chunk.span)
         PH = np.empty((steps, timeline.size))
-        model = timeline.layout, chunk.A, chunk.Q, chunk.H
-        outputs = state.covariance, PH, inverse_std, offset, state.means, paths, record
+        model: tuple[Any, ...] = timeline.layout, chunk.A, chunk.Q, chunk.H
+        outputs: tuple[Any, ...] = (
+            state.covariance,
+            PH,
+            inverse_std,
+            offset,
+            state.means,
+            paths,
+            record,
+        )
         if state.square_root:
             floor = self.floor(chunk)
             noise = noise + self.rounding(self._factor(chunk), floor)
@@ -210,7 +218,9 @@ class StateSpaceModel:
         steps = span.stop - span.start
         chosen = self.timeline.tuned(loop, len(paths) * steps)
         for_each(
-            lambda rows: chosen(self.timeline.layout, *gains, span.start, states[rows], paths[rows]),
+            lambda rows: chosen(
+                self.timeline.layout, *gains, span.start, states[rows], paths[rows]
+            ),
             slices(len(paths), LANES * (1 + TILE // steps // LANES)),
         )
 

@@ -1,4 +1,4 @@
-"""What a Markov solver needs of the times and of the state's shape. No hyperparameter changes it."""
+"""What a Markov solver needs of the times and the state's shape, whatever the hyperparameters."""
 
 from collections.abc import Callable
 from functools import cache

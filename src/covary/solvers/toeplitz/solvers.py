@@ -5,16 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.solvers.protocol import Factor
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.parameters import Gradient
 from covary.runtime.caching import cached_property
 from covary.runtime.threads import TILE, slices
-from covary.solvers.protocol import Backward, Predictor, Sensitivity, Factor, Whitened, mixed
+from covary.solvers.protocol import Backward, Factor, Predictor, Sensitivity, Whitened, mixed
 from covary.solvers.toeplitz.matrix import ToeplitzMatrix
 from covary.solvers.toeplitz.series import Series, among_times
 from covary.structures.matrices import covariance_matrix, new_matrix, variances, weighted_sums
-
 
 
 def toeplitz_solver(series: Series) -> Factor:

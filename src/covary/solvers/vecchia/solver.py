@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from covary.solvers.protocol import Factor
 from covary.compiled.blocks import draw_in_order, neighbour_sums
 from covary.compiled.jit import Rows
 from covary.compiled.normals import Stream, add_normals
@@ -16,6 +15,7 @@ from covary.runtime.devices import Device, on_host
 from covary.runtime.threads import for_each, row_groups, slices
 from covary.solvers.protocol import (
     Backward,
+    Factor,
     Predictor,
     Sensitivity,
     Whitened,

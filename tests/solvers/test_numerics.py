@@ -86,7 +86,7 @@ def test_the_step_covariance_of_a_tiny_step():
         *(MaternSDE(size, 1.0) for size in (1, 2, 3, 6)),
         *(OscillatorSDE(1.0, q) for q in (0.01, 0.5, 30)),
     ],
-    ids=str,
+    ids=lambda each: type(each).__name__,
 )
 def test_steps_against_the_matrix_exponential(dynamics, gap):
     size = dynamics.size

@@ -107,7 +107,6 @@ class Likelihood:
         """
         return self._objective.plan
 
-    @ignore_underflow
     def __call__(self, theta: ArrayLike) -> float:
         """The log marginal likelihood, plus the log density of any priors.
 
@@ -131,7 +130,11 @@ class Likelihood:
         coordinates = self._read(theta)
         if not (self._bounded or self._with_priors):
             return self._objective.log_likelihood(coordinates)[0]
-        coordinates, slopes, _ = self._constrained(coordinates)
+        return self._log_posterior(coordinates)
+
+    @ignore_underflow
+    def _log_posterior(self, theta: Array) -> float:
+        coordinates, slopes, _ = self._constrained(theta)
         logpdf = self._objective.log_likelihood(coordinates)[0]
         if logpdf == -math.inf or not self._with_priors:
             return logpdf
@@ -161,6 +164,8 @@ class Likelihood:
         >>> round(value, 4), gradient.round(4)
         (-4.3379, array([1.5]))
         """
+        if not (self._bounded or self._with_priors):
+            return self._objective.value_and_grad(self._read(theta))
         coordinates, slopes, curvatures = self._constrained(self._read(theta))
         value, gradient = self._objective.value_and_grad(coordinates)
         if value == -math.inf:

@@ -92,7 +92,9 @@ class FiniteGP(Gaussian):
         structure = kernel.structure(columns_in(binding.layout))
         if structure.time_column != binding.time_column:
             binding = binding.sorted_by(structure.time_column)
-        return FiniteGP(binding, kernel, structure, mean, noise, jitter)
+        other = FiniteGP(binding, kernel, structure, mean, noise, jitter)
+        other.merged = Merged(binding.unique, noise)
+        return other
 
     def on_rows(self, rows: Array, mean: Array, noise: Array) -> "FiniteGP":
         """With the same hyperparameters, on other rows."""

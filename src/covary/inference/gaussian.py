@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from covary.compiled.normals import Stream, add_normals
 from covary.inference.unique import Merged, UniqueInputs
-from covary.inputs.arrays import EPSILON, Array
+from covary.inputs.arrays import EPSILON, ZERO, Array
 from covary.planner import Plan
 from covary.runtime.devices import Device, device_of, take_columns
 from covary.runtime.threads import for_each, row_groups, slices
@@ -119,7 +119,9 @@ class Gaussian(ABC):
 
     def density_by(self, whiten: Callable[[Array], Whitened], paths: Array) -> Density:
         """The density of some paths, given the means to whiten their merged residuals."""
-        means, scatter = self.merged.values(np.subtract(paths, self.mean, order="C"))
+        mean = self.mean
+        residuals = paths.copy() if mean is ZERO else np.subtract(paths, mean, order="C")
+        means, scatter = self.merged.values(residuals)
         return self.density_from(whiten(means), scatter, paths)
 
     def density_from(self, white: Whitened, scatter: Array | None, paths: Array) -> Density:

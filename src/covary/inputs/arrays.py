@@ -17,6 +17,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 ZERO = np.zeros(1)
 """No noise, or no mean, at any number of rows."""
 
+_FLOAT = np.dtype(np.float64)
+
 ignore_underflow = np.errstate(under="ignore")
 """For calls that compute. A tiny covariance rightly rounds to 0, whatever `np.seterr` says."""
 
@@ -94,6 +96,8 @@ def as_noise(
 
 def as_floats(data: ArrayLike, name: str) -> Array:
     """Read real numbers of any shape. None, pandas' NA and masked entries become NaN."""
+    if type(data) is np.ndarray and data.dtype is _FLOAT:
+        return data
     array = as_array(data, name)
     if array.dtype.kind not in "biufO":
         kind = "text" if array.dtype.kind in "UST" else f"values of type {array.dtype}"

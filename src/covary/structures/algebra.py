@@ -69,16 +69,16 @@ class Structure:
         The part that is zero between distinct points.
     features
         The part of finite rank.
-    rest
+    full_rank
         All else.
-    chains
-        The rest again, as a sum of Markov processes, if it is one.
+    components
+        That again, as a sum of Markov processes, if it is one.
     obstacle
         Otherwise, why it is not.
-    proven
+    known_psd
         Whether the covariance is valid by construction.
     leading
-        The column to sort points by, if there are no chains.
+        The column to sort points by, if there are no components.
     """
 
     white: Covariance | None = None
@@ -125,7 +125,7 @@ class Structure:
         return total([self.white, self.correlated]) or ConstantFeature(0.0).formula
 
     def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Structure":
-        """This structure, applied to moved points. Chains keep their times."""
+        """This structure, applied to moved points. Markov components keep their times."""
         return replace(
             self,
             white=self.white and self.white.after(move, chosen),

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covary.errors import InputError
 from covary.fitting.model import identifiability
 from covary.fitting.model.observations import Observations
+from covary.fitting.model.priors import LogPrior
 from covary.fitting.model.slots import Place, Slot, kernel_slots, slot_for, tied
 from covary.fitting.noise import FittedNoise, VaryingNoise, name_of, observation_groups
 from covary.inference.unique import UniqueInputs
@@ -49,7 +50,16 @@ Noise = float | Array | VaryingNoise
 ANY_NOISE = read_marked(non_negative, Param(), "noise", 1.0)
 """It is fitted even beside a White term."""
 
+_PRIOR_STEP = 1e-5
 _WEIGHTS = Search("weight", usual=(0.0, 0.0), limits=(-30.0, 30.0))
+
+
+class _Substitution(NamedTuple):
+    """A leaf, the slot of each free number, and each list with the slots of its free entries."""
+
+    leaf: Leaf
+    numbers: list[tuple[str, int]]
+    lists: list[tuple[str, tuple[float, ...], dict[int, int]]]
 
 
 class Model:
@@ -65,9 +75,9 @@ class Model:
     terms, powers
         The terms of the kernel that the trend does not absorb, and the power of each slot in each.
         With several outputs, `powers` has a row for each term and output.
-    units, noise_slots
-        The kinds of observation that have a noise each, and the slot of that.
-    waves, wave_slots, spreads
+    noise_groups, noise_slots
+        The types of observation that have a noise each, and the slot of that.
+    waves, wave_slots, prior_stds
         If the noise varies: its terms, the slots of their weights, and those weights' priors.
     """
 
@@ -134,19 +144,33 @@ class Model:
         )
         self.noise_slots = [number for number in found if number is not None]
         self.mean_slot = self._slot_of(Place(None, "mean"))
+        self._substitutions = self._find_substitutions()
         self._require_enough_values()
         self.priors = [
-            (number, getattr(slot.param.prior, "logpdf", slot.param.prior))
+            (number, LogPrior(slot.param.prior))
             for number, slot in enumerate(self.slots)
             if slot.param and slot.param.prior is not None
         ]
 
     def log_prior(self, coordinates: Array) -> float:
         values = self.values(coordinates) if self.priors else coordinates
-        total = sum(float(density(values[number])) for number, density in self.priors)
+        total = sum(prior(values.item(number)) for number, prior in self.priors)
         if self.waves:
             total -= 0.5 * float(np.square(coordinates[self.wave_slots] / self.prior_stds).sum())
         return -math.inf if math.isnan(total) else total
+
+    def log_prior_gradient(self, coordinates: Array) -> Array:
+        """By a central difference of each prior, and 0 at the edge of its support."""
+        gradient = np.zeros(len(coordinates))
+        for number, prior in self.priors:
+            centre, is_logarithm = coordinates.item(number), number in self._logarithms
+            step = _PRIOR_STEP * (1.0 if is_logarithm else abs(centre) or 1.0)
+            value_at = math.exp if is_logarithm else float
+            rise = prior(value_at(centre + step)) - prior(value_at(centre - step))
+            gradient[number] = rise / (2 * step) if math.isfinite(rise) else 0.0
+        if self.waves:
+            gradient[self.wave_slots] = -coordinates[self.wave_slots] / self.prior_stds**2
+        return gradient
 
     def values(self, coordinates: Array) -> Array:
         return np.exp(coordinates, out=np.array(coordinates), where=self.logarithmic)
@@ -168,31 +192,48 @@ class Model:
         ]
 
     def kernel_at(self, values: Sequence[float]) -> Kernel:
-        leaves = iter(self.leaves_at(values))
-        return self.kernel.rebuilt(lambda _: next(leaves))
+        leaves = self.leaves_at(values)
+        if self.kernel is self.leaves[0][0]:
+            return leaves[0]
+        leaves.reverse()
+        return self.kernel.rebuilt(lambda _: leaves.pop())
 
     def leaves_at(self, values: Sequence[float]) -> list[Leaf]:
-        changes: list[dict[str, Any]] = [{} for _ in self.leaves]
-        lists: dict[tuple[int, str], list[float]] = {}
-        for slot, value in zip(self.slots, values, strict=True):
-            for number, field, index in slot.places:
-                if number is None:
-                    continue
-                if index is not None:
-                    if (number, field) not in lists:
-                        lists[number, field] = list(self._listed(number, field))
-                    lists[number, field][index] = value
-                else:
-                    changes[number][field] = value
-        for (number, field), listed in lists.items():
-            changes[number][field] = tuple(listed)
-        return [with_values(leaf, new) for (leaf, _), new in zip(self.leaves, changes, strict=True)]
+        leaves = []
+        for leaf, numbers, lists in self._substitutions:
+            changes: dict[str, Any] = {}
+            for field, slot in numbers:
+                changes[field] = values[slot]
+            for field, held, slots in lists:
+                changes[field] = tuple(
+                    [values[slots[k]] if k in slots else each for k, each in enumerate(held)]
+                )
+            leaves.append(with_values(leaf, changes))
+        return leaves
+
+    def _find_substitutions(self) -> list[_Substitution]:
+        numbers: list[list[tuple[str, int]]] = [[] for _ in self.leaves]
+        lists: list[dict[str, dict[int, int]]] = [{} for _ in self.leaves]
+        for number, slot in enumerate(self.slots):
+            for leaf, field, index in slot.places:
+                if leaf is not None and index is None:
+                    numbers[leaf].append((field, number))
+                elif leaf is not None and index is not None:
+                    lists[leaf].setdefault(field, {})[index] = number
+        return [
+            _Substitution(
+                leaf,
+                numbers[k],
+                [(name, self._listed(k, name), at) for name, at in lists[k].items()],
+            )
+            for k, (leaf, _) in enumerate(self.leaves)
+        ]
 
     def levels_at(self, values: Sequence[float]) -> list[float]:
-        """The noise of each unit."""
-        return [float(values[slot]) for slot in self.noise_slots] or [float(self.noise)] * len(
-            self.noise_groups
-        )
+        """The noise variance of each group."""
+        if not self.noise_slots:
+            return [float(self.noise)] * len(self.noise_groups)
+        return [float(values[slot]) for slot in self.noise_slots]
 
     def noise_at(self, values: Sequence[float]) -> float | FittedNoise:
         levels = self.levels_at(values)

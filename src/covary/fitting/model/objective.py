@@ -14,7 +14,7 @@ from covary.fitting.noise import observation_groups
 from covary.inference.data import observe
 from covary.inference.finite_gp import FiniteGP, bind
 from covary.inference.gaussian import Density
-from covary.inputs.arrays import EPSILON, ZERO, Array, at_rows
+from covary.inputs.arrays import EPSILON, ZERO, Array
 from covary.kernels.terms import globe_of
 from covary.kernels.transformed import Intervals, TransformedKernel
 from covary.means import Regressors, Trend, mean_at
@@ -26,7 +26,6 @@ from covary.solvers.protocol import Sensitivity
 from covary.structures.matrices import variances
 
 _WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
-_PRIOR_STEP = 1e-5
 _MARGIN = 100  # of the jitter over the rank tolerance of the pivoted Cholesky factorisation
 _OUT_OF_RANGE = (ArithmeticError, ValueError)
 
@@ -52,8 +51,9 @@ class Objective:
         self.model, self.data = model, data
         self.points = points = data.points.near_origin()
         self.origin, self.intervals = points.columns.origin, Intervals(points.operator, points.rows)
+        self._operator = None if points.operator.is_plain else points.operator
         self.groups = observation_groups(points, model.noise_groups)[1]
-        """Each row's place among the model's units."""
+        """Each row's place among the model's noise groups."""
         self.waves = model.waves.at(data.points) if model.waves else None
         kernel = self._kernel(
             model.duals([1.0 if slot.logarithmic else 0.5 for slot in model.slots])
@@ -82,6 +82,7 @@ class Objective:
                     "nothing to fit. Give more data, or a known mean."
                 )
             self.y = detrended(self.y, self.template.unique.spread(basis.values))
+        self._as_path = self.y[None]
         self._choice.require_room()
         self._has_errors = bool(data.errors.any())
         self.jitter = 0.0 if exact else self._safe_jitter()
@@ -159,7 +160,8 @@ class Objective:
         return 0.5 * noise * (solved**2 - precision), 0.5 * (noise * precision) ** 2
 
     def _fitted_noise(self, values: list[float]) -> Array:
-        noise = at_rows(np.array(self.model.levels_at(values)), self.groups)
+        noise = np.array(self.model.levels_at(values))
+        noise = noise[self.groups] if len(noise) > 1 else noise
         if self.waves is None:
             return noise
         return noise * np.exp(np.array(values)[self.model.wave_slots] @ self.waves)
@@ -173,7 +175,7 @@ class Objective:
         try:
             values = self.model.value_list(coordinates, _WILDEST)
             prior = self._prior(values, values)
-            density = prior.density(self.y[None])
+            density = prior.density(self._as_path)
             return self.comparable(prior, density), density.squares.item()
         except _OUT_OF_RANGE as error:
             return self._impossible(error), math.inf
@@ -186,18 +188,10 @@ class Objective:
             value, slopes = self._impossible(error), []
         if not math.isfinite(value + sum(slopes)):
             return -math.inf, np.zeros(len(coordinates))
-        slope = np.array(slopes)
-        if self.model.waves:
-            slope[self.model.wave_slots] -= (
-                coordinates[self.model.wave_slots] / self.model.prior_stds**2
-            )
-        for number, _ in self.model.priors:
-            step = np.eye(len(slope))[number] * _PRIOR_STEP * self._prior_scale(number, coordinates)
-            ahead = self.model.log_prior(coordinates + step)
-            behind = self.model.log_prior(coordinates - step)
-            if math.isfinite(ahead - behind):
-                slope[number] += (ahead - behind) / (2 * step[number])
-        return value + self.model.log_prior(coordinates), slope
+        if not (self.model.priors or self.model.waves):
+            return value, np.array(slopes)
+        in_prior = self.model.log_prior_gradient(coordinates)
+        return value + self.model.log_prior(coordinates), in_prior + slopes
 
     @property
     def needs_noise(self) -> bool:
@@ -274,12 +268,9 @@ class Objective:
 
     def _kernel(self, values: Sequence[Any]) -> Any:
         kernel = self.model.kernel_at(values)
-        if not (operator := self.points.operator).is_plain:
-            return TransformedKernel(kernel, self.origin, operator, self.intervals)
+        if self._operator:
+            return TransformedKernel(kernel, self.origin, self._operator, self.intervals)
         return kernel if self.origin is None else kernel.measured_from(self.origin)
-
-    def _prior_scale(self, number: int, coordinates: Array) -> float:
-        return 1.0 if self.model.logarithmic[number] else abs(coordinates[number]) or 1.0
 
     @staticmethod
     def comparable(prior: FiniteGP, density: Density) -> float:

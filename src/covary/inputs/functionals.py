@@ -46,7 +46,7 @@ class Functional(NamedTuple):
     numbered: Axes = ()
 
     def of(self, inner: "Functional") -> "Functional":
-        """This reading of a process that is itself a reading, at points."""
+        """This functional of a process that is itself a functional, at points."""
         if None not in (self.output, inner.output):
             raise InputError(f"This process is the output {inner.output!r}, and has no others.")
         terms = [each for each in (self.terms, inner.terms) if each is not None]
@@ -122,7 +122,7 @@ class ObservationOperator:
         )
 
     def adopt(self, rows: Array, old: "ObservationOperator") -> Array:
-        """Rows of a scheme whose kinds are all among these."""
+        """Rows of an operator whose functionals are all among these."""
         if old == self:
             return rows
         renumbered = np.array(

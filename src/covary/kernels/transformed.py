@@ -46,7 +46,7 @@ class Intervals:
 
 @dataclass(frozen=True, eq=False)
 class TransformedKernel:
-    """It stands in for the `kernel` on the rows of a scheme, which are measured from `origin`."""
+    """The `kernel` on the rows of an observation operator, which are measured from `origin`."""
 
     kernel: Kernel
     origin: Array | None

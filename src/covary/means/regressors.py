@@ -69,7 +69,7 @@ class Regressors:
         return len(self._products) * max(1, len(self._outputs))
 
     def under(self, operator: ObservationOperator) -> "Regressors":
-        """For the rows of another scheme."""
+        """For the rows of another observation operator."""
         other = copy.copy(self)
         other._operator = operator
         return other

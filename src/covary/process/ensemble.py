@@ -26,7 +26,7 @@ class Drawable(ABC):
     """The base class of distributions over paths, which provides `sample` and `batches`."""
 
     _copies = 1
-    """How many independent paths of the law make up one."""
+    """How many independent paths of the distribution make up one."""
 
     @property
     @abstractmethod
@@ -42,7 +42,7 @@ class Drawable(ABC):
         return self._proper.device
 
     def _finish(self, paths: Array) -> None:
-        """From the law's paths, less their mean, to the result."""
+        """From the distribution's paths, less their mean, to the result."""
         self._proper.add_mean(paths)
 
     def sample(

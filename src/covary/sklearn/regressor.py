@@ -223,12 +223,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         """
         if return_std and return_cov:
             raise cv.InputError("Ask for one of return_std and return_cov, not both.")
-        laws = self._laws(X, latent)
-        mean = _by_target([distribution.mean for distribution in laws], self._scale, self._shift)
+        marginals = self._marginals(X, latent)
+        mean = _by_target([each.mean for each in marginals], self._scale, self._shift)
         if return_std:
-            return mean, _by_target([distribution.std for distribution in laws], self._scale)
+            return mean, _by_target([each.std for each in marginals], self._scale)
         if return_cov:
-            return mean, _by_target([distribution.cov for distribution in laws], self._scale**2)
+            return mean, _by_target([each.cov for each in marginals], self._scale**2)
         return mean
 
     def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: Any = 0) -> Array:
@@ -259,7 +259,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         """
         if not isinstance(random_state, np.random.Generator):
             random_state = np.random.default_rng(check_random_state(random_state).randint(2**31))
-        draws = [distribution.sample(n_samples, rng=random_state) for distribution in self._laws(X)]
+        draws = [
+            distribution.sample(n_samples, rng=random_state) for distribution in self._marginals(X)
+        ]
         return np.moveaxis(_by_target(draws, self._scale, self._shift), 0, -1)
 
     def set_params(self, **params: Any) -> Self:
@@ -320,7 +322,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             return (cv.GP(kernel, 0.0) if as_written else cv.GP(kernel)), noise
         return cv.GP(kernel, mean), noise
 
-    def _laws(self, X: ArrayLike, latent: bool = False) -> list[cv.Marginal]:
+    def _marginals(self, X: ArrayLike, latent: bool = False) -> list[cv.Marginal]:
         check_is_fitted(self)
         points = X
         is_own = _needs_own_reading(X)

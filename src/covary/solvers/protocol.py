@@ -74,6 +74,7 @@ class Sensitivity(NamedTuple):
 
     Both are 0 at determined points. The derivative of the log density in K is
     (solved' solved - K⁻¹) / 2. For an approximation, `excess` is added to the diagonal in that.
+    The caller may overwrite the first two.
     """
 
     solved: Array

@@ -25,7 +25,7 @@ class Features:
     ----------
     values
         Maps points (n, d) to shape (rank, n), or (rank, 1) if they are constant.
-    pull
+    vjp
         `vjp(points, weights, gradient)` adds the gradient of sum(weights * values).
     levels
         Each feature's square, if they are constant.

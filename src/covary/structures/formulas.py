@@ -68,7 +68,7 @@ class Covariance:
 
     Attributes
     ----------
-    pull
+    vjp
         `vjp(s, t, weights, gradient)` adds the gradient of sum(weights * formula).
     columns
         Those that it depends on. None stands for all.

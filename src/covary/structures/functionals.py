@@ -1,6 +1,6 @@
-"""The rule for linear readings: from a structure on points to one on rows of several kinds.
+"""The rule for linear functionals: from a structure on points to one on rows that observe them.
 
-`taken` lists what each of a scheme's kinds takes of this structure, or None if it takes nothing.
+`taken` lists what each of an operator's functionals takes of this structure, or None for nothing.
 """
 
 import math
@@ -66,7 +66,7 @@ def transform(
 
 
 def obstacle_to(component: MarkovComponent, taken: Taken, lanes: Callable[[int], Lanes]) -> str:
-    """Why these readings of a chain are not Markov, or "" if they are."""
+    """Why these functionals of a component are not Markov, or "" if they are."""
     if not _is_accumulated(component, taken):
         return ""
     drift = component.dynamics.drift()

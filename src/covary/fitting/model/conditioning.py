@@ -1,4 +1,4 @@
-"""From a fit's data and noise to their law, and to the posterior."""
+"""From a fit's data and noise to their distribution, and to the posterior."""
 
 import numpy as np
 

@@ -125,7 +125,7 @@ class Objective:
         return prior.unique.spread(np.zeros(len(prior.unique)) + prior.jitter_variances)
 
     def jitter_terms(self, coordinates: Array) -> tuple[Array, Array]:
-        """At each site, the jitter times the square of K⁻¹y, and times the diagonal of K⁻¹."""
+        """At each input, the jitter times the square of K⁻¹y, and times the diagonal of K⁻¹."""
         prior = self.prior_at(coordinates)
         (solved, precision, _) = self.sensitivity(coordinates)
         rows = prior.unique.first_rows

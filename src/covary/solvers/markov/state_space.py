@@ -7,7 +7,6 @@ goes through the present one.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -188,8 +187,8 @@ class StateSpaceModel:
         """Take the state and paths[:, offset:] through a chunk, and give its P H'."""
         timeline, steps, noise = self.timeline, len(inverse_std), self._noise_at(chunk.span)
         PH = np.empty((steps, timeline.size))
-        model: tuple[Any, ...] = timeline.layout, chunk.A, chunk.Q, chunk.H
-        outputs: tuple[Any, ...] = (
+        model = timeline.layout, chunk.A, chunk.Q, chunk.H
+        outputs = (
             state.covariance,
             PH,
             inverse_std,
@@ -198,12 +197,15 @@ class StateSpaceModel:
             paths,
             record,
         )
+        loop: Callable[..., None]
         if state.square_root:
             floor = self.floor(chunk)
             noise = noise + self.rounding(self._factor(chunk), floor)
-            timeline.tuned(root_filter, steps)(*model, noise, floor, *outputs, back)
+            loop = timeline.tuned(root_filter, steps)
+            loop(*model, noise, floor, *outputs, back)
         else:
-            timeline.tuned(covariance_filter, steps)(*model, noise, *outputs)
+            loop = timeline.tuned(covariance_filter, steps)
+            loop(*model, noise, *outputs)
         return PH
 
     def sweep(

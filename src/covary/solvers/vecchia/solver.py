@@ -96,7 +96,7 @@ class VecchiaSolver(Factor):
     def _stable(self) -> "VecchiaSolver":
         """With the least noise that keeps draws from blowing up.
 
-        A smooth kernel's weights are huge, and magnify the error in the neighbours' own law. Trial
+        A smooth kernel's weights are huge, and magnify the error in the neighbours' density. Trial
         paths show that: they are far from what a third of the neighbours predict.
         """
         graph, prior_variance = self.graph, variances(self.formula, self.points)

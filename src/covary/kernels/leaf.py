@@ -43,6 +43,9 @@ class FormulaKernel(Leaf):
     separable: ClassVar[bool] = False
     """Whether it is the product of its own kind on each column."""
 
+    lag_scale: ClassVar[str] = ""
+    """A parameter that only divides the lag, if any. Its gradient then follows from `along_lag`."""
+
     @property
     def is_even(self) -> bool:
         """Whether it depends only on the size of the difference in each column."""
@@ -149,7 +152,7 @@ class FormulaKernel(Leaf):
         def parts(name: str) -> Iterable[float]:
             if name == "variance":
                 return [whole]
-            if self.is_even and searches(type(self))[name][0].kind in ("length", "period"):
+            if self.is_even and name == self.lag_scale:
                 return stretches()
             return (inner(weights, change) for change in kernel._log_differences(name, formula))
 

@@ -78,6 +78,7 @@ class Matern(Radial):
 
     nu: float = parameter(positive_or_infinite, _ORDERS, default=1.5)
 
+    lag_scale = "lengthscale"
     why_valid = "its spectral density, a power of 1 / (1 + frequency²), is positive"
 
     def formula(self, s: Array, t: Array) -> Array:

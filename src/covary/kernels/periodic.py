@@ -67,6 +67,7 @@ class Periodic(Scaled):
     )
 
     stationary = separable = True
+    lag_scale = "period"
     why_valid = "it is an RBF kernel on points wrapped round a circle, one circle a column"
     smoothness = math.inf, ""
 
@@ -137,6 +138,7 @@ class Cosine(Scaled):
 
     stationary = True
     max_columns = 1
+    lag_scale = "period"
     why_valid = "it is the inner product of the features (cos t, sin t)"
     smoothness = math.inf, ""
 
@@ -248,6 +250,7 @@ class Oscillator(Scaled):
 
     stationary = True
     max_columns = 1
+    lag_scale = "period"
     why_valid = "it is the covariance of the solution of a stochastic differential equation"
     smoothness = 1, "its velocity is driven by white noise"
 

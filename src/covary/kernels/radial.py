@@ -209,6 +209,7 @@ class RBF(Radial):
     """
 
     separable = True
+    lag_scale = "lengthscale"
     why_valid = "its spectral density is a Gaussian, which is positive"
     _profile_smoothness = math.inf, ""
 
@@ -263,6 +264,7 @@ class RationalQuadratic(Radial):
 
     alpha: float = parameter(positive, Search("shape", usual=(0.5, 3.0)), default=1.0)
 
+    lag_scale = "lengthscale"
     why_valid = "it is a mixture of RBF kernels with positive weights"
     _profile_smoothness = math.inf, ""
 

@@ -1,12 +1,11 @@
 """Several kernels on one data set."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
-from covary.fitting import summary
 from covary.fitting.model.request import request_for
 from covary.fitting.result import Fit, warn_of
 from covary.fitting.search.estimate import estimate
@@ -15,7 +14,7 @@ from covary.inputs.grid import Grid
 from covary.kernels import Kernel
 from covary.planner import Method
 from covary.process import GP
-from covary.runtime.display import as_html, as_text
+from covary.runtime.display import Block, Table, as_html, as_text
 from covary.runtime.progress import Progress
 
 
@@ -61,10 +60,10 @@ class Ranking(Sequence[Fit]):
         return self._fits[0]
 
     def __repr__(self) -> str:
-        return as_text(summary.of_ranking(self.names, self._fits))
+        return as_text(_table(self.names, self._fits))
 
     def _repr_html_(self) -> str:
-        return as_html(summary.of_ranking(self.names, self._fits))
+        return as_html(_table(self.names, self._fits))
 
 
 def compare(
@@ -127,3 +126,14 @@ def compare(
     ranking = Ranking(fits)
     warn_of(ranking.best)
     return ranking
+
+
+def _table(names: Sequence[str], fits: Sequence[Fit]) -> Iterator[Block]:
+    def row(name: str, fit: Fit) -> list[str]:
+        loo, criteria = fit.loo(), (f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.bic))
+        # Errors in different units have no mean.
+        errors = (f"{number:.4g}" * (len(loo.groups) == 1) for number in (loo.rmse, loo.crps))
+        return [name, *criteria, *errors, f"{loo.coverage:.1%}", str(len(fit.warnings) or "")]
+
+    header = ["kernel", "logpdf", "AIC", "BIC", "LOO RMSE", "CRPS", "coverage", "warnings"]
+    yield Table(header, list(map(row, names, fits)))

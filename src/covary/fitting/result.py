@@ -3,6 +3,7 @@
 import math
 import os
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -34,7 +35,7 @@ from covary.planner import Method, Plan
 from covary.process import GP, Marginal, Posterior
 from covary.runtime.caching import cached_property
 from covary.runtime.devices import as_device, on_host
-from covary.runtime.display import as_html, as_text
+from covary.runtime.display import Block, as_html, as_text
 from covary.runtime.files import atomic
 from covary.runtime.progress import Progress
 
@@ -79,10 +80,10 @@ class Fit:
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return as_text(summary.of_fit(self))
+        return as_text(self._summary())
 
     def _repr_html_(self) -> str:
-        return as_html(summary.of_fit(self))
+        return as_html(self._summary())
 
     def summary(self) -> str:
         """Summarise the fit as text, as printing it does.
@@ -492,6 +493,19 @@ class Fit:
         b'{'
         """
         storage.write(file, self._request, self._found, self.stderr, self.labels, priors=priors)
+
+    def _summary(self) -> Iterator[Block]:
+        data = self._request.data
+        yield from summary.of_data(data, self.labels, self.posterior.data.prior)
+        yield from summary.of_process(self.gp)
+        yield from summary.of_noise(self.noise, data, self.params)
+        yield ""
+        estimates = summary.estimates(self.params, self.stderr, self.coefficients)
+        yield from summary.of_estimates(estimates)
+        yield from summary.of_correlations(self.gp)
+        yield from summary.of_scores(self.logpdf, self.aic, str(self.loo()))
+        yield from (f"Note: {message}" for message in self.notes)
+        yield from (f"Warning: {message}" for message in self.warnings)
 
     @cached_property
     @ignore_underflow

@@ -1,72 +1,95 @@
-"""What there is to say of fits."""
+"""The sections of the summary of a fit, and the summary of many fits."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
+from covary.fitting.model.observations import Labels, Observations
 from covary.fitting.noise import FittedNoise
-from covary.inference.accuracy import posterior_accuracy
+from covary.inference.accuracy import accuracy_of, posterior_accuracy
+from covary.inference.finite_gp import FiniteGP
+from covary.inputs.arrays import Array
 from covary.kernels import Coregional
 from covary.kernels.base import Leaf, leaf_names
 from covary.kernels.terms import leaves_of
 from covary.parameters import searches, with_values
+from covary.process import GP
 from covary.runtime.display import Block, Table
 
-if TYPE_CHECKING:
-    from covary.fitting.result import Fit
+Estimates = dict[str, tuple[float, float]]
+"""Each number that was fitted, by name, with its standard error."""
 
 
-def estimates(fit: "Fit") -> dict[str, tuple[float, float]]:
-    """Each number that was fitted, with its standard error."""
+def estimates(
+    params: Mapping[str, Any], stderr: Mapping[str, Any], coefficients: Estimates
+) -> Estimates:
+    """One entry for each element of each hyperparameter, then one for each term of the trend."""
     found = {
         key + "".join(f"[{i}]" for i in index): (
             float(number),
-            float(np.asarray(fit.stderr[key])[index]),
+            float(np.asarray(stderr[key])[index]),
         )
-        for key, value in fit.params.items()
+        for key, value in params.items()
         for index, number in np.ndenumerate(value)
         if key != "noise.waves"
     }
-    return found | {f"trend: {term}": pair for term, pair in fit.coefficients.items()}
+    return found | {f"trend: {term}": pair for term, pair in coefficients.items()}
 
 
-def of_fit(fit: "Fit") -> Iterator[Block]:
-    labels, count, plan = fit.labels, int(np.isfinite(fit.y).sum()), fit.plan()
+def of_data(data: Observations, labels: Labels, prior: FiniteGP) -> Iterator[Block]:
+    """What was fitted, by which method, and the error of that method if it is approximate."""
+    count, plan = int(np.isfinite(data.y).sum()), prior.plan("logpdf")
     how = f"by the {plan.method} method ({'exact' if plan.exact else 'approximate'})"
     how += ", on the GPU" * (plan.device != "cpu")
     yield f"{labels.values} against {', '.join(labels.x)}: {count:,} observations, {how}"
     if not plan.exact:
-        yield f"approximation: {fit.accuracy()}"
-        yield f"in the posterior: {posterior_accuracy(fit.posterior.data.prior, tried=64)}"
+        yield f"approximation: {accuracy_of(prior)}"
+        yield f"in the posterior: {posterior_accuracy(prior, tried=64)}"
         yield "standard errors are the approximation's own, and may be too small"
-    if any(fit.points.columns.dated):
+    if any(data.points.columns.dated):
         yield "dates count in days"
-    yield f"kernel: {fit.gp.kernel.rebuilt(_outline)!r}"
-    yield f"mean: {getattr(fit.gp.mean, '__name__', fit.gp.mean)}"
-    yield from (*_noise(fit), "")
-    pairs = estimates(fit).items()
+
+
+def of_process(gp: GP) -> Iterator[Block]:
+    yield f"kernel: {gp.kernel.rebuilt(_outline)!r}"
+    yield f"mean: {getattr(gp.mean, '__name__', gp.mean)}"
+
+
+def of_noise(
+    noise: float | Array | FittedNoise, data: Observations, params: Mapping[str, Any]
+) -> Iterator[Block]:
+    """The noise if it varies or was held. Otherwise it is in the table of estimates."""
+    if isinstance(noise, FittedNoise) and noise.waves:
+        deviations = np.sqrt(noise.of_rows(data.points.take(np.isfinite(data.y))))
+        yield f"noise: its deviation varies from {deviations.min():.3g} to {deviations.max():.3g}"
+    elif isinstance(noise, float) and not any(key.startswith("noise") for key in params):
+        yield f"noise: {noise:.6g}"
+
+
+def of_estimates(found: Estimates) -> Iterator[Block]:
+    pairs = found.items()
     if rows := [[name, *_estimate(*pair)] for name, pair in pairs if ".partials[" not in name]:
         yield from (Table(["parameter", "estimate", "std. error"], rows), "")
-    yield from _correlations(fit)
-    yield f"logpdf {fit.logpdf:.4f}, AIC {fit.aic:.2f}"
-    scores = str(fit.loo()).splitlines()
+
+
+def of_correlations(gp: GP) -> Iterator[Block]:
+    leaves = leaves_of(gp.kernel)
+    for name, leaf in zip(leaf_names(leaves), leaves, strict=True):
+        if isinstance(leaf, Coregional):
+            rows = [
+                [output, *map("{:.3f}".format, row)]
+                for output, row in zip(gp.outputs, leaf.correlation, strict=True)
+            ]
+            yield from (Table([f"correlation in {name}", *gp.outputs], rows), "")
+
+
+def of_scores(logpdf: float, aic: float, loo: str) -> Iterator[Block]:
+    yield f"logpdf {logpdf:.4f}, AIC {aic:.2f}"
+    scores = loo.splitlines()
     yield f"leave-one-out: {scores[0]}" if len(scores) == 1 else "leave-one-out:"
     yield from (f"    {line}" for line in scores if len(scores) > 1)
-    yield from (f"Note: {message}" for message in fit.notes)
-    yield from (f"Warning: {message}" for message in fit.warnings)
-
-
-def of_ranking(names: Sequence[str], fits: Sequence["Fit"]) -> Iterator[Block]:
-    def row(name: str, fit: "Fit") -> list[str]:
-        loo, criteria = fit.loo(), (f"{number:.2f}" for number in (fit.logpdf, fit.aic, fit.bic))
-        # Errors in different units have no mean.
-        errors = (f"{number:.4g}" * (len(loo.groups) == 1) for number in (loo.rmse, loo.crps))
-        return [name, *criteria, *errors, f"{loo.coverage:.1%}", str(len(fit.warnings) or "")]
-
-    header = ["kernel", "logpdf", "AIC", "BIC", "LOO RMSE", "CRPS", "coverage", "warnings"]
-    yield Table(header, list(map(row, names, fits)))
 
 
 def of_many(columns: Mapping[str, Any], shown: int) -> Iterator[Block]:
@@ -82,29 +105,6 @@ def of_many(columns: Mapping[str, Any], shown: int) -> Iterator[Block]:
     if count > shown:
         yield "..."
     yield from (f"{columns['series'][k]} failed: {columns['error'][k]}" for k in failed[:shown])
-
-
-def _noise(fit: "Fit") -> list[str]:
-    if isinstance(fit.noise, FittedNoise) and fit.noise.waves:
-        deviations = np.sqrt(fit.noise.of_rows(fit.points.take(np.isfinite(fit.y))))
-        return [
-            f"noise: its deviation varies from {deviations.min():.3g} to {deviations.max():.3g}"
-        ]
-    is_held = isinstance(fit.noise, float) and not any(
-        key.startswith("noise") for key in fit.params
-    )
-    return [f"noise: {fit.noise:.6g}"] if is_held else []
-
-
-def _correlations(fit: "Fit") -> Iterator[Block]:
-    leaves = leaves_of(fit.gp.kernel)
-    for name, leaf in zip(leaf_names(leaves), leaves, strict=True):
-        if isinstance(leaf, Coregional):
-            rows = [
-                [output, *map("{:.3f}".format, row)]
-                for output, row in zip(fit.outputs, leaf.correlation, strict=True)
-            ]
-            yield from (Table([f"correlation in {name}", *fit.outputs], rows), "")
 
 
 def _outline(leaf: Leaf) -> Leaf:

@@ -1,7 +1,7 @@
 """A motion at some times: its draws, and what they did between those times."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,14 +15,35 @@ from covary.inputs.coercion import as_points
 from covary.inputs.points import as_dates
 from covary.parameters import real
 from covary.planner import Plan
-from covary.process import Marginal
+from covary.process import GP, Marginal
 from covary.process.ensemble import Drawable
 from covary.runtime.threads import for_each, row_groups
 from covary.wiener import extremes
 from covary.wiener.walk import elapsed, start_of
 
-if TYPE_CHECKING:
-    from covary.wiener.motions import BrownianMotion, Motion
+
+class MotionLike(Protocol):
+    """What `Paths` needs of a motion. `Motion` implements it, and documents each member."""
+
+    @property
+    def start(self) -> Any: ...
+    @property
+    def initial(self) -> ArrayLike: ...
+    @property
+    def components(self) -> tuple[int, ...]: ...
+    @property
+    def _mix(self) -> Array: ...
+    def _standard(self) -> GP: ...
+    def _centre(self, elapsed: Array) -> Array: ...
+    def _show(self, heights: Array) -> None: ...
+
+
+class BrownianMotionLike(MotionLike, Protocol):
+    """What `BrownianPaths` also needs, to form the Brownian bridges between times."""
+
+    @property
+    def volatility(self) -> ArrayLike: ...
+    def _heights(self, values: Array, name: str) -> Array: ...
 
 
 class Paths(Drawable):
@@ -46,7 +67,7 @@ class Paths(Drawable):
     (10, 3, 2)
     """
 
-    def __init__(self, motion: "Motion", t: ArrayLike, device: str | None) -> None:
+    def __init__(self, motion: MotionLike, t: ArrayLike, device: str | None) -> None:
         self.motion, self.points = motion, as_points(t, "t")
         self._start = start_of(self.points, motion.start)
         self._elapsed = elapsed(self.points, self._start)
@@ -133,7 +154,7 @@ class BrownianPaths(Paths):
     True
     """
 
-    motion: "BrownianMotion"
+    motion: BrownianMotionLike
 
     def maximum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
         """Draw each path's maximum over continuous time, given its values at the times.

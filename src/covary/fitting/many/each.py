@@ -97,7 +97,8 @@ class Batch:
             request = self.request(number)
             count = int(request.data.seen.sum())
             found = estimate(request, Progress("", False))
-            estimates = summary.estimates(Fit(request, found))
+            fit = Fit(request, found)
+            estimates = summary.estimates(fit.params, fit.stderr, fit.coefficients)
         except Exception as error:  # even a user's own function must not lose the other series
             return Outcome(
                 count, error=str(error) if isinstance(error, CovaryError) else repr(error)

@@ -194,7 +194,7 @@ def many_series(count, sizes, second=None):
 
     return Contest(
         lambda: cv.fit_each(gp, times, values).columns,
-        {"celerite2": lambda: list(map(one, times, values))},
+        {"celerite2": lambda: list(map(one, times, values, strict=True))},
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve, cholesky
 
 from covary.api import GP, Fixed, Grid, InputError, Kernel, KernelError, Likelihood, MethodError
 
@@ -155,7 +155,7 @@ class _Case:
                 self._compare(method, what, slope, fine, count, slack=abs(fine - coarse))
 
     def _factor(self, kernel: Kernel) -> tuple[Array, bool]:
-        return cho_factor(kernel(self.rows) + self.noise * np.eye(len(self.y)))
+        return cholesky(kernel(self.rows) + self.noise * np.eye(len(self.y)), lower=True), True
 
     def _logpdf(self, kernel: Kernel) -> float:
         factor = self._factor(kernel)

@@ -35,7 +35,7 @@ def point_sets(formula: Formula, columns: int, low: float, high: float) -> Itera
             yield anchor + signs * size * rng.random((_CLOUD, columns))
 
     def candidates() -> Iterator[Array]:
-        for spacing in np.geomspace(2, 1 / 16, 26):
+        for spacing in np.geomspace(2, 1 / 16, 26).tolist():
             yield anchor + heading * spacing * ranges * lattice
         yield from clouds(heading)
         yield anchor + heading * 20 * ranges * rng.random((8 * _CLOUD, columns))

@@ -1,6 +1,7 @@
 """Examining one set of points, and cutting a violation down to a few of them."""
 
 import numpy as np
+lazy from scipy.linalg import eigh
 
 from covary.checking.report import Report
 from covary.inputs.arrays import EPSILON, Array, Index
@@ -77,8 +78,6 @@ def _shrink(correlations: Array, bound: float) -> tuple[Index, Array]:
 
 
 def _lowest(matrix: Array) -> tuple[float, Array]:
-    from scipy.linalg import eigh
-
     values, vectors = eigh(matrix, subset_by_index=(0, 0))
     return values[0], vectors[:, 0]
 

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 import covary as cv
 from covary.cli import fit, predict, sample
 from covary.cli.common import plain_errors
+lazy from covary.cli.expressions import parse_kernel
 
 
 class _Commands(TyperGroup):
@@ -62,8 +63,6 @@ def check(
     ] = None,
 ) -> None:
     """Check that a kernel is a covariance function. Exits with 1 if it is not."""
-    from covary.cli.expressions import parse_kernel
-
     with plain_errors():
         report = cv.check(parse_kernel(kernel), dims=dims)
     typer.echo(report)

@@ -5,10 +5,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+lazy import numpy as np
 
 import covary as cv
 from covary.cli import common
 from covary.cli.common import say, show
+lazy from covary.cli import choices, each, output, pictures, places, widths
+lazy from covary.cli.expressions import parse_method, parse_setting
+lazy from covary.cli.roles import choose_columns, read_rows
+lazy from covary.cli.tables import read_table
+lazy from covary.runtime.devices import as_device
 
 _FOR_EACH = "Matern(nu=1.5)"
 _BLOCKS = 10
@@ -69,14 +75,6 @@ def fit(
     sheet: common.Sheet = None,
 ) -> None:
     """Fit a model to the columns of a table, and print its summary."""
-    import numpy as np
-
-    from covary.cli import choices, each, output, pictures, places, widths
-    from covary.cli.expressions import parse_method, parse_setting
-    from covary.cli.roles import choose_columns, read_rows
-    from covary.cli.tables import read_table
-    from covary.runtime.devices import as_device
-
     with common.plain_errors():
         wanted = [
             (out, (".csv" if by else ".json",)),

@@ -16,6 +16,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from rich.console import Console
+lazy from rich.progress import track
 
 import covary as cv
 from covary.fitting.model.observations import Labels
@@ -163,9 +165,6 @@ def _require_disk(size: int, folder: Path) -> None:
 def _progress(pieces: Sequence[slice], action: str, *, wanted: bool) -> Iterable[slice]:
     if not wanted or not sys.stderr.isatty():
         return pieces
-    from rich.console import Console
-    from rich.progress import track
-
     return track(pieces, action, console=Console(stderr=True), transient=True)
 
 

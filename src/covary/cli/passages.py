@@ -16,7 +16,7 @@ def write_passages(ensemble: Ensemble, barrier: float, file: BinaryIO) -> None:
     source, total = ensemble.source, 0.0
     if not isinstance(source, BrownianPaths):
         raise cv.InputError("--barrier is for a BrownianMotion or a GeometricBrownianMotion.")
-    is_above = barrier >= np.max(source.motion.initial)
+    is_above = barrier >= np.asarray(source.motion.initial).max()
     name, extreme = ("maximum", source.maximum) if is_above else ("minimum", source.minimum)
     header = f"path,last,{name},first_passage,crossing_probability\n"
     for batch, drawn in ensemble.draws("Drawing"):

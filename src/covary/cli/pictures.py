@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+lazy import matplotlib as mpl
+lazy from matplotlib.figure import Figure
 
 import covary as cv
 from covary.cli.output import Ensemble
@@ -132,14 +134,10 @@ def _stack(count: int) -> Any:
 
 
 def _axes(rows: int, columns: int, size: tuple[float, float], *, squeeze: bool = True) -> Any:
-    from matplotlib.figure import Figure
-
     return Figure(figsize=size, layout="constrained").subplots(rows, columns, squeeze=squeeze)
 
 
 def _save(ax: Any, path: Path | None, file: BinaryIO) -> None:
-    import matplotlib as mpl
-
     assert path is not None
     with mpl.rc_context({"agg.path.chunksize": 10_000}):  # a long rough path overflows otherwise
         ax.figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)

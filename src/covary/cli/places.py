@@ -96,7 +96,7 @@ def _read_axis(text: str, dated: bool) -> tuple[Any, Any, float]:
             first, last = map(float, ends.split(":"))  # type: ignore[assignment]
         if np.isfinite(last - first) and count >= 1 + (first != last) and count.is_integer():
             return first, last, count
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     what, example = ("three plain numbers", "-3:3:100")
     if dated:

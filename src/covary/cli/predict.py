@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+lazy import numpy as np
 
 import covary as cv
 from covary.cli import common
 from covary.cli.common import say
+lazy from covary.cli import output, pictures, widths
+lazy from covary.cli.query import chosen_process, query_for, statistics
+lazy from covary.cli.tables import read_table
 
 
 def predict(
@@ -54,12 +58,6 @@ def predict(
     sheet: common.Sheet = None,
 ) -> None:
     """Predict from a saved model: at a file's rows, on a grid, or some way ahead."""
-    import numpy as np
-
-    from covary.cli import output, pictures, widths
-    from covary.cli.query import chosen_process, query_for, statistics
-    from covary.cli.tables import read_table
-
     with common.plain_errors():
         output.require_writable([(out, (".csv",)), (plot, pictures.KINDS)], inputs=[model_file, at])
         model = cv.load(model_file, device=device)

@@ -8,9 +8,16 @@ from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+lazy import numpy as np
 
 import covary as cv
 from covary.cli import common
+lazy from covary.cli import output, pictures, places
+lazy from covary.cli.expressions import parse_kernel, parse_mean, parse_method
+lazy from covary.cli.output import Ensemble
+lazy from covary.cli.passages import of_motion, write_passages
+lazy from covary.cli.query import query_for
+lazy from covary.cli.tables import read_table
 
 _UNIT_INTERVAL = ["0:1:101"]
 
@@ -70,15 +77,6 @@ def sample(
     sheet: common.Sheet = None,
 ) -> None:
     """Draw paths or fields of a process, or of a saved model given its data."""
-    import numpy as np
-
-    from covary.cli import output, pictures, places
-    from covary.cli.expressions import parse_kernel, parse_mean, parse_method
-    from covary.cli.output import Ensemble
-    from covary.cli.passages import of_motion, write_passages
-    from covary.cli.query import query_for
-    from covary.cli.tables import read_table
-
     with common.plain_errors():
         kinds = (*output.TABLES, *pictures.KINDS) if barrier is None else (".csv",)
         output.require_writable([(out, kinds), (plot, pictures.KINDS)], inputs=[model_file, at])

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
-from typing import Annotated, Any, ParamSpec, TypeVar, cast, get_args
+from typing import Annotated, Any, cast, get_args
 
 import llvmlite.binding
 import llvmlite.ir
@@ -23,9 +23,6 @@ from numpy.typing import NDArray
 from covary.errors import CovaryError
 from covary.inputs.arrays import Array
 from covary.runtime.devices import CPU, device_of
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # A loop's annotations are its one signature: In is read, Out is written, the digit counts axes.
 In1 = Annotated[Array, types.Array(types.float64, 1, "C", readonly=True)]
@@ -53,7 +50,7 @@ if hasattr(os, "register_at_fork"):  # a child would inherit the compiler's lock
     )
 
 
-def compiled(loop: Callable[P, R], **constants: Any) -> Callable[P, R]:
+def compiled[**P, R](loop: Callable[P, R], **constants: Any) -> Callable[P, R]:
     """Compile `loop` at its first call, for the signature in its annotations.
 
     `constants` replace globals of the same name, which the compiler can then fold away.
@@ -71,7 +68,7 @@ def compiled(loop: Callable[P, R], **constants: Any) -> Callable[P, R]:
     return call
 
 
-def portable(function: Callable[P, R]) -> Callable[P, R]:
+def portable[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """If the first argument is on the GPU, call the twin in `compiled.cuda` instead."""
 
     @wraps(function)
@@ -84,7 +81,7 @@ def portable(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def inlined(helper: Callable[P, R]) -> Callable[P, R]:
+def inlined[**P, R](helper: Callable[P, R]) -> Callable[P, R]:
     """Mark a helper that compiled loops call, and that disappears into them."""
     options = _OPTIONS | {"inline": "always", "no_cpython_wrapper": True}
     return cast("Callable[P, R]", numba.njit(helper, **options))
@@ -107,7 +104,7 @@ def _build(loop: Any, constants: dict[str, Any]) -> Any:
     gc.disable()  # Numba makes so many objects that collecting them takes a sixth of its time
     try:
         return _cached(variant, signature)
-    except (RuntimeError, OSError):  # no writable folder, or a full disk
+    except RuntimeError, OSError:  # no writable folder, or a full disk
         return numba.njit(signature, **_OPTIONS)(variant)
     finally:
         if was_collecting:

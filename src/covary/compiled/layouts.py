@@ -19,13 +19,11 @@ Every loop takes a run of time steps, and carries its state on in an array:
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from covary.compiled.jit import In1, In2, Out1, Table, compiled, fma, inlined
-
-Loop = TypeVar("Loop", bound=Callable[..., None])
 
 Blocks = tuple[tuple[int, int], ...]
 """Each one's size, and how many of its entries have weights."""
@@ -63,7 +61,7 @@ def add_H(layout: Table, H: In2, k: int, factor: float, state: Out1) -> None:
             state[entry] = fma(H[layout[2, block] + i, k], factor, state[entry])
 
 
-def tuned(loop: Loop, blocks: Blocks, steps: int) -> Loop:
+def tuned[Loop: Callable[..., None]](loop: Loop, blocks: Blocks, steps: int) -> Loop:
     """The loop to take for the next `steps`: at first the general one, later an unrolled copy.
 
     The copy gives the same bits several times sooner, but takes a moment to compile. So a layout

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import ndtri
 
 from covary.compiled.jit import In1, Out1, Out2, Table, compiled, fma, scratch
 from covary.compiled.normals import logarithm
@@ -31,8 +32,6 @@ def quantiles_of_cells(cells: Table, flips: Table) -> Array:
 
 @cache
 def _coefficients() -> Array:
-    from scipy.special import ndtri
-
     def ratio(u: Array) -> Array:
         w = (u + 1) / 2 * _LARGEST
         centred = np.sqrt(-np.expm1(-w))

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+lazy from scipy import fft
+
 from covary.compiled.jit import In2, Out2, compiled, portable
 from covary.compiled.normals import Stream, standard_normals
 from covary.inputs.arrays import Array
@@ -37,16 +39,12 @@ def colour(noise: Out2, root: In2) -> None:
 @portable
 def complex_signal(waves: Any, axis: int) -> Any:
     """The unscaled inverse transform. It uses the waves up."""
-    from scipy import fft
-
     return fft.ifft(waves, axis=axis, norm="forward", overwrite_x=True)
 
 
 @portable
 def real_signal(waves: Any, axis: int) -> Array:
     """The same from half of a spectrum, whose two ends count by their real parts."""
-    from scipy import fft
-
     return fft.irfft(waves, axis=axis, norm="forward", overwrite_x=True)
 
 

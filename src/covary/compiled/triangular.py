@@ -2,6 +2,8 @@
 
 import math
 
+lazy from scipy.linalg import blas, lapack
+
 from covary.compiled import blas as panel_blas
 from covary.compiled.jit import portable
 from covary.compiled.panels import factor_by_panels, invert_by_panels
@@ -17,8 +19,6 @@ _PANEL = 512
 @portable
 def regular_factor(matrix: Array, tolerance: float) -> Array | None:
     """Of correlations. None if they are singular, or 1 / condition is below `tolerance`."""
-    from scipy.linalg import lapack
-
     with blas_threads():
         if len(matrix) > _LARGEST_WHOLE:
             factor, failed = matrix, int(not factor_by_panels(matrix, _PANEL, panel_blas))
@@ -31,8 +31,6 @@ def regular_factor(matrix: Array, tolerance: float) -> Array | None:
 
 def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Index, int]:
     """The rank-revealing factor, the order of its rows, and the rank. For the CPU alone."""
-    from scipy.linalg import lapack
-
     with blas_threads(1 if len(matrix) > _LARGEST_WHOLE else math.inf):
         factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1, overwrite_a=1)
     return factor, pivots - 1, rank
@@ -41,8 +39,6 @@ def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Index, int]:
 @portable
 def times(factor: Array, columns: Array) -> Array:
     """The factor may have only its first columns."""
-    from scipy.linalg import blas
-
     if factor.shape[1] < len(factor):
         return blas.dgemm(1.0, factor, columns)
     return blas.dtrmm(1.0, factor, columns, lower=1, overwrite_b=1)
@@ -50,8 +46,6 @@ def times(factor: Array, columns: Array) -> Array:
 
 @portable
 def solved(factor: Array, columns: Array, transposed: bool) -> Array:
-    from scipy.linalg import blas
-
     if columns.shape[1] == 1:  # the routine for many would first copy the factor
         return blas.dtrsv(factor, columns[:, 0], lower=1, trans=transposed)[:, None]
     if columns.flags.c_contiguous:  # which is LAPACK's order for the transposed problem
@@ -63,8 +57,6 @@ def solved(factor: Array, columns: Array, transposed: bool) -> Array:
 @portable
 def inverted(factor: Array) -> Array:
     """The inverse of the factored matrix. Only its lower triangle need be right."""
-    from scipy.linalg import lapack
-
     with blas_threads():
         if len(factor) <= _LARGEST_WHOLE:
             return lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
@@ -74,6 +66,4 @@ def inverted(factor: Array) -> Array:
 
 @portable
 def subtract_gram(matrix: Array, columns: Array) -> None:
-    from scipy.linalg import blas
-
-    blas.dgemm(-1.0, columns, columns, 1.0, matrix, trans_a=1, overwrite_c=1)
+    blas.dgemm(-1.0, columns, columns, beta=1.0, c=matrix, trans_a=1, overwrite_c=1)

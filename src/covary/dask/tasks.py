@@ -5,7 +5,7 @@ import os
 import platform
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import distributed
@@ -13,12 +13,10 @@ import distributed
 from covary.errors import InputError
 from covary.runtime.threads import ALONE
 
-Result = TypeVar("Result")
-
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
-def in_task(work: Callable[..., Result], *arguments: Any) -> Result:
+def in_task[Result](work: Callable[..., Result], *arguments: Any) -> Result:
     """On one thread, as Dask already has as many tasks at work as there are cores.
 
     Dask itself gives the BLAS of its worker processes one.

@@ -136,4 +136,4 @@ def _table(names: Sequence[str], fits: Sequence[Fit]) -> Iterator[Block]:
         return [name, *criteria, *errors, f"{loo.coverage:.1%}", str(len(fit.warnings) or "")]
 
     header = ["kernel", "logpdf", "AIC", "BIC", "LOO RMSE", "CRPS", "coverage", "warnings"]
-    yield Table(header, list(map(row, names, fits)))
+    yield Table(header, list(map(row, names, fits, strict=True)))

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.spatial import KDTree
 
 from covary.errors import InputError
 from covary.fitting.model.observations import Observations, as_observations
@@ -183,8 +184,6 @@ class _Detrending:
 
 def _pairs(places: Array, reach: float) -> tuple[Index, Index]:
     """Those within reach: all, or all among as many random points as keep their number down."""
-    from scipy.spatial import KDTree
-
     order = np.random.default_rng(0).permutation(len(places))
     trial = KDTree(places[order[:2000]])
     share = trial.count_neighbors(trial, reach) / trial.n**2

@@ -1,6 +1,7 @@
 """The log density of fixed data as a function of unconstrained parameters."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from covary.inputs.grid import Grid
 from covary.kernels import Kernel
 from covary.planner import Method, Plan
 from covary.process import GP
-from covary.runtime.caching import cached_property
 
 _INSIDE = 1e-6  # a start that lies on a bound is moved this far in
 

@@ -63,7 +63,7 @@ class VaryingNoise:
         given = [f"{name}={value}" for name, value in vars(self).items() if value is not None]
         return f"VaryingNoise({', '.join(given)})"
 
-    def across(self, points: Points) -> "LogNoiseBasis":
+    def across(self, points: Points) -> LogNoiseBasis:
         count, x = len(points.columns), points.from_origin
         chosen = range(count) if self.columns is None else self.columns
         if max(chosen, default=0) >= count:

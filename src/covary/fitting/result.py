@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,7 +34,6 @@ from covary.kernels import Kernel
 from covary.kernels.terms import globe_of
 from covary.planner import Method, Plan
 from covary.process import GP, Marginal, Posterior
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import as_device, on_host
 from covary.runtime.display import Block, as_html, as_text
 from covary.runtime.files import atomic
@@ -314,7 +314,7 @@ class Fit:
             return process(x, noise=noise_model.of_rows(self.points.take(np.arange(1))), yerr=yerr)
         return process(x, noise=noise_model, yerr=yerr)
 
-    def update(self, x: Inputs | Grid, y: ArrayLike, *, yerr: ArrayLike | None = None) -> "Fit":
+    def update(self, x: Inputs | Grid, y: ArrayLike, *, yerr: ArrayLike | None = None) -> Fit:
         """Condition on more observations, without estimating the hyperparameters again.
 
         Parameters

@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import erf
 
 from covary.errors import InputError
 from covary.fitting.model.observations import Observations
@@ -51,12 +52,12 @@ class Validation:
     var: Array
     groups: Mapping[str, Any] = field(default_factory=dict)
 
-    def __getitem__(self, name: str) -> "Validation":
+    def __getitem__(self, name: str) -> Validation:
         if name not in self.groups:
             raise InputError(f"There is no group {name!r}. They are {', '.join(self.groups)}.")
         return self.take(self.groups[name])
 
-    def take(self, rows: Any) -> "Validation":
+    def take(self, rows: Any) -> Validation:
         """Restrict the predictions, and so the scores, to some rows.
 
         Parameters
@@ -103,8 +104,6 @@ class Validation:
     @ignore_underflow
     def crps(self) -> float:
         """The mean continuous ranked probability score, in the units of y. Lower is better."""
-        from scipy.special import erf
-
         z = self.residuals
         spread = (math.sqrt(2) * np.exp(-0.5 * z * z) - 1) * np.sqrt(self.var / math.pi)
         return float(np.nanmean((self.y - self.mean) * erf(z / math.sqrt(2)) + spread))

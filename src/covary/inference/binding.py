@@ -1,13 +1,13 @@
 """Bind once, evaluate many times: the work on some rows that no hyperparameter changes."""
 
 import copy
+from functools import cached_property
 
 from covary.inference.unique import UniqueInputs
 from covary.inputs.arrays import Array
 from covary.inputs.lattice import Lattice
 from covary.means import Regressors
 from covary.planner import BoundSolver, Choice, Earlier, Method, Problem
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, Device
 from covary.solvers.protocol import Factor
 from covary.structures import Basis, Structure
@@ -45,12 +45,12 @@ class Binding:
         self.core, self.often = core, often
         self._solver: BoundSolver | None = None
 
-    def with_method(self, method: Method) -> "Binding":
+    def with_method(self, method: Method) -> Binding:
         other = copy.copy(self)
         other.method, other._solver = method, None
         return other
 
-    def sorted_by(self, column: int) -> "Binding":
+    def sorted_by(self, column: int) -> Binding:
         return Binding(self.layout, self.noise, column, self.method, self.trend, self.device)
 
     @cached_property

@@ -1,6 +1,7 @@
 """The distribution of a process at some rows, given observations at others."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from covary.inference.joining import join
 from covary.inference.unique import Merged, UniqueInputs
 from covary.inputs.arrays import ZERO, Array, Index, at_rows
 from covary.planner import Choice, Plan, algorithm_of, matrix_is_cheap
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, Device, device_of, to_device_of
 from covary.runtime.threads import slices
 from covary.solvers.cholesky import Cholesky
@@ -78,7 +78,7 @@ class Conditional(Gaussian):
             route = "the joint density of the data and the new points is divided by the data's"
         return replace(plan, reasons=(plan.reasons[0], route, *plan.reasons[1:]))
 
-    def subset(self, keep: Mask) -> "Conditional":
+    def subset(self, keep: Mask) -> Conditional:
         return Conditional(self.data, self.query.subset(keep))
 
     def latent_variance(self) -> Array:
@@ -239,7 +239,7 @@ class Forecast(Conditional):
     def latent_variance(self) -> Array:
         return self.unique.spread(self._moments[1] + self.query.white)
 
-    def subset(self, keep: Mask) -> "Forecast":
+    def subset(self, keep: Mask) -> Forecast:
         return Forecast(self.data, self.query.subset(keep))
 
     def density(self, paths: Array) -> Density:

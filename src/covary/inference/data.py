@@ -1,5 +1,6 @@
 """Observations that a process is conditioned on, checked to be possible."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from covary.inference.gaussian import Density, Mask
 from covary.inference.joining import aligned, join, serves, under
 from covary.inputs.arrays import Array, Index
 from covary.planner import Method
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device
 from covary.solvers.protocol import Online, Whitened
 from covary.structures.matrices import variances
@@ -44,14 +44,14 @@ class Data:
         return self.prior.merged.values((self.values - self.prior.mean)[None])[0]
 
     @cached_property
-    def independent(self) -> "Data | None":
+    def independent(self) -> Data | None:
         """The same without the determined points, if that leaves any."""
         keep = ~self.prior.unique.rows_at(self.density.determined)
         if keep.all():
             return self
         return Data(self.prior.subset(keep), self.values[keep]) if keep.any() else None
 
-    def by_method(self, method: Method, device: Device) -> "Data":
+    def by_method(self, method: Method, device: Device) -> Data:
         if method == self.first.binding.method and device is self.first.device:
             return self
         old = self.prior
@@ -60,7 +60,7 @@ class Data:
         )
         return observe(prior, self.values)
 
-    def aligned(self, query: FiniteGP) -> tuple["Data", FiniteGP]:
+    def aligned(self, query: FiniteGP) -> tuple[Data, FiniteGP]:
         """These data and some new rows, under one kernel."""
         if serves(self.first, query):
             return self, under(query, self.first.kernel)
@@ -103,7 +103,7 @@ class Data:
 
 
 class _Piece(NamedTuple):
-    before: "_Piece | None"
+    before: _Piece | None
     rows: Array
     mean: Array
     noise: Array

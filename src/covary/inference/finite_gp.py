@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ from covary.planner import (
     algorithm_of,
     make_sampler,
 )
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, Device
 from covary.solvers.protocol import Factor, Sampler, Sensitivity
 from covary.structures import Structure
@@ -43,7 +43,7 @@ def bind(
     device: Device = CPU,
     core: Array | Lattice | None = None,
     often: bool = False,
-) -> "FiniteGP":
+) -> FiniteGP:
     """A process on new rows. A method that no points could suit is refused at once."""
     structure = kernel.kept_structure(columns_in(layout))
     if method is not None and (forced := algorithm_of(method)) and not forced.needs_grid:
@@ -86,7 +86,7 @@ class FiniteGP(Gaussian):
 
     def at(
         self, kernel: Kernel | TransformedKernel, mean: Array, noise: Array, jitter: float = 0.0
-    ) -> "FiniteGP":
+    ) -> FiniteGP:
         """On the same binding, with other hyperparameters."""
         binding = self.binding
         structure = kernel.structure(columns_in(binding.layout))
@@ -96,12 +96,12 @@ class FiniteGP(Gaussian):
         other.merged = Merged(binding.unique, noise)
         return other
 
-    def on_rows(self, rows: Array, mean: Array, noise: Array) -> "FiniteGP":
+    def on_rows(self, rows: Array, mean: Array, noise: Array) -> FiniteGP:
         """With the same hyperparameters, on other rows."""
         binding = self.binding
         return bind(self.kernel, rows, mean, noise, binding.method, binding.trend, binding.device)
 
-    def subset(self, keep: Mask) -> "FiniteGP":
+    def subset(self, keep: Mask) -> FiniteGP:
         return self.on_rows(self.rows[keep], at_rows(self.mean, keep), at_rows(self.noise, keep))
 
     @property

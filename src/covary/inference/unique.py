@@ -1,5 +1,6 @@
 """From rows in any order, with repeats, to the distinct sorted points that solvers work on."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from covary.compiled import replicates
 from covary.compiled.jit import Table
 from covary.inputs.arrays import Array, Index, at_rows
 from covary.inputs.lattice import Lattice, rows_of
-from covary.runtime.caching import cached_property
 from covary.runtime.threads import in_bands
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from covary.errors import InputError
 from covary.inputs.frames import as_array
 
-Array = NDArray[np.floating[Any]]
+Array = NDArray[np.float64 | Any]  # draws may be float32, and NumPy's stubs often lose the width
 Index = NDArray[np.integer[Any]]
 Seed = int | np.random.Generator | None
 
@@ -126,7 +126,7 @@ def as_generator(rng: Seed) -> np.random.Generator:
     """Read `rng=`: a seed, a generator, or None for fresh entropy."""
     try:
         return np.random.default_rng(rng)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"rng must be a whole number of at least 0, or a numpy.random.Generator; got {rng!r}."
         ) from None

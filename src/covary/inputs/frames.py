@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import narwhals as nw
 
 from covary.errors import InputError
 from covary.runtime.devices import on_host
@@ -179,8 +180,6 @@ def _in_narwhals(data: Any) -> Any:
     """Its frame or series, or None if it is neither."""
     if isinstance(data, _PLAIN) or not (hasattr(data, "__len__") or hasattr(type(data), "columns")):
         return None
-    import narwhals as nw
-
     if _is(data, "pandas", "MultiIndex"):
         data = data.to_frame(index=False, allow_duplicates=True)
     elif _is(data, "pandas", "Index") or _is(data, "pandas.api.extensions", "ExtensionArray"):
@@ -202,8 +201,6 @@ def _in_narwhals(data: Any) -> Any:
 
 
 def _from_series(series: Any, name: str, *, categories: bool) -> Any:
-    import narwhals as nw
-
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
         if not categories:

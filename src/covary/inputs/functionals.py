@@ -45,7 +45,7 @@ class Functional(NamedTuple):
     terms: frozenset[int] | None = None
     numbered: Axes = ()
 
-    def of(self, inner: "Functional") -> "Functional":
+    def of(self, inner: Functional) -> Functional:
         """This functional of a process that is itself a functional, at points."""
         if None not in (self.output, inner.output):
             raise InputError(f"This process is the output {inner.output!r}, and has no others.")
@@ -57,18 +57,18 @@ class Functional(NamedTuple):
             terms=frozenset.intersection(*terms) if terms else None,
         )
 
-    def reordered(self, order: list[int]) -> "Functional":
+    def reordered(self, order: list[int]) -> Functional:
         """For the columns taken in this order."""
         axes, over, measure = (tuple(sorted(map(order.index, each))) for each in self[:3])
         return self._replace(axes=axes, over=over, measure=measure)
 
-    def on_term(self, term: int) -> "Functional | None":
+    def on_term(self, term: int) -> Functional | None:
         """What it does to one term, or to the mean. None if it leaves that out."""
         is_taken = self.terms is None or term in self.terms
         return Functional(self.axes, self.over, self.measure) if is_taken else None
 
     @property
-    def noise_group(self) -> "Functional":
+    def noise_group(self) -> Functional:
         """The same for all kinds whose values can be compared."""
         return Functional(self.axes, measure=self.measure, output=self.output)
 
@@ -116,12 +116,12 @@ class ObservationOperator:
             return np.ones((1,) * (rows.ndim - 1))
         return (self.upper(rows) - self.lower(rows))[..., functional.measure].prod(axis=-1)
 
-    def __or__(self, other: "ObservationOperator") -> "ObservationOperator":
+    def __or__(self, other: ObservationOperator) -> ObservationOperator:
         return ObservationOperator(
             self.columns, tuple(dict.fromkeys(self.functionals + other.functionals))
         )
 
-    def adopt(self, rows: Array, old: "ObservationOperator") -> Array:
+    def adopt(self, rows: Array, old: ObservationOperator) -> Array:
         """Rows of an operator whose functionals are all among these."""
         if old == self:
             return rows

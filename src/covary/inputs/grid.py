@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from covary.inputs.frames import Axis, as_array, for_users, name_of
 from covary.inputs.functionals import VALUE
 from covary.inputs.lattice import Lattice
 from covary.inputs.points import Columns, LazyPoints, Points, RowFunctionals
-from covary.runtime.caching import cached_property
 
 
 def flattened(values: Any, shape: tuple[int, ...]) -> Any:
@@ -92,7 +92,7 @@ class Grid(LazyPoints):
         """What labelled values are paired with."""
         return tuple(axis.axes[0] for axis in self._axes)
 
-    def part(self, spans: Sequence[slice]) -> "Grid":
+    def part(self, spans: Sequence[slice]) -> Grid:
         """Take a rectangular part of the grid.
 
         Parameters
@@ -133,7 +133,7 @@ class Grid(LazyPoints):
         outline = self.outline.from_origin
         return Lattice(tuple(outline[:count, j].copy() for j, count in enumerate(self.shape)))
 
-    def matched_to(self, other: Columns, name: str, others: str) -> "Grid | Points":
+    def matched_to(self, other: Columns, name: str, others: str) -> Grid | Points:
         """In another's columns. Axes go by name if they have any of its names, else by position."""
         names, wanted = self.columns.names or (), other.names or ()
         if set(names) & set(wanted) and names != wanted:
@@ -149,7 +149,7 @@ class Grid(LazyPoints):
         )
         return replace(self.points, row_functionals=row_functionals, labelled=self.labelled)
 
-    def _with(self, columns: Columns) -> "Grid":
+    def _with(self, columns: Columns) -> Grid:
         grid = object.__new__(Grid)
         grid._axes, grid.columns = self._axes, columns
         return grid

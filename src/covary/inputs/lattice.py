@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from covary.inputs.arrays import EPSILON, Array, Index
-from covary.runtime.caching import cached_property
 from covary.runtime.memory import require_memory
 
 _SPARSEST = 16  # a lattice with more cells than this for each point is not worth filling

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from covary.errors import InputError
 from covary.inputs.arrays import Array, Index
 from covary.inputs.frames import Axis, for_users, with_zone
 from covary.inputs.functionals import VALUE, Functional, ObservationOperator
-from covary.runtime.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class RowFunctionals:
 
     functionals: tuple[Functional, ...]
     numbers: Index
-    corners: "tuple[Points, Points] | None"
+    corners: tuple[Points, Points] | None
     shape: tuple[int, ...]
     parts: tuple[tuple[int, ...], ...] = ()
     part_axes: tuple[tuple[Axis, ...], ...] = ()
@@ -110,11 +110,11 @@ class Points:
         )
 
     @property
-    def plain(self) -> "Points":
+    def plain(self) -> Points:
         return replace(self, row_functionals=None) if self.row_functionals else self
 
     @property
-    def corners(self) -> "tuple[Points, Points]":
+    def corners(self) -> tuple[Points, Points]:
         """The lower and the upper. A point is both of its own."""
         lower, upper = (self.row_functionals and self.row_functionals.corners) or (self.plain,) * 2
         return replace(lower, columns=self.columns), replace(upper, columns=self.columns)
@@ -127,7 +127,7 @@ class Points:
         lower, upper = (corner.from_origin for corner in self.corners)
         return self.operator.rows(upper, lower, self.row_functionals.numbers)
 
-    def with_functionals(self, functionals: Sequence[Functional], numbers: Index) -> "Points":
+    def with_functionals(self, functionals: Sequence[Functional], numbers: Index) -> Points:
         """Each row gets the kind of its number. Only those in use are kept, once each."""
         assert self.row_functionals
         used = np.bincount(numbers, minlength=len(functionals)) > 0
@@ -178,11 +178,11 @@ class Points:
             return values.astype(np.int64) + self.remainder[:, number].astype(np.int64)
         return values
 
-    def like(self, values: Array) -> "Points":
+    def like(self, values: Array) -> Points:
         """Other points in the same columns."""
         return replace(self, values=values, remainder=None, row_functionals=None, labelled=())
 
-    def take(self, rows: NDArray[Any]) -> "Points":
+    def take(self, rows: NDArray[Any]) -> Points:
         remainder = None if self.remainder is None else self.remainder[rows]
         taken = replace(self, values=self.values[rows], remainder=remainder, labelled=())
         if not (functionals_of_rows := self.row_functionals):
@@ -201,7 +201,7 @@ class Points:
             functionals_of_rows.functionals, row_functionals.numbers
         )
 
-    def near_origin(self) -> "Points":
+    def near_origin(self) -> Points:
         """With an origin in each column that is so far from 0 that subtracting it is exact."""
         first, old = self.values[0], self.columns.origin
         lower, upper = self.corners
@@ -212,7 +212,7 @@ class Points:
         origin = origin if old is None else np.where(old != 0, old, origin)
         return replace(self, columns=replace(self.columns, origin=origin))
 
-    def matched_to(self, other: Columns, name: str, others: str) -> "Points":
+    def matched_to(self, other: Columns, name: str, others: str) -> Points:
         """These points in another's columns. Named columns are put in its order."""
         if len(self.columns) != len(other):
             raise InputError(
@@ -244,7 +244,7 @@ class Points:
             return replace(self, columns=other)
         return self._reordered(order, other)
 
-    def _reordered(self, order: list[int], columns: Columns) -> "Points":
+    def _reordered(self, order: list[int], columns: Columns) -> Points:
         remainder = None if self.remainder is None else self.remainder[:, order]
         reordered = self.row_functionals
         if reordered:

@@ -73,7 +73,7 @@ class Kernel(ABC):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
 
-    def _require_modest(self, parts: Sequence["Kernel"]) -> None:
+    def _require_modest(self, parts: Sequence[Kernel]) -> None:
         count = sum(k._leaf_count for k in parts)
         depth = 1 + max((k._depth for k in parts), default=0)
         if count > _MOST_LEAVES or depth > _DEEPEST:
@@ -91,11 +91,11 @@ class Kernel(ABC):
         """What the solvers can use, for points with this many columns."""
 
     @abstractmethod
-    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         """Each elementary kernel in this one, with those of the input `columns` that it sees."""
 
     @abstractmethod
-    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> "Kernel":
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
         """The same combination of changed leaves, which are taken in the order of `leaves`."""
 
     def kept_structure(self, columns: int) -> Structure:
@@ -105,7 +105,7 @@ class Kernel(ABC):
             object.__setattr__(self, "_structure", kept := (columns, self.structure(columns)))
         return kept[1]
 
-    def measured_from(self, origin: Array) -> "Kernel":
+    def measured_from(self, origin: Array) -> Kernel:
         """The same covariance, for points from which `origin` has been subtracted."""
         return self if self.is_stationary(len(origin)) else _Moved(self, origin)
 
@@ -153,7 +153,7 @@ class Kernel(ABC):
         ]
         return as_html([repr(self), Table(["parameter", "value", ""], rows)])
 
-    def on(self, columns: int | Sequence[int]) -> "Kernel":
+    def on(self, columns: int | Sequence[int]) -> Kernel:
         """Restrict this kernel to some of the input columns, its active dimensions.
 
         Parameters
@@ -205,7 +205,7 @@ class Kernel(ABC):
         """
         return all(leaf.is_stationary(len(seen)) for leaf, seen in self.leaves(range(columns)))
 
-    def started_by(self, points: Points) -> "Kernel":
+    def started_by(self, points: Points) -> Kernel:
         """Set each `start` that was left out to the earliest of these points, if they are dates.
 
         This applies to each elementary kernel that sees a single column, of dates. Calling a kernel
@@ -236,7 +236,9 @@ class Kernel(ABC):
             return self
         lower, leaves = points.corners[0], list(self.leaves(range(len(dated))))
         origin = np.zeros(len(dated)) if lower.columns.origin is None else lower.columns.origin
-        firsts = list(map(later_by, origin.tolist(), lower.from_origin.min(axis=0).tolist()))
+        firsts = list(
+            map(later_by, origin.tolist(), lower.from_origin.min(axis=0).tolist(), strict=True)
+        )
         started = [
             leaf.started_at(firsts[seen[0]]) if len(seen) == 1 and dated[seen[0]] else leaf
             for leaf, seen in leaves
@@ -245,7 +247,7 @@ class Kernel(ABC):
             return self
         return self.rebuilt(lambda _: started.pop(0))
 
-    def accept(self, points: Points, name: str = "x") -> tuple["Kernel", Array]:
+    def accept(self, points: Points, name: str = "x") -> tuple[Kernel, Array]:
         """This kernel and the points, both measured from the points' origin, if they have one.
 
         Raises unless the points are in the domain.
@@ -256,7 +258,7 @@ class Kernel(ABC):
         origin = points.columns.origin
         return self if origin is None else self.measured_from(origin), points.from_origin
 
-    def __add__(self, other: "Kernel") -> "Kernel":
+    def __add__(self, other: Kernel) -> Kernel:
         if isinstance(other, Real):
             raise KernelError(
                 f"A number cannot be added to a kernel. Write Constant({other}) for an unknown "
@@ -266,16 +268,16 @@ class Kernel(ABC):
             return NotImplemented
         return Sum.of(self, other)
 
-    def __radd__(self, other: Any) -> "Kernel":
+    def __radd__(self, other: Any) -> Kernel:
         return self if other == 0 else self.__add__(other)  # the built-in sum starts from 0
 
-    def __mul__(self, other: "Kernel | float | Fixed | Param") -> "Kernel":
+    def __mul__(self, other: Kernel | float | Fixed | Param) -> Kernel:
         return Product.of(self, _as_factor(other))
 
-    def __rmul__(self, other: float | Fixed | Param) -> "Kernel":
+    def __rmul__(self, other: float | Fixed | Param) -> Kernel:
         return Product.of(_as_factor(other), self)
 
-    def __truediv__(self, divisor: float) -> "Kernel":
+    def __truediv__(self, divisor: float) -> Kernel:
         return self * (1 / positive(divisor, "A kernel's divisor"))
 
 
@@ -311,27 +313,27 @@ class Leaf(Kernel):
         is_open = searches(type(self))[name][1] and is_left_out(getattr(self, name))
         return columns if is_open and columns > 1 and not getattr(self, "lonlat", None) else None
 
-    def as_state_space(self) -> "Leaf":
+    def as_state_space(self) -> Leaf:
         """The same covariance, with a state-space form in place of any features that vary."""
         return self
 
-    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         yield self, columns
 
-    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
         return change(self)
 
     def is_stationary(self, columns: int) -> bool:
         return self.stationary
 
-    def anchored(self, start: float, remoteness: float) -> "Leaf":
+    def anchored(self, start: float, remoteness: float) -> Leaf:
         """For use beside an unknown level: with this `start`, if it has one that was left out.
 
         `remoteness` is the first time in the data, divided by their span.
         """
         return self
 
-    def started_at(self, first_date: float) -> "Leaf":
+    def started_at(self, first_date: float) -> Leaf:
         """With this `start`, if it has one that was left out."""
         return self
 
@@ -424,11 +426,11 @@ class _Combination(Kernel):
         groups = [kernel.parts if isinstance(kernel, cls) else (kernel,) for kernel in kernels]
         return cls(sum(groups, ()))
 
-    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         for part in self.parts:
             yield from part.leaves(columns)
 
-    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
         return with_values(self, {"parts": tuple([part.rebuilt(change) for part in self.parts])})
 
     def measured_from(self, origin: Array) -> Kernel:
@@ -479,7 +481,7 @@ class Restricted(Kernel):
     def structure(self, columns: int) -> Structure:
         return self.kernel.structure(len(self.columns)).on(self.columns, columns)
 
-    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         if max(self.columns) >= len(columns):
             raise KernelError(
                 f"{self!r} asks for column {max(self.columns)}, but the last input column is "
@@ -487,7 +489,7 @@ class Restricted(Kernel):
             )
         return self.kernel.leaves([columns[column] for column in self.columns])
 
-    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
         return with_values(self, {"kernel": self.kernel.rebuilt(change)})
 
     def measured_from(self, origin: Array) -> Kernel:
@@ -511,10 +513,10 @@ class _Moved(Kernel):
     def structure(self, columns: int) -> Structure:
         return self.kernel.structure(columns).after(self._restored)
 
-    def leaves(self, columns: Sequence[int]) -> Iterator[tuple["Leaf", Sequence[int]]]:
+    def leaves(self, columns: Sequence[int]) -> Iterator[tuple[Leaf, Sequence[int]]]:
         return self.kernel.leaves(columns)
 
-    def rebuilt(self, change: Callable[["Leaf"], "Leaf"]) -> Kernel:
+    def rebuilt(self, change: Callable[[Leaf], Leaf]) -> Kernel:
         return _Moved(self.kernel.rebuilt(change), self.origin)
 
     def _restored(self, points: Array) -> Array:

@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
+lazy from scipy.special import kve
 
 from covary.compiled.pieces import evaluate_pieces
 from covary.inputs.arrays import Array
@@ -35,8 +36,6 @@ def correlation(nu: float, z: Array) -> Array:
 
 
 def _scaled_logarithm(nu: float, z: Array) -> Array:
-    from scipy.special import kve
-
     with np.errstate(all="ignore"):
         values = np.log(kve(nu, z) * (z / 2) ** nu * (2 / math.gamma(nu)))
     return np.where(np.isfinite(values), values, z)  # K overflows where the correlation rounds to 1

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+lazy from scipy.special import k0
 
 from covary.inputs.arrays import Array
 from covary.kernels import bessel
@@ -106,8 +107,6 @@ class Matern(Radial):
         z = math.sqrt(2 * nu) * r
         factor = nu**order * float(self.variance) / math.gamma(nu)
         if nu == order:
-            from scipy.special import k0
-
             return 2 * factor * to_device_of(k0(on_host(z)), z)
         mirrored = _correlation(order - nu, z / math.sqrt(2 * (order - nu)))  # as K is even in nu
         return factor * math.gamma(order - nu) * mirrored * (z / 2) ** (2 * (nu - order))

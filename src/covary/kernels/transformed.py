@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from covary.inputs.points import Points
 from covary.kernels.base import ANY_COLUMNS, Constant, Kernel, leaf_names
 from covary.kernels.coregional import Coregional
 from covary.kernels.terms import Leaves, product_of, terms_of
-from covary.runtime.caching import cached_property
 from covary.structures import Structure
 from covary.structures.accumulation import Lanes
 from covary.structures.algebra import MAX_STATE_SIZE

@@ -68,7 +68,7 @@ class Regressors:
     def rank(self) -> int:
         return len(self._products) * max(1, len(self._outputs))
 
-    def under(self, operator: ObservationOperator) -> "Regressors":
+    def under(self, operator: ObservationOperator) -> Regressors:
         """For the rows of another observation operator."""
         other = copy.copy(self)
         other._operator = operator

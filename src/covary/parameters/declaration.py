@@ -3,15 +3,12 @@
 import math
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, Literal, NamedTuple, dataclass_transform
 
 from covary.errors import InputError, KernelError
 from covary.parameters.dual import Dual
 from covary.parameters.marks import Checked, Fixed, LeftOut, Marked, Param
 from covary.parameters.readers import Reader, length, per_column
-
-Class = TypeVar("Class", bound=type)
-Owner = TypeVar("Owner")
 
 
 class Search(NamedTuple):
@@ -66,7 +63,7 @@ def parameter(
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(parameter, field))
-def parametrised(cls: Class) -> Class:
+def parametrised[Class: type](cls: Class) -> Class:
     """Make an immutable class whose fields are its parameters."""
     dataclass(frozen=True, repr=False, kw_only=True)(cls)
     return cls
@@ -127,7 +124,7 @@ def read_marked(read: Reader, given: Any, name: str, default: Any) -> Any:
     return marked(value)
 
 
-def with_values(owner: Owner, values: dict[str, Any]) -> Owner:
+def with_values[Owner](owner: Owner, values: dict[str, Any]) -> Owner:
     """A copy with other values, which are not checked."""
     copy = object.__new__(type(owner))
     object.__setattr__(copy, "__dict__", owner.__dict__ | values)

@@ -64,7 +64,7 @@ class Dual:
     def __format__(self, specification: str) -> str:
         return format(self.value, specification)
 
-    def _chain(self, value: float, slope: float, other: Any = 0, other_slope: float = 0) -> "Dual":
+    def _chain(self, value: float, slope: float, other: Any = 0, other_slope: float = 0) -> Dual:
         """The chain rule, for a function of this number and perhaps of another."""
         partials = {slot: slope * partial for slot, partial in self.partials.items()}
         if isinstance(other, Dual):
@@ -72,29 +72,29 @@ class Dual:
                 partials[slot] = partials.get(slot, 0.0) + other_slope * partial
         return Dual(value, partials)
 
-    def __add__(self, other: Any) -> "Dual":
+    def __add__(self, other: Any) -> Dual:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
         return self._chain(self.value + value_of(other), 1.0, other, 1.0)
 
-    def __mul__(self, other: Any) -> "Dual":
+    def __mul__(self, other: Any) -> Dual:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
         factor = value_of(other)
         return self._chain(self.value * factor, factor, other, self.value)
 
-    def __truediv__(self, other: Any) -> "Dual":
+    def __truediv__(self, other: Any) -> Dual:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
         divisor = value_of(other)
         quotient = self.value / divisor
         return self._chain(quotient, 1 / divisor, other, -quotient / divisor)
 
-    def __rtruediv__(self, dividend: float) -> "Dual":
+    def __rtruediv__(self, dividend: float) -> Dual:
         quotient = dividend / self.value
         return self._chain(quotient, -quotient / self.value)
 
-    def __pow__(self, other: Any) -> "Dual":
+    def __pow__(self, other: Any) -> Dual:
         base, exponent = self.value, value_of(other)
         power = math.pow(base, exponent)
         is_smooth = base or exponent >= 1
@@ -102,22 +102,22 @@ class Dual:
         in_exponent = power * math.log(base) if isinstance(other, Dual) and power else 0.0
         return self._chain(power, slope, other, in_exponent)
 
-    def __rpow__(self, base: float) -> "Dual":
+    def __rpow__(self, base: float) -> Dual:
         return Dual(base, {}) ** self
 
-    def __neg__(self) -> "Dual":
+    def __neg__(self) -> Dual:
         return self._chain(-self.value, -1.0)
 
-    def __pos__(self) -> "Dual":
+    def __pos__(self) -> Dual:
         return self
 
-    def __abs__(self) -> "Dual":
+    def __abs__(self) -> Dual:
         return self._chain(abs(self.value), float(np.sign(self.value)))
 
-    def __sub__(self, other: Any) -> "Dual":
+    def __sub__(self, other: Any) -> Dual:
         return self + -other
 
-    def __rsub__(self, other: float) -> "Dual":
+    def __rsub__(self, other: float) -> Dual:
         return -self + other
 
     __radd__ = __add__
@@ -207,7 +207,7 @@ class Gradient(dict[int, float]):
                 "Start from another value."
             )
 
-    def merge(self, other: "Gradient") -> None:
+    def merge(self, other: Gradient) -> None:
         for slot, derivative in other.items():
             self[slot] = self.get(slot, 0.0) + derivative
 

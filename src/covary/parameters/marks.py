@@ -80,7 +80,7 @@ class Param:
     def __post_init__(self) -> None:
         try:
             low, high = (None, None) if self.bounds is None else self.bounds
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"bounds must be (lowest, highest); got {self.bounds!r}.") from None
         low, high = _bound(low, -math.inf), _bound(high, math.inf)
         if support := getattr(self.prior, "support", None):

@@ -1,10 +1,11 @@
 """From a choice to the solver that carries it out, with the features and the trend on top."""
 
+from functools import cached_property
+
 from covary.inputs.arrays import Array
 from covary.inputs.lattice import rows_of
 from covary.planner.algorithm import Earlier
 from covary.planner.choice import Choice
-from covary.runtime.caching import cached_property
 from covary.solvers.low_rank import LowRank, WithFeatures
 from covary.solvers.protocol import Factor, Sampler
 from covary.structures import Basis, Structure

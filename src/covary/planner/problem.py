@@ -1,12 +1,12 @@
 """What the planner is asked."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.lattice import EnclosingGrid, Lattice, columns_in, enclosing_grid, lattice_in
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, Device
 from covary.solvers.circulant import parts_of
 from covary.solvers.circulant.parts import Part

@@ -8,6 +8,7 @@ from matplotlib.axis import Axis
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+lazy import matplotlib.pyplot as plt
 
 from covary.errors import InputError
 from covary.inputs.arrays import Array, Index
@@ -44,8 +45,6 @@ def name_axes(ax: Axes, x: str, y: str) -> None:
 
 
 def new_axes(rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None) -> Any:
-    import matplotlib.pyplot as plt
-
     return plt.subplots(rows, columns, figsize=size, layout="constrained")[1]
 
 

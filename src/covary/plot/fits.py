@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
+lazy from scipy.special import ndtri
 
 from covary.diagnostics.variogram import Variogram
 from covary.diagnostics.variogram import variogram as variogram_of
@@ -324,8 +325,6 @@ def residuals(
     'normal quantile'
     >>> plt.close(axes[0].figure)
     """
-    from scipy.special import ndtri
-
     shown = _Shown(model, output)
     chosen = shown.rows if shown.rows.any() else np.isfinite(model.y)
     points = model.points.take(chosen)

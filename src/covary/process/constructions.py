@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+lazy from scipy.linalg import eigh
 
 from covary.compiled.bridges import bisect
 from covary.compiled.triangular import pivoted_factor
@@ -103,8 +104,6 @@ def _principal(distribution: Gaussian) -> Construction:
 
 def principal_components(covariance: Array, terms: int | None = None) -> tuple[Array, Array]:
     """Eigenvalues above rounding, the largest first, and their vectors as rows."""
-    from scipy.linalg import eigh
-
     size, free = len(covariance), covariance.diagonal() > 0
     wanted = None if terms is None or terms >= size else (size - terms, size - 1)
     values, columns = eigh(covariance, subset_by_index=wanted)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -32,7 +33,6 @@ from covary.planner import Method, Plan, algorithm_of, for_any_points
 from covary.process.ensemble import Drawable
 from covary.process.expansion import Expansion, expand
 from covary.process.path import Path
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, Device, as_device
 from covary.runtime.memory import require_memory
 
@@ -183,7 +183,7 @@ class GP:
             raise AttributeError(f"{self!r} has no {name} of its own. Use .whole.{name}.")
         return self
 
-    def _given(self, data: Data, columns: Columns) -> "Posterior":
+    def _given(self, data: Data, columns: Columns) -> Posterior:
         return Posterior(self, data, columns)
 
     def __call__(
@@ -194,7 +194,7 @@ class GP:
         yerr: ArrayLike | None = None,
         method: Method = None,
         device: str | None = None,
-    ) -> "Marginal":
+    ) -> Marginal:
         """The joint distribution of the process at the points `x`, plus observation noise.
 
         Parameters

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+lazy from scipy.stats import qmc
 
 from covary.compiled.jit import Table
 from covary.compiled.quantiles import BITS, quantiles_of_cells
@@ -22,8 +23,6 @@ class Net:
     """
 
     def __init__(self, dimensions: int, size: int, key: int) -> None:
-        from scipy.stats import qmc
-
         self._engine, self._size = qmc.Sobol(dimensions, bits=BITS, scramble=False), size
         (rng,) = np.random.default_rng(key).spawn(1)
         places = 1 << np.arange(BITS, dtype=np.uint32)
@@ -58,8 +57,6 @@ class SobolPaths:
     """A path is made of `copies` independent ones, which take the coordinates in turn."""
 
     def __init__(self, distribution: Gaussian, construction: str, copies: int, key: int) -> None:
-        from scipy.stats import qmc
-
         if not isinstance(construction, str) or construction not in CONSTRUCTIONS:
             raise InputError(f"sobol must be 'bridge' or 'pca'; got {construction!r}.")
         if distribution.count * copies > qmc.Sobol.MAXDIM:

@@ -44,7 +44,9 @@ def as_html(blocks: Iterable[Block]) -> str:
 def _text_table(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        "  ".join(
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        ).rstrip()
         for row in (table.header, *table.rows)
     )
 

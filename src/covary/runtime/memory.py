@@ -2,6 +2,8 @@
 
 import sys
 
+lazy import psutil
+
 from covary.errors import TooLargeError
 from covary.runtime import cgroups
 from covary.runtime.devices import CPU, Device
@@ -45,8 +47,6 @@ def format_bytes(size: float) -> str:
 
 def _memory_left() -> float:
     """The least that the machine, any container or scheduler, and `ulimit -v` leave."""
-    import psutil
-
     process, machine = psutil.Process(), psutil.virtual_memory()
     used = process.memory_info()
     if sys.platform == "linux":

@@ -5,6 +5,9 @@ import threading
 import time
 from typing import Any, Self
 
+lazy from rich import progress
+lazy from rich.console import Console
+
 _PATIENCE = 1.5  # seconds
 
 
@@ -47,9 +50,6 @@ class Progress:
         if self._due is None or time.monotonic() < self._due:
             return
         if self._bar is None:
-            from rich import progress
-            from rich.console import Console
-
             columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
             self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
             self._bar.add_task("", total=1)

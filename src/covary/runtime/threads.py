@@ -9,16 +9,13 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from covary.errors import InputError
 from covary.runtime.cgroups import cpu_quota
 from covary.runtime.devices import CPU, Device
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 TILE = CPU.tile
 
@@ -72,11 +69,11 @@ def _blas_libraries() -> Any:
 
 
 @cache
-def _pool(workers: int) -> "futures.ThreadPoolExecutor":
+def _pool(workers: int) -> futures.ThreadPoolExecutor:
     return futures.ThreadPoolExecutor(workers, thread_name_prefix="covary")
 
 
-def _submit(workers: int, work: Callable[..., Result], *arguments: Any) -> Future[Result]:
+def _submit[Result](workers: int, work: Callable[..., Result], *arguments: Any) -> Future[Result]:
     """In the caller's context, which holds `numpy.errstate`. It may never start."""
     try:
         return _pool(workers).submit(copy_context().run, work, *arguments)
@@ -101,7 +98,9 @@ def row_groups(rows: int, width: int, device: Device = CPU) -> list[slice]:
     return slices(rows, device.tile // width)
 
 
-def for_each(work: Callable[[Item], object], items: Sequence[Item], device: Device = CPU) -> None:
+def for_each[Item](
+    work: Callable[[Item], object], items: Sequence[Item], device: Device = CPU
+) -> None:
     """Call `work` on every item, in any order, on all threads. One thread keeps a GPU busy."""
     if len(items) < 2 or device is not CPU or not (workers := thread_count() - 1):
         for item in items:
@@ -131,7 +130,7 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item], device: Devi
         helper.result()
 
 
-def in_bands(work: Callable[[slice], Result], rows: int, width: int) -> list[Result]:
+def in_bands[Result](work: Callable[[slice], Result], rows: int, width: int) -> list[Result]:
     """One light pass over a long array, on all threads. The results are in any order."""
     if rows * width <= _BAND:
         return [work(slice(0, rows))]
@@ -140,13 +139,17 @@ def in_bands(work: Callable[[slice], Result], rows: int, width: int) -> list[Res
     return results
 
 
-def prefetch(make: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def prefetch[Item, Result](
+    make: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """Yield `make(item)` in order, while other threads make the next few."""
     workers = thread_count() - 1 if len(items) > 1 else 0
     return _ahead(make, items, workers) if workers else map(make, items)
 
 
-def _ahead(make: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+def _ahead[Item, Result](
+    make: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
     ahead: dict[int, Future[Result]] = {}
     try:
         for position, item in enumerate(items):

@@ -29,7 +29,7 @@ class UpdatedCholesky(Dense):
     @classmethod
     def of(
         cls, old: Dense, places: Index, formula: Covariance, points: Array, diagonal: Array
-    ) -> "UpdatedCholesky | None":
+    ) -> UpdatedCholesky | None:
         """`places` are those of the old points among the new. None if factoring anew is better."""
         if old.device is not CPU or not 0 < old.rank == len(old.order):
             return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from covary.compiled.normals import Stream, add_normals, normal_rows
 from covary.inputs.arrays import ZERO, Array, Index
 from covary.inputs.lattice import EnclosingGrid, Lattice
 from covary.parameters import Gradient
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import device_of
 from covary.runtime.threads import TILE, slices
 from covary.solvers.cholesky import Cholesky
@@ -128,7 +127,7 @@ class Kronecker(Factor):
     def __init__(self, factors: Sequence[Covariance], lattice: Lattice, noise: float) -> None:
         self.factors, self.shape = factors, lattice.shape
         self.lines = [lattice.line(column) for column in range(len(factors))]
-        self.axes = list(map(_rotated if noise else _triangular, factors, self.lines))
+        self.axes = list(map(_rotated if noise else _triangular, factors, self.lines, strict=True))
         total = _outer([axis.variances for axis in self.axes]) + noise
         self.inverse = 1 / np.where(total > 0, total, np.inf)
 

@@ -6,6 +6,7 @@ The first `proper` weights have a standard normal prior, and a trend's have a fl
 import math
 
 import numpy as np
+lazy from scipy.linalg import qr
 
 from covary.compiled.products import rowwise_product
 from covary.compiled.sums import normal_equations
@@ -115,8 +116,6 @@ class ConstrainedLeastSquares:
 
     def _constrain(self, values: Array) -> None:
         """By a pivoted QR factorisation, choose the determined points that fix some weights."""
-        from scipy.linalg import qr
-
         spread, features = self.spread, self._features
         # A feature near zero, such as the sine of pi, is as uncertain as its larger neighbours.
         sizes = np.linalg.norm(abs(spread) @ (values + values.max(axis=0) / 64), axis=0)

@@ -5,6 +5,7 @@ taken away again, so a vague offset or a slope on calendar years costs no digits
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -13,7 +14,6 @@ from covary.compiled.normals import Stream, normal_rows
 from covary.compiled.products import add_product
 from covary.inputs.arrays import EPSILON, Array
 from covary.parameters import Gradient
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import device_of
 from covary.runtime.threads import for_each, slices
 from covary.solvers.dense import Dense

@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import accumulate
 
 import numpy as np
+lazy from scipy.linalg import lapack, qr, solve_triangular
 
 from covary.compiled.products import add_product, rowwise_product
 from covary.inputs.arrays import Array, Index
@@ -34,8 +35,6 @@ class Span:
 
 def orthogonalise(blocks: list[Array]) -> tuple[Span, Array, float]:
     """For a design D, in blocks side by side: Q = M @ D, M, and the log determinant of D @ D'."""
-    from scipy.linalg import lapack, solve_triangular
-
     is_few = len(blocks[0]) <= 8  # then BLAS's threads would take longer to wake
     gram = reduce(np.add, [np.einsum("in,jn->ij", b, b) if is_few else b @ b.T for b in blocks])
     lengths, identity = np.sqrt(gram.diagonal()), np.eye(len(gram))
@@ -55,8 +54,6 @@ def _stiff_qr(design: Array) -> tuple[Array, Array, Index]:
 
     Householder QR has that accuracy when it pivots columns and meets the heaviest rows first.
     """
-    from scipy.linalg import qr
-
     sizes = np.einsum("ij,ij->j", design, design)
     heaviest = np.argpartition(-sizes, len(design) - 1)[: len(design)]
     heaviest = heaviest[np.argsort(-sizes[heaviest])]

@@ -64,7 +64,7 @@ class Whitened:
             sum_squares(np.ascontiguousarray(self.residuals), self._squares)
         return self._squares
 
-    def of_paths(self, rows: slice) -> "Whitened":
+    def of_paths(self, rows: slice) -> Whitened:
         misfit = None if self._misfit is None else self._misfit[rows]
         return Whitened(self.residuals[rows], self.log_det, self.determined, misfit, self.slack)
 
@@ -122,15 +122,13 @@ class Online(Protocol):
     def time(self) -> float:
         """The last of the data's."""
 
-    def whiten(self, points: Array, diagonal: Array, paths: Array) -> tuple[Whitened, "Online"]:
+    def whiten(self, points: Array, diagonal: Array, paths: Array) -> tuple[Whitened, Online]:
         """Later observations, which are overwritten. Also gives the summary after them."""
 
     def forecast(self, points: Array) -> tuple[Array, Array]:
         """The mean and the variance at later points."""
 
-    def with_features(
-        self, at: Callable[[Array], Array], weights: FeatureWeights
-    ) -> "Online | None":
+    def with_features(self, at: Callable[[Array], Array], weights: FeatureWeights) -> Online | None:
         """For a summary of a residual and then of each feature: that of the path itself."""
 
 
@@ -162,7 +160,7 @@ class Factor(ABC):
         return self.vjp(paths)[1](None, NoGradient()).solved
 
     @property
-    def base(self) -> "Factor":
+    def base(self) -> Factor:
         """That of K without any features that are kept apart."""
         return self
 

@@ -124,7 +124,7 @@ class Structure:
     def total(self) -> Covariance:
         return total([self.white, self.correlated]) or ConstantFeature(0.0).formula
 
-    def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Structure":
+    def after(self, move: Move, chosen: Sequence[int] | None = None) -> Structure:
         """This structure, applied to moved points. Markov components keep their times."""
         return replace(
             self,
@@ -136,7 +136,7 @@ class Structure:
             ),
         )
 
-    def on(self, columns: Sequence[int], count: int) -> "Structure":
+    def on(self, columns: Sequence[int], count: int) -> Structure:
         """This structure, applied to some columns of points that have `count` of them."""
         moved = self.after(on_columns(columns), columns)
         components = tuple(

@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     low: Array
     high: Array
 
-    def take(self, which: Index | slice) -> "Cells":
+    def take(self, which: Index | slice) -> Cells:
         return Cells(self.owners[which], self.low[:, which], self.high[:, which])
 
 

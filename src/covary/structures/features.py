@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
 from covary.parameters import Gradient, value_of
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import on_host, to_device_of
 from covary.runtime.threads import TILE, for_each, slices
 from covary.structures.formulas import Covariance, Move, among, flat, level, splits, total
@@ -38,9 +37,9 @@ class Features:
     vjp: Callable[[Array, Array, Gradient], None]
     formula: Covariance
     levels: tuple[float, ...] | None = None
-    differentiate: Callable[[Axes], "Features | None"] = flat
+    differentiate: Callable[[Axes], Features | None] = flat
 
-    def derivative(self, axes: Axes) -> "Features | None":
+    def derivative(self, axes: Axes) -> Features | None:
         """Of each feature. None if all are zero."""
         if not all(map(self.formula.depends_on, axes)):
             return None
@@ -57,7 +56,7 @@ class Features:
 
         for_each(work, slices(len(points), max(256, TILE // self.rank)))
 
-    def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Features":
+    def after(self, move: Move, chosen: Sequence[int] | None = None) -> Features:
         def differentiate(axes: Axes) -> Features | None:
             inner = self.derivative(among(chosen, axes))
             return inner and inner.after(move, chosen)
@@ -71,7 +70,7 @@ class Features:
             differentiate,
         )
 
-    def __mul__(self, other: "Features") -> "Features":
+    def __mul__(self, other: Features) -> Features:
         rank = self.rank * other.rank
 
         def values(x: Array) -> Array:

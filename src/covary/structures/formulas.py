@@ -3,24 +3,21 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes
 from covary.parameters import Gradient, value_of
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import device_of
 
 Formula = Callable[[Array, Array], Array]
 """Covariances between points of shape (..., d) that broadcast against each other."""
 
 Move = Callable[[Array], Array]
-
-Part = TypeVar("Part")
 
 
 def inner(a: Array, b: Array) -> float:
@@ -59,7 +56,7 @@ class Pinned(NamedTuple):
     """
 
     origin: float
-    increments: Callable[[float], "Covariance"]
+    increments: Callable[[float], Covariance]
 
 
 @dataclass(eq=False, slots=True)
@@ -86,10 +83,10 @@ class Covariance:
     stationary: bool = False
     pinned: Pinned | None = None
     columns: frozenset[int] | None = None
-    summands: tuple["Covariance", ...] = ()
-    factors: Callable[[], Sequence["Covariance"]] | None = None
+    summands: tuple[Covariance, ...] = ()
+    factors: Callable[[], Sequence[Covariance]] | None = None
     placed: Callable[[Array, Array], Array] = _nowhere
-    differentiate: Callable[[Axes, Axes], "Covariance | None"] = flat
+    differentiate: Callable[[Axes, Axes], Covariance | None] = flat
 
     def __call__(self, s: Array, t: Array) -> Array:
         return self.formula(s, t)
@@ -97,20 +94,20 @@ class Covariance:
     def depends_on(self, column: int) -> bool:
         return self.columns is None or column in self.columns
 
-    def derivative(self, a: Axes, b: Axes) -> "Covariance | None":
+    def derivative(self, a: Axes, b: Axes) -> Covariance | None:
         """Along the axes `a` of the first point and `b` of the second. None if that is zero."""
         if not all(map(self.depends_on, a + b)):
             return None
         return self.differentiate(a, b) if a or b else self
 
     @property
-    def terms(self) -> tuple["Covariance", ...]:
+    def terms(self) -> tuple[Covariance, ...]:
         return self.summands or (self,)
 
-    def __add__(self, other: "Covariance") -> "Covariance":
+    def __add__(self, other: Covariance) -> Covariance:
         return _Sum((self, other))
 
-    def __mul__(self, other: "Covariance") -> "Covariance":
+    def __mul__(self, other: Covariance) -> Covariance:
         def vjp(s: Array, t: Array, weights: Array, gradient: Gradient) -> None:
             self.vjp(s, t, weights * other(s, t), gradient)
             other.vjp(s, t, weights * self(s, t), gradient)
@@ -136,7 +133,7 @@ class Covariance:
             leibniz,
         )
 
-    def after(self, move: Move, chosen: Sequence[int] | None = None) -> "Covariance":
+    def after(self, move: Move, chosen: Sequence[int] | None = None) -> Covariance:
         """For points that are shifted, or of which the `chosen` columns are taken."""
 
         def differentiate(a: Axes, b: Axes) -> Covariance | None:
@@ -158,7 +155,7 @@ class Covariance:
             differentiate,
         )
 
-    def separated(self, count: int) -> list["Covariance"] | None:
+    def separated(self, count: int) -> list[Covariance] | None:
         """As a product of one covariance for each of `count` columns, if it is one."""
         groups: list[list[Covariance]] = [[] for _ in range(count)]
         for factor in self._as_factors():
@@ -167,7 +164,7 @@ class Covariance:
             groups[min(factor.columns, default=0)].append(factor)
         return [reduce(Covariance.__mul__, group or [level(1.0)]) for group in groups]
 
-    def _as_factors(self) -> Sequence["Covariance"]:
+    def _as_factors(self) -> Sequence[Covariance]:
         return self.factors() if self.factors else [self]
 
 
@@ -223,7 +220,7 @@ def total(terms: Iterable[Covariance | None]) -> Covariance | None:
     return _Sum(present) if len(present) > 1 else present[0] if present else None
 
 
-def combined(combine: Callable[[Part, Part], Part], parts: Sequence[Part]) -> Part:
+def combined[Part](combine: Callable[[Part, Part], Part], parts: Sequence[Part]) -> Part:
     """As `reduce`. Many are halved first, or their formulas would nest too deeply to call."""
     if (half := len(parts) // 2) < 8:
         return reduce(combine, parts)

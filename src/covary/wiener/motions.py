@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,6 @@ from covary.kernels import Wiener
 from covary.kernels.leaf import FormulaKernel
 from covary.parameters import instant, parameter, parametrised, positive
 from covary.process import GP
-from covary.runtime.caching import cached_property
 from covary.structures import Structure
 from covary.structures.dynamics import MaternSDEFromZero
 from covary.wiener.paths import BrownianPaths, Paths
@@ -52,7 +52,7 @@ class Motion:
             if values.ndim > 1 or not values.size or not np.isfinite(values).all():
                 raise InputError(f"{name} must be a finite number, or one for each component.")
             object.__setattr__(self, name, values.tolist())
-        if np.min(self.volatility) < 0:
+        if np.asarray(self.volatility).min() < 0:
             raise InputError(f"volatility must be at least 0; got {self.volatility}.")
         self._mix  # noqa: B018
 

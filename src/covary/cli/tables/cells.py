@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.errors import InputError
-from covary.runtime.caching import cached_property
 
 Database = duckdb.DuckDBPyConnection
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

@@ -2,6 +2,8 @@
 
 from typing import Any, NoReturn
 
+lazy from scipy import stats
+
 from covary.errors import InputError
 
 _LEFT_OUT = True
@@ -42,8 +44,6 @@ def _prior_to_json(prior: Any, *, required: bool) -> Any:
 
 
 def _family(name: str) -> Any:
-    from scipy import stats
-
     found = getattr(stats, name, None)
     return found if isinstance(found, stats.rv_continuous) else None
 

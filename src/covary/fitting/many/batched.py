@@ -58,7 +58,7 @@ class BatchedFit:
         self._inverse = np.linalg.pinv(self._powers)
 
     @classmethod
-    def of(cls, model: Model) -> "BatchedFit | None":
+    def of(cls, model: Model) -> BatchedFit | None:
         """For any series that is to have this model, if it is one that is served."""
         is_plain = model.mean == Trend(0) or isinstance(model.mean, float)
         if not (

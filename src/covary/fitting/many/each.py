@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
@@ -24,7 +24,6 @@ from covary.inputs.arrays import Array, as_count, as_noise, ignore_underflow
 from covary.kernels import Kernel
 from covary.planner import Method, algorithm_of
 from covary.process import GP
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import as_device
 from covary.runtime.display import as_html, as_text
 from covary.runtime.progress import Progress
@@ -64,7 +63,7 @@ class Batch:
         x, y, yerr = self.series[number]
         return request_for(self.gp, x, y, self.noise, yerr, self.method, self.starts, self.device)
 
-    def cut(self, numbers: Sequence[int], most: int) -> Iterator["Batch"]:
+    def cut(self, numbers: Sequence[int], most: int) -> Iterator[Batch]:
         """Those series, in batches of at most `most` and a modest number of rows."""
         series, rows = [], 0
         for number in numbers:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from covary.kernels.transformed import Intervals, TransformedKernel
 from covary.means import Regressors, Trend, mean_at
 from covary.parameters import Gradient, NoGradient
 from covary.planner import Algorithm, Choice, Plan
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device
 from covary.solvers.protocol import Sensitivity
 from covary.structures.matrices import variances

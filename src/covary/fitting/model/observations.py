@@ -50,7 +50,7 @@ class Observations:
     def seen(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.y)
 
-    def take(self, rows: NDArray[Any]) -> "Observations":
+    def take(self, rows: NDArray[Any]) -> Observations:
         errors = self.errors[rows] if len(self.errors) > 1 else self.errors
         return replace(self, points=self.points.take(rows), y=self.y[rows], errors=errors)
 

@@ -39,11 +39,11 @@ class Request:
     starts: int | None
     device: Device = CPU
 
-    def on(self, rows: Any) -> "Request":
+    def on(self, rows: Any) -> Request:
         noise = self.noise[rows] if isinstance(self.noise, np.ndarray) else self.noise
         return replace(self, data=self.data.take(rows), noise=noise)
 
-    def hiding(self, rows: Any) -> "Request":
+    def hiding(self, rows: Any) -> Request:
         """With these rows unobserved."""
         return replace(self, data=replace(self.data, y=np.where(rows, np.nan, self.data.y)))
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import minimize_scalar
 
 from covary.fitting.model.objective import Objective
 from covary.fitting.model.slots import Slot
@@ -194,8 +195,6 @@ def _meaning(ranges: Ranges, coordinates: Array, number: int, *, upper: bool) ->
 
 def _of_the_mean_alone(ranges: Ranges) -> float:
     """The best log density with no kernel: the same mean and error bars, and a fitted noise."""
-    from scipy.optimize import minimize_scalar
-
     objective, variance = ranges.objective, ranges.pairs.variances
     variance = at_rows(variance, objective.groups)
     old, y = objective.template, objective.y

@@ -41,7 +41,7 @@ class Estimate:
     posterior: Posterior | None = None
     """If it was made on the way."""
 
-    def with_remarks(self, warnings: tuple[str, ...], notes: tuple[str, ...] = ()) -> "Estimate":
+    def with_remarks(self, warnings: tuple[str, ...], notes: tuple[str, ...] = ()) -> Estimate:
         warnings = tuple(dict.fromkeys(self.warnings + warnings))
         return replace(self, warnings=warnings, notes=self.notes + notes)
 

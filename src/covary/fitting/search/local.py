@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from covary.fitting.model.objective import Objective
 from covary.fitting.search.ranges import Ranges
@@ -86,8 +87,6 @@ class LocalOptimizer:
 
         A `guide` is the likely curvature.
         """
-        from scipy.optimize import minimize
-
         low, high = self.ranges.limits
         origin = np.clip(self.ranges.to_z(start), low, high)
         first = self.slope(origin)
@@ -115,7 +114,7 @@ class LocalOptimizer:
 
         options: Any = {"maxiter": iterations, "maxcor": 30, "maxls": 12, "ftol": 0}
         options["gtol"] = 0.1 * math.sqrt(tolerance) / descent.scale
-        result = minimize(  # type: ignore[call-overload]
+        result = minimize(
             descent,
             descent.move,
             jac=True,

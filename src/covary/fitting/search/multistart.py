@@ -1,6 +1,7 @@
 """The search for the best parameters: screen many starts, climb from a few, and polish the best."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from covary.fitting.search.ranges import Ranges
 from covary.fitting.search.starts import Candidate, Starts
 from covary.fitting.search.subsets import on_fewer_rows, stages
 from covary.inputs.arrays import Array
-from covary.runtime.caching import cached_property
 from covary.runtime.progress import Progress
 
 _ROUGH = 3e-3  # the gain in log density at which a climb that is only a trial stops

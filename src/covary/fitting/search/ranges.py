@@ -1,6 +1,7 @@
 """Where the data say that each parameter can lie. Everything here follows a change of units."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from covary.fitting.search.periodogram import likely_periods
 from covary.fitting.search.roughness import Roughness, spreads
 from covary.inputs.arrays import Array
 from covary.kernels.geometry import chords, on_globe
-from covary.runtime.caching import cached_property
 
 _LONGEST = 1e4  # times the span of the data
 _AMPLITUDES = (1e-18, 1e8)  # times the variance of the data
@@ -111,7 +111,7 @@ class Ranges:
         span, closest = math.hypot(*self._spans[columns]), self._closest[columns].min()
         # In several columns, neighbours are further apart than they are along any one.
         seen = sorted({c for p in slot.places for c in self.model.leaves[p.leaf or 0][1]})
-        usual = 2 * closest, span
+        usual = float(2 * closest), float(span)
         if len(seen) > 1:
             widths = spreads(self._rows[:, seen])
             left, right = (self._rows[rows][:, seen] for rows in pairs.neighbours)

@@ -1,6 +1,7 @@
 """Candidate starts, from what was given and from the data, screened by one evaluation each."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from covary.fitting.model.objective import Objective
 from covary.fitting.search.ranges import Ranges
 from covary.inference.gaussian import Mask
 from covary.inputs.arrays import Array
-from covary.runtime.caching import cached_property
 
 
 class Candidate(NamedTuple):

@@ -1,6 +1,7 @@
 """The correlated part of one path, revealed a few points at a time."""
 
 import numpy as np
+lazy from scipy.linalg import lapack
 
 from covary.compiled.bridges import add_weighted_means, bridge
 from covary.compiled.normals import Stream, standard_normals
@@ -149,8 +150,6 @@ class Sequential:
         self._shift = points, weights[None]
 
     def _reveal(self, points: Array) -> Array:
-        from scipy.linalg import lapack
-
         old, prior_variance = len(self._z), variances(self._formula, points)
         left = covariance_matrix(self._formula, points, points)
         explained = np.empty((0, len(points)))

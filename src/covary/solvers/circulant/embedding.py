@@ -7,14 +7,15 @@ until its spectrum is negative only by rounding. Nothing more is ever clipped.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.fft import dctn, next_fast_len
+lazy from scipy.special import erfc
 
 from covary.inputs.arrays import EPSILON, Array
 from covary.inputs.lattice import Lattice
-from covary.runtime.caching import cached_property
 from covary.runtime.threads import TILE, thread_count
 from covary.solvers.circulant.transform import long_irfft
 from covary.structures import Formula
@@ -32,8 +33,6 @@ class Ring(NamedTuple):
     reach: int
 
     def taper(self, lags: Array) -> Array:
-        from scipy.special import erfc
-
         if self.reach <= self.seen:
             return 1.0 * (abs(lags) <= self.reach)
         across = (abs(lags) - self.seen) / (self.reach - self.seen)
@@ -53,7 +52,7 @@ class Embedding:
         return tuple(ring.size for ring in self.rings)
 
     @cached_property
-    def inverse(self) -> "Embedding":
+    def inverse(self) -> Embedding:
         return Embedding(self.rings, 1 / np.where(self.spectrum > 0, self.spectrum, np.inf))
 
 
@@ -85,8 +84,6 @@ def embed(
 def _tori(
     formula: Formula, shape: Sequence[int], steps: Sequence[float], smooth: bool
 ) -> Iterator[tuple[Ring, ...]]:
-    from scipy.fft import next_fast_len
-
     def even_and_fast(least: float) -> int:
         return 2 * next_fast_len(max(1, math.ceil(least / 2)), real=len(shape) == 1)
 
@@ -132,8 +129,6 @@ def _decay(
 
 
 def _spectrum(formula: Formula, rings: Sequence[Ring], steps: Sequence[float]) -> Array | None:
-    from scipy.fft import dctn
-
     lags = [np.arange(ring.reach + 1.0) for ring in rings]
     table = lag_table(formula, [each * step for each, step in zip(lags, steps, strict=True)])
     for axis, ring in enumerate(rings):

@@ -11,6 +11,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+lazy from scipy import fft
+lazy from scipy.ndimage import correlate1d
+lazy from scipy.sparse import csr_array
 
 from covary.compiled.spectra import colour
 from covary.errors import MethodError
@@ -81,8 +84,6 @@ class OffGridPoints:
 
     def _error(self, table: Array, parts: Any, halves: Sequence[int]) -> Array:
         """e, at the cells within `halves` of a point that lies these `parts` of a step on."""
-        from scipy.ndimage import correlate1d
-
         for axis, part in enumerate(parts):
             moved = np.moveaxis(correlate1d(table, _lagrange(part)[::-1], axis), axis, 0)
             table = np.moveaxis(moved[len(STENCIL) // 2 : 1 - len(STENCIL) // 2], 0, axis)
@@ -98,8 +99,6 @@ class OffGridPoints:
 
     def _sparse(self, block_of: Any) -> Any:
         """A row a point, from its block of values and how far that starts from the point's cell."""
-        from scipy.sparse import csr_array
-
         sizes, rows = self._torus.sizes, dict[int, tuple[Array, Index]]()
 
         def work(row: int) -> None:
@@ -142,8 +141,6 @@ class _SparseSolve:
     """e' C⁻¹ e, with one FFT a row. Slices of the first axis where nothing lies are skipped."""
 
     def __init__(self, inverse: Embedding, errors: Any) -> None:
-        from scipy.sparse import csr_array
-
         self._count, *others = inverse.sizes
         self._others, self._width = others or [1], math.prod(others)
         mirrors = [
@@ -164,8 +161,6 @@ class _SparseSolve:
 
     def products(self, row: int) -> Array | float:
         """Of one row of e with them all."""
-        from scipy import fft
-
         span = slice(*self._errors.indptr[row : row + 2])
         if span.start == span.stop:
             return 0.0

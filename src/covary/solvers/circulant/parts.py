@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +13,6 @@ from covary.compiled.products import add_product
 from covary.compiled.spectra import running_sums
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.inputs.lattice import EnclosingGrid, Lattice, rounding
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device, device_of, take_columns
 from covary.runtime.threads import for_each, row_groups, slices
 from covary.solvers.circulant.embedding import Embedding, embed
@@ -82,7 +81,7 @@ class StationaryEmbedding:
                 solved = np.empty(fields.shape)
                 self._solved_fields.draw(solved, key, first + rows.start)
                 out[rows, is_off_grid] = full_rank[rows] + list(
-                    map(self._off_grid.given, fields, solved)
+                    map(self._off_grid.given, fields, solved, strict=True)
                 )
 
     @cached_property

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy from scipy import fft
 
 from covary.inputs.arrays import Array
 from covary.runtime.threads import TILE, for_each, slices
@@ -13,8 +14,6 @@ _BLOCK = 16
 
 def long_irfft(half: Any, count: int) -> Array:
     """The first `count` values of the unscaled real signal that has this half of a spectrum."""
-    from scipy import fft
-
     size = 2 * (len(half) - 1)
     if size < 2 * TILE or size % 4:
         return fft.irfft(half, size, norm="forward")[:count]

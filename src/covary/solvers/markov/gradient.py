@@ -50,7 +50,7 @@ def backward_pass(
         in_A, in_Q, in_H = np.empty(chunk.A.shape), np.empty(chunk.A.shape), np.empty(chunk.H.shape)
         outputs = values, precision[chunk.span], in_A, in_Q, in_H
         loop = timeline.tuned(adjoint_filter, values.shape[1])
-        loop(timeline.layout, chunk.A, chunk.H, *filtered, *adjoints, *outputs)  # type: ignore[call-arg]
+        loop(timeline.layout, chunk.A, chunk.H, *filtered, *adjoints, *outputs)
         solved[:, chunk.span] = values
         for coefficient, low, high, dA, dQ in derivatives:
             gradient.add_logarithmic(coefficient, contract_steps(in_A, in_Q, low, high, dA, dQ))

@@ -25,7 +25,7 @@ class OnlineFilter:
     @classmethod
     def after(
         cls, model: StateSpaceModel, state: FilterState, paths: Array, inverse_std: Array
-    ) -> "OnlineFilter":
+    ) -> OnlineFilter:
         """Filter the paths, in place, from `state`."""
         for _ in model.filter(state, paths, inverse_std):
             pass
@@ -34,7 +34,7 @@ class OnlineFilter:
 
     def with_features(
         self, at: Callable[[Array], Array], weights: FeatureWeights
-    ) -> "OnlineFilter | None":
+    ) -> OnlineFilter | None:
         """The weights become further entries of the state, which never move."""
         (mean,), spread, means = weights.mean, weights.spread, self.state.means
         size, rank = self.structure.state_size, len(mean)
@@ -49,9 +49,7 @@ class OnlineFilter:
         state = FilterState(root, np.append(means[0], mean)[None], square_root=True)
         return OnlineFilter(structure, self.time, state)
 
-    def whiten(
-        self, points: Array, diagonal: Array, paths: Array
-    ) -> tuple[Whitened, "OnlineFilter"]:
+    def whiten(self, points: Array, diagonal: Array, paths: Array) -> tuple[Whitened, OnlineFilter]:
         state, inverse_std = self.state.copy(), np.empty(len(points))
         state.means = state.means.repeat(len(paths), axis=0)
         later = self.after(self._model(points, diagonal), state, paths, inverse_std)

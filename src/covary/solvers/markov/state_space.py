@@ -45,7 +45,7 @@ class FilterState:
     means: Array
     square_root: bool = False
 
-    def copy(self) -> "FilterState":
+    def copy(self) -> FilterState:
         return FilterState(self.covariance.copy(), self.means.copy(), self.square_root)
 
     def to_square_root(self) -> None:
@@ -136,7 +136,7 @@ class StateSpaceModel:
         That is after a step too short to resolve. Taken as exact, the error would pass for a huge
         derivative.
         """
-        fresh = 0
+        fresh = np.zeros(1)
         for block, (size, observed) in enumerate(self.timeline.blocks):
             _, G, H = self.block_of(chunk, block)
             for j in range(observed):
@@ -188,16 +188,7 @@ class StateSpaceModel:
         timeline, steps, noise = self.timeline, len(inverse_std), self._noise_at(chunk.span)
         PH = np.empty((steps, timeline.size))
         model = timeline.layout, chunk.A, chunk.Q, chunk.H
-        outputs = (
-            state.covariance,
-            PH,
-            inverse_std,
-            offset,
-            state.means,
-            paths,
-            record,
-        )
-        loop: Callable[..., None]
+        outputs = (state.covariance, PH, inverse_std, offset, state.means, paths, record)
         if state.square_root:
             floor = self.floor(chunk)
             noise = noise + self.rounding(self._factor(chunk), floor)

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
 from covary.compiled.layouts import WORTH_UNROLLING, Blocks, layout_of, tuned
 from covary.inputs.arrays import Array
 from covary.runtime.threads import TILE, slices
-
-Loop = TypeVar("Loop", bound=Callable[..., None])
 
 
 @cache
@@ -54,6 +51,6 @@ class Timeline:
             return self.times[span.start - 1 : span.stop - 1], self.times[span]
         return self._first
 
-    def tuned(self, loop: Loop, steps: int) -> Loop:
+    def tuned(self, loop: Callable[..., None], steps: int) -> Callable[..., None]:
         """The variant of a compiled loop to take for so many steps."""
         return tuned(loop, self.blocks, steps + self._credit)

@@ -4,13 +4,14 @@ Schur's recursion is split in halves that are joined by FFT, which takes O(n log
 the best linear predictor, from which the Gohberg-Semencul formula gives the inverse.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy import fft
 
 from covary.compiled.schur import schur_steps
 from covary.inputs.arrays import Array
-from covary.runtime.caching import cached_property
 from covary.runtime.threads import TILE, for_each, row_groups, slices
 
 _DIRECT = 512  # steps that are quicker one by one
@@ -18,8 +19,6 @@ _DIRECT = 512  # steps that are quicker one by one
 
 class ToeplitzMatrix:
     def __init__(self, column: Array) -> None:
-        from scipy import fft
-
         # At unit variance, the recursion is the same in any units.
         self.scale, self.column = float(column[0]), column / column[0]
         self._fft, self._size = fft, fft.next_fast_len(2 * len(column), real=True)

@@ -1,13 +1,14 @@
 """The covariance at each lag of an evenly spaced series, or of its increments."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+lazy from scipy.fft import dct
 
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.inputs.lattice import Lattice, rounding
 from covary.parameters import Gradient
-from covary.runtime.caching import cached_property
 from covary.structures import Covariance
 from covary.structures.matrices import covariance_matrix
 
@@ -66,8 +67,6 @@ def among_times(times: Array, new: Array) -> tuple[Index, Index, Index]:
 
 def condition_bound(series: Series) -> float:
     """At least the matrix's condition number: it is a corner of a circulant one."""
-    from scipy.fft import dct
-
     spectrum = dct(series.column, 1)
     least, most = spectrum.min(), spectrum.max()
     # A kernel alone has no negative eigenvalue, whatever its embedding has.

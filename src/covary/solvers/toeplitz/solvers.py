@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.parameters import Gradient
-from covary.runtime.caching import cached_property
 from covary.runtime.threads import TILE, slices
 from covary.solvers.protocol import Backward, Factor, Predictor, Sensitivity, Whitened, mixed
 from covary.solvers.toeplitz.matrix import ToeplitzMatrix

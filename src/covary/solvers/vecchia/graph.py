@@ -1,14 +1,15 @@
 """The points in order from coarse to fine, and their neighbours, in the kernel's metric."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from covary.compiled.cells import cell_codes, cell_levels
 from covary.compiled.jit import Rows
 from covary.inputs.arrays import Array, Index
-from covary.runtime.caching import cached_property
 from covary.runtime.threads import TILE, for_each, slices
 
 _DEPTH = 62
@@ -34,8 +35,6 @@ def coarse_to_fine(places: Array) -> tuple[Index, Index]:
 
 
 def search_tree(places: Array) -> Any:
-    from scipy.spatial import KDTree
-
     return KDTree(places, leafsize=24, balanced_tree=False)
 
 
@@ -54,7 +53,7 @@ class Graph:
         return vars(self) | {"kept": {}}
 
     @classmethod
-    def of(cls, places: Array, count: int) -> "Graph":
+    def of(cls, places: Array, count: int) -> Graph:
         return cls(places, *coarse_to_fine(places), max(1, min(count, len(places) - 1)))
 
     def is_like(self, places: Array) -> bool:

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +12,6 @@ from covary.compiled.blocks import block_derivatives, neighbour_sums, spread_to_
 from covary.compiled.jit import Rows
 from covary.inputs.arrays import Array, Index, at_rows
 from covary.parameters import Gradient
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import CPU, device_of, on_host
 from covary.runtime.threads import for_each, slices
 from covary.solvers.vecchia.blocks import Tile, regress, tiles

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from covary.compiled.jit import Rows
 from covary.compiled.normals import Stream, add_normals
 from covary.inputs.arrays import Array, Index, at_rows
 from covary.parameters import Gradient
-from covary.runtime.caching import cached_property
 from covary.runtime.devices import Device, on_host
 from covary.runtime.threads import for_each, row_groups, slices
 from covary.solvers.protocol import (
@@ -93,7 +93,7 @@ class VecchiaSolver(Factor):
         )
 
     @cached_property
-    def _stable(self) -> "VecchiaSolver":
+    def _stable(self) -> VecchiaSolver:
         """With the least noise that keeps draws from blowing up.
 
         A smooth kernel's weights are huge, and magnify the error in the neighbours' density. Trial

@@ -15,10 +15,11 @@ from covary.errors import (
     ModelFileError,
     TooLargeError,
 )
+from covary.fitting.fit import fit, load
 from covary.fitting.likelihood import Likelihood
 from covary.fitting.many.each import Fits, fit_each
 from covary.fitting.noise import VaryingNoise
-from covary.fitting.result import Fit, fit, load
+from covary.fitting.result import Fit
 from covary.fitting.validation import Validation
 from covary.inference.accuracy import Accuracy
 from covary.inputs.grid import Grid

@@ -32,8 +32,9 @@ def scikit_learn(text):
 
 
 def celerite2(text):
-    x = LAGS[:, :1]
-    return built(text, vars(pytest.importorskip("celerite2.terms"))).get_value(x[:, 0]), x
+    """As each term's `get_value` gave them, at the same values and lags."""
+    saved = json.loads((TESTS / "data" / "celerite2.json").read_text())
+    return saved["covariances"][text], LAGS[:, :1]
 
 
 def gstools(text):

@@ -6,8 +6,9 @@ from typing import Any, overload
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
+from covary.fitting.fit import warn_of
 from covary.fitting.model.request import request_for
-from covary.fitting.result import Fit, warn_of
+from covary.fitting.result import Fit
 from covary.fitting.search.estimate import estimate
 from covary.inputs.coercion import Inputs
 from covary.inputs.grid import Grid

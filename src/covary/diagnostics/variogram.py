@@ -16,7 +16,7 @@ from covary.inputs.grid import Grid
 from covary.kernels.geometry import on_globe
 from covary.kernels.terms import globe_of
 from covary.kernels.transformed import accept
-from covary.means import Regressors, Trend, mean_at
+from covary.means import as_mean
 from covary.parameters import positive
 from covary.structures import Formula
 from covary.structures.matrices import weighted_sums
@@ -122,11 +122,11 @@ def variogram(
     points, values, columns = data.points, data.y, list(range(len(data.points.columns)))
     trend = None
     if fit:
-        globe = globe_of(fit.gp.kernel)
-        values, columns = values - mean_at(fit.gp.mean, points), globe or fit.input_columns
+        globe, mean = globe_of(fit.gp.kernel), as_mean(fit.gp.mean)
+        values, columns = values - mean.at(points), globe or fit.input_columns
         lonlat = lonlat or bool(globe)
-        if isinstance(fit.gp.mean, Trend):
-            terms = Regressors(fit.gp.mean, points, globe=globe).basis(points.rows).values
+        if regressors := mean.regressors(points, globe=globe):
+            terms = regressors.basis(points.rows).values
             trend = _Detrending(terms[1:]) if len(terms) > 1 else None  # a level changes nothing
             values = trend.of(values) if trend else values
     if len(values) < 2 or (lonlat and len(columns) != 2):

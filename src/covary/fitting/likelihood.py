@@ -75,7 +75,7 @@ class Likelihood:
         ]
         if not self._objective.plan.exact:
             self._objective.fix_neighbors(self._constrained(self._start)[0])
-        self._with_priors = [number for number, _ in self._model.priors] + model.wave_slots.tolist()
+        self._with_priors = [number for number, _ in model.table.priors] + model.noise.wave_slots
 
     def __repr__(self) -> str:
         return f"<Likelihood of {len(self._model.data):,} observations in {self.names}>"
@@ -171,7 +171,7 @@ class Likelihood:
         if value == -math.inf:
             return value, gradient
         chosen = self._with_priors
-        gradient[chosen] += self._model.logarithmic[chosen]
+        gradient[chosen] += self._model.table.logarithmic[chosen]
         gradient *= slopes
         gradient[chosen] += curvatures[chosen]
         return value + self._jacobian(coordinates, slopes), gradient
@@ -198,7 +198,7 @@ class Likelihood:
         """
         table = as_floats(theta, "theta")
         rows = [self._values(row) for row in np.atleast_2d(table)]
-        return self._model.by_key(rows[0] if table.ndim < 2 else np.array(rows))
+        return self._model.table.by_key(rows[0] if table.ndim < 2 else np.array(rows))
 
     def gp(self, theta: ArrayLike) -> GP:
         """Build the prior process that has the hyperparameters `theta`.
@@ -221,11 +221,11 @@ class Likelihood:
         array([6.])
         """
         values = self._values(theta).tolist()
-        return GP(self._model.kernel_at(values), self._model.mean_at(values))
+        return self._model.gp_at(values)
 
     def _values(self, theta: ArrayLike) -> Array:
         with np.errstate(over="ignore"):
-            return self._model.values(self._constrained(self._read(theta))[0])
+            return self._model.table.values(self._constrained(self._read(theta))[0])
 
     def _read(self, theta: ArrayLike) -> Array:
         values = as_floats(theta, "theta")
@@ -259,7 +259,7 @@ class Likelihood:
     def _jacobian(self, coordinates: Array, slopes: Array) -> float:
         return sum(
             (math.log(slopes[number]) if slopes[number] else -math.inf)
-            + float(coordinates[number] * self._model.logarithmic[number])
+            + float(coordinates[number] * self._model.table.logarithmic[number])
             for number in self._with_priors
         )
 

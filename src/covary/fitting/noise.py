@@ -11,6 +11,7 @@ from covary.inputs.arrays import Array, Index, as_count
 from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.functionals import VALUE, Functional
 from covary.inputs.grid import Grid
+from covary.inputs.noise import NoiseFunction
 from covary.inputs.observables import resolved
 from covary.inputs.points import Columns, Points
 
@@ -20,7 +21,7 @@ _USUAL_TERMS, _USUAL_IN_ALL = 16, 32
 
 
 @dataclass(frozen=True, repr=False)
-class VaryingNoise:
+class VaryingNoise(NoiseFunction):
     """Heteroscedastic noise, for `fit`'s `noise=`: a variance that changes with the input.
 
     The log variance is a constant plus a sum of Wiener processes, one along each input column, each
@@ -62,6 +63,12 @@ class VaryingNoise:
     def __repr__(self) -> str:
         given = [f"{name}={value}" for name, value in vars(self).items() if value is not None]
         return f"VaryingNoise({', '.join(given)})"
+
+    def of_rows(self, points: Points) -> Array:
+        raise InputError(
+            f"noise must be a number, or one per point; got {self!r}. "
+            "For noise that varies, give VaryingNoise() to fit, and then use fit.noise."
+        )
 
     def across(self, points: Points) -> LogNoiseBasis:
         count, x = len(points.columns), points.from_origin
@@ -111,7 +118,7 @@ class LogNoiseBasis(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedNoise:
+class FittedNoise(NoiseFunction):
     """A fitted noise variance that depends on the input or on the kind of observation.
 
     It is the `noise` of such a `Fit`. Call it on points to get the variance at each, or pass it as
@@ -185,7 +192,7 @@ def typical_variance(variances: Array) -> float:
 def observation_groups(
     points: Points, noise_groups: Sequence[Functional] = ()
 ) -> tuple[list[Functional], Index]:
-    """The different units of some rows, after any given ones, and each row's place among them."""
+    """The noise groups of some rows, after any given ones, and each row's place among them."""
     of_functionals = [functional.noise_group for functional in points.operator.functionals]
     distinct = list(dict.fromkeys([*noise_groups, *of_functionals]))
     return distinct, np.array([distinct.index(noise_group) for noise_group in of_functionals])[

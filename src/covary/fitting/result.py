@@ -1,10 +1,8 @@
-"""`fit`, and the fitted model that it gives."""
+"""A fitted model."""
 
 import math
 import os
-import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,32 +10,30 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary.errors import FitWarning
 from covary.fitting import summary, trends
 from covary.fitting.frozen import frozen
+from covary.fitting.holdout import cross_validated, left_out
 from covary.fitting.io import storage
-from covary.fitting.model.conditioning import conditioned, marginal_of, noise_by_row
-from covary.fitting.model.observations import Labels, Observations, as_observations
-from covary.fitting.model.request import Request, request_for
-from covary.fitting.noise import FittedNoise, name_of, observation_groups, typical_variance
-from covary.fitting.search.estimate import Estimate, estimate, standard_errors
-from covary.fitting.validation import Validation, folds_of, leave_one_out
+from covary.fitting.model.conditioning import conditioned, noise_by_row
+from covary.fitting.model.observations import Labels
+from covary.fitting.model.request import Request
+from covary.fitting.new_data import new_noise, updated
+from covary.fitting.noise import FittedNoise, observation_groups
+from covary.fitting.search.estimate import Estimate, standard_errors
+from covary.fitting.validation import Validation, folds_of
 from covary.inference.accuracy import Accuracy, accuracy_of
 from covary.inputs.arrays import Array, ignore_underflow
-from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.coercion import Inputs
 from covary.inputs.functionals import VALUE, Functional
 from covary.inputs.grid import Grid
 from covary.inputs.longitudes import east_of, seam_of
 from covary.inputs.observables import output_number
-from covary.inputs.points import Points, stacked
-from covary.kernels import Kernel
+from covary.inputs.points import Points
 from covary.kernels.terms import globe_of
-from covary.planner import Method, Plan
+from covary.planner import Plan
 from covary.process import GP, Marginal, Posterior
-from covary.runtime.devices import as_device, on_host
 from covary.runtime.display import Block, as_html, as_text
 from covary.runtime.files import atomic
-from covary.runtime.progress import Progress
 
 
 class Fit:
@@ -305,7 +301,9 @@ class Fit:
         >>> prediction.mean.round(6), prediction.std.round(6)
         (array([2., 4.]), array([0.5, 2. ]))
         """
-        noise_model = self._new_noise(with_errors=yerr is None)
+        noise_model = new_noise(
+            self._request.data, self.noise, self.outputs, with_errors=yerr is None
+        )
         process = self.posterior if output is None else self.posterior.output(output)
         if list(noise_model.levels) == [VALUE] and not (
             noise_model.waves or getattr(x, "row_functionals", None)
@@ -340,37 +338,8 @@ class Fit:
         >>> fit.update([5], [7.0]).predict([6]).mean.round(6)
         array([7.])
         """
-        given = x if isinstance(x, Grid) else as_points(x)
-        matched = given.matched_to(self.points.columns, "x", "the data")
-        request, new = self._request, as_observations(matched, y, yerr, self.outputs)
-        old, held = request.data, request.noise
-        typical = self._new_noise(with_errors=True)
-        noise = noise_by_row(replace(typical, added=None), new)
-        if yerr is None and typical.added:
-            new = replace(
-                new,
-                errors=noise_by_row(
-                    FittedNoise(typical.added, typical.columns, typical.outputs), new
-                ),
-            )
-        marginal = marginal_of(self.posterior, replace(request, data=new), noise)
-        errors = [np.broadcast_to(data.errors, len(data)) for data in (old, new)]
-        data = Observations(
-            stacked([old.points, new.points]),
-            np.append(old.y, new.y),
-            np.concatenate(errors),
-            self.labels,
-        )
-        posterior = marginal.condition(new.y)
-        gain = marginal.logpdf(new.y)
-        found = self._found
-        assert isinstance(posterior, Posterior)
-        logpdf, likelihood = found.logpdf + gain, found.log_likelihood + gain
-        found = replace(found, logpdf=logpdf, log_likelihood=likelihood, posterior=posterior)
-        if isinstance(held, np.ndarray):
-            found = replace(found, noise=(held := np.append(held, noise)))
-        result = Fit(replace(request, data=data, noise=held), found)
-        result._fitted_to = self._fitted_to
+        result = Fit(*updated(self._request, self._found, self.posterior, x, y, yerr))
+        result._fitted_to, result.labels = self._fitted_to, self.labels
         return result
 
     def loo(self) -> Validation:
@@ -432,19 +401,9 @@ class Fit:
         >>> fit.cross_validate(2, blocked=True, refit=False).mean.round(3)
         array([0.667, 1.333, 3.   , 3.   ])
         """
-        request, y = self._request, self._request.data.y
+        request = self._request
         labels = folds_of(folds, request.data, self._places if blocked else None, rng)
-        mean, var = np.full((2, len(y)), np.nan)
-        with Progress("Cross-validating", progress, parts=labels.max() + 1) as bar:
-            for fold in range(labels.max() + 1):
-                rest, held = request.hiding(labels == fold), request.on(labels == fold)
-                found = estimate(rest, bar, diagnose=False) if refit else self._found
-                noise = held.noise if isinstance(held.noise, np.ndarray) else found.noise
-                marginal = marginal_of(conditioned(rest, found.gp, found.noise), held, noise)
-                mean[labels == fold] = on_host(marginal.mean)
-                var[labels == fold] = on_host(marginal.var)
-                bar.next_part()
-        return Validation(y.copy(), mean, var, self._groups)
+        return cross_validated(request, None if refit else self._found, labels, progress)
 
     def save(self, path: str | os.PathLike[str], *, priors: bool = True) -> None:
         """Save the model and its data as JSON, for `load`.
@@ -510,10 +469,7 @@ class Fit:
     @cached_property
     @ignore_underflow
     def _loo(self) -> Validation:
-        data, seen = self.posterior.data, self._request.data.seen
-        error, var = np.full((2, len(seen)), np.nan)
-        error[seen], var[seen] = leave_one_out(data.prior, data.values)
-        return Validation(*map(frozen, (self.y, self.y - error, var, self._groups)))
+        return left_out(self._request.data, self.posterior)
 
     @property
     def _places(self) -> Array:
@@ -522,141 +478,3 @@ class Fit:
         for column in globe_of(self.gp.kernel)[:1]:
             places[:, column] = east_of(seam_of(places[:, column]), places[:, column])
         return places[:, self.input_columns or slice(None)]
-
-    @property
-    def _groups(self) -> dict[str, NDArray[np.bool_]]:
-        noise_groups, groups = observation_groups(self.points)
-        return {
-            name_of(noise_group, self.outputs): groups == k
-            for k, noise_group in enumerate(noise_groups)
-        }
-
-    def _new_noise(self, *, with_errors: bool) -> FittedNoise:
-        data, (noise_groups, groups) = self._request.data, observation_groups(self.points)
-
-        def typical(variances: float | Array) -> dict[Any, float]:
-            if np.size(variances) == 1:
-                return dict.fromkeys(noise_groups, np.asarray(variances).item())
-            each = np.asarray(variances)
-            return {
-                u: typical_variance(each[data.seen & (groups == k)])
-                for k, u in enumerate(noise_groups)
-            }
-
-        noise_model = self.noise
-        if not isinstance(noise_model, FittedNoise):
-            noise_model = FittedNoise(typical(noise_model), self.points.columns, self.outputs)
-        return replace(noise_model, added=typical(data.errors)) if with_errors else noise_model
-
-
-def fit(
-    gp: GP | Kernel,
-    x: Inputs | Grid,
-    y: ArrayLike,
-    *,
-    noise: Any = None,
-    yerr: ArrayLike | None = None,
-    method: Method = None,
-    device: str | None = None,
-    starts: int | None = None,
-    progress: bool | None = None,
-) -> Fit:
-    """Estimate the hyperparameters of a Gaussian process by maximum marginal likelihood.
-
-    The search runs L-BFGS-B from several starting points, and is deterministic: the same call gives
-    the same fit. The coefficients of a `Trend` are integrated out, which gives restricted maximum
-    likelihood (REML). With priors, the estimate is maximum a posteriori.
-
-    Parameters
-    ----------
-    gp
-        A `GP` or a kernel. Parameters that are left out get starting values from the data. A number
-        is a starting value, `Fixed` holds a value, and `Param` bounds or ties one. A mean that is
-        left out is `Trend(0)`, an unknown constant.
-    x
-        The input points, of shape (n,) or (n, d), or anything else that a `GP` can be called on.
-    y
-        The observations, of shape (n,). NaN means unobserved. Several columns are correlated
-        outputs: unless the kernel has a `Coregional` factor, each of its summands gets one.
-    noise
-        The noise variance, which is estimated unless it is `Fixed`, 0 or an array. Each output, and
-        each axis of `Slopes`, has its own. `VaryingNoise()` lets it change with the input.
-    yerr
-        Known standard errors, in addition to the noise: a number, or one per observation.
-    method
-        The solver, as for calling a `GP`. By default, the fastest that is exact.
-    device
-        "cpu" (the default), or "cuda" to fit on the GPU, where predictions then stay.
-    starts
-        The number of starting points to optimise from. By default 2 to 8, depending on the kernel.
-        With 1, the search stays at the optimum nearest to the given values.
-    progress
-        Whether to show a progress bar. By default it appears in a terminal or a notebook once the
-        job has run for 1.5 seconds.
-
-    Returns
-    -------
-    Fit
-        The fitted model, which holds the estimates and makes predictions.
-
-    Warns
-    -----
-    FitWarning
-        If the fit is no better than the mean, has a gross outlier, ends on a bound that was given,
-        has not converged, or rests on a poor approximation.
-
-    Examples
-    --------
-    >>> import covary as cv
-    >>> result = cv.fit(cv.GP(cv.Wiener()), range(40), [t * t for t in range(40)], noise=0)
-    >>> round(result.params["wiener.variance"], 1)
-    2027.7
-    """
-    result = fit_quietly(request_for(gp, x, y, noise, yerr, method, starts, device), progress)
-    warn_of(result)
-    return result
-
-
-def fit_quietly(request: Request, progress: bool | None) -> Fit:
-    with Progress("Fitting", progress) as bar:
-        return Fit(request, estimate(request, bar))
-
-
-def warn_of(result: Fit) -> None:
-    for message in result.warnings:
-        warnings.warn(message, FitWarning, stacklevel=3)
-
-
-def load(path: str | os.PathLike[str], *, device: str | None = None) -> Fit:
-    """Load a model that `Fit.save` wrote. It predicts exactly as the saved one did.
-
-    Parameters
-    ----------
-    path
-        The JSON file to read.
-    device
-        Where the model computes: "cpu" (the default) or "cuda".
-
-    Returns
-    -------
-    Fit
-        The fitted model, with its data.
-
-    Raises
-    ------
-    ModelFileError
-        If the file is damaged, or was written by a newer version of covary.
-
-    Examples
-    --------
-    >>> import covary as cv
-    >>> import tempfile
-    >>> fit = cv.fit(cv.Wiener(), range(20), range(20), noise=0)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     fit.save(f"{folder}/model.json")
-    ...     loaded = cv.load(f"{folder}/model.json")
-    >>> loaded.params == fit.params
-    True
-    """
-    where, (request, found) = as_device(device), storage.load(path)
-    return Fit(replace(request, device=where), found)

@@ -69,7 +69,7 @@ def as_noise(
         if type(given) is float and 0 <= given < 1e150:  # the common case
             total = total + given**power
             continue
-        if callable(given) or hasattr(given, "across"):
+        if callable(given):
             raise InputError(
                 f"{name} must be a number, or one per point; got {given!r}. "
                 "For noise that varies, give VaryingNoise() to fit, and then use fit.noise."

@@ -1,6 +1,7 @@
 """Means: a number, a function of the points, or a trend with unknown coefficients."""
 
-from covary.means.known import Mean, Trend, as_mean, mean_at
+from covary.means.functions import ConstantMean, MeanFunction, MeanLike, as_mean
 from covary.means.regressors import Regressors
+from covary.means.trend import Trend
 
-__all__ = ["Mean", "Regressors", "Trend", "as_mean", "mean_at"]
+__all__ = ["ConstantMean", "MeanFunction", "MeanLike", "Regressors", "Trend", "as_mean"]

@@ -14,7 +14,8 @@ from covary.inputs.arrays import Array
 from covary.inputs.functionals import Axes, ObservationOperator
 from covary.inputs.longitudes import east_of, seam_of
 from covary.inputs.points import Points
-from covary.means.known import Trend, as_given, call, transform_mean
+from covary.means.calls import as_given, call, transform_mean
+from covary.means.trend import Trend
 from covary.runtime.memory import require_memory
 from covary.structures import Basis, features_of
 from covary.structures.differences import derivative

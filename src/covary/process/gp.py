@@ -22,12 +22,13 @@ from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.functionals import VALUE, Functional
 from covary.inputs.grid import Grid
 from covary.inputs.lattice import Lattice
+from covary.inputs.noise import NoiseFunction
 from covary.inputs.observables import by_row, output_number, resolved
 from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
 from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
 from covary.kernels.transformed import TransformedKernel, accept, require_smooth
-from covary.means import Mean, Regressors, Trend, as_mean, mean_at
+from covary.means import MeanLike, Trend, as_mean
 from covary.parameters import Fixed, LeftOut, Param
 from covary.planner import Method, Plan, algorithm_of, for_any_points
 from covary.process.ensemble import Drawable
@@ -64,7 +65,7 @@ class GP:
     array([0.5, 1. ])
     """
 
-    def __init__(self, kernel: Kernel, mean: Mean | Fixed | Param = _NO_MEAN) -> None:
+    def __init__(self, kernel: Kernel, mean: MeanLike | Fixed | Param = _NO_MEAN) -> None:
         if not isinstance(kernel, Kernel):
             raise InputError(
                 "kernel must be a kernel, such as Matern() with its brackets, or "
@@ -79,9 +80,9 @@ class GP:
         return self._only_if_whole("kernel")._kernel
 
     @property
-    def mean(self) -> Mean:
+    def mean(self) -> MeanLike:
         """The mean function, a number, a `Trend` or a callable. For values, use `gp(x).mean`."""
-        return self._only_if_whole("mean")._mean
+        return self._only_if_whole("mean")._mean.given
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -232,7 +233,7 @@ class GP:
         return Marginal(self._started_by(points), points, noise, yerr, method, where)
 
     def __repr__(self) -> str:
-        mean = getattr(self._mean, "__name__", self._mean)
+        mean = getattr(self._mean.given, "__name__", self._mean.given)
         given = "" if isinstance(mean, LeftOut) else f", mean={mean}"
         return f"GP({self._kernel!r}{given}){self._calls}"
 
@@ -256,8 +257,8 @@ class GP:
         >>> path(1.0) == path([0.5, 1.0])[1].item()
         True
         """
-        if isinstance(self._mean, Trend):
-            raise _improper(self._mean)
+        if self._mean.trend:
+            raise _improper(self._mean.trend)
         return Path(self._kernel, self._mean, self._functional, new_key(rng), None, None)
 
     @property
@@ -284,11 +285,11 @@ class GP:
             (kernel, layout), points = accept(self._kernel, places), places
         else:  # its points are listed only if the mean needs them
             kernel, layout = self._kernel.accept(places.outline)[0], places.lattice
-            points = places.outline if isinstance(self._mean, float) else places.points
+            points = places.outline if self._mean.level is not None else places.points
         trend = None
-        if isinstance(self._mean, Trend):
-            trend = Regressors(self._mean, points, self._outputs, globe_of(self._kernel))
-        return bind(kernel, layout, mean_at(self._mean, points), noise, method, trend, device)
+        if self._mean.trend:
+            trend = self._mean.regressors(points, self._outputs, globe_of(self._kernel))
+        return bind(kernel, layout, self._mean.at(points), noise, method, trend, device)
 
     def _data(self, method: Method, device: Device) -> Data | None:
         return None
@@ -324,14 +325,14 @@ class Posterior(GP):
     @property
     def prior(self) -> GP:
         """The process before any of the observations."""
-        return GP(self._kernel, self._mean)._as(self._functional, self._calls)
+        return GP(self._kernel, self._mean.given)._as(self._functional, self._calls)
 
     @property
     def kernel(self) -> Kernel:
         raise AttributeError("A posterior has no kernel: use post(x).cov, or post.prior.kernel.")
 
     @property
-    def mean(self) -> Mean:
+    def mean(self) -> MeanLike:
         raise AttributeError("A posterior's mean needs points: use post(x).mean.")
 
     @ignore_underflow
@@ -434,7 +435,7 @@ class Marginal(Drawable):
         self._process, self._given = process, points
         self._points = points = resolved(points, process._functional, process._outputs)
         noise = noise.value if isinstance(noise, Fixed | Param) else noise
-        if hasattr(noise, "of_rows"):  # as fitted
+        if isinstance(noise, NoiseFunction):
             noise = noise.of_rows(self.points)
         variances = arrays.as_noise(
             self._flat(noise, "noise"), self._flat(yerr, "yerr"), len(points)

@@ -17,7 +17,7 @@ from covary.inference.gaussian import Mask
 from covary.inputs.arrays import Array, Index
 from covary.means import Trend
 from covary.parameters import value_of
-from covary.planner import SeriesBatch
+from covary.planner import SeriesBatch, algorithm_of
 
 Series = tuple[Array, Array, Array]
 """Sorted times, values, and the variances of their errors."""
@@ -53,17 +53,19 @@ class BatchedFit:
     """The noise, the variance and the rate are `factors` times `powers` of the slots."""
 
     def __init__(self, model: Model, size: int, factors: Array, powers: Array) -> None:
-        self.model, self._size, self._has_level = model, size, isinstance(model.mean, Trend)
+        self.model, self._size, self._has_level = model, size, bool(model.mean.function.trend)
         self._factors, self._powers = factors, powers
         self._inverse = np.linalg.pinv(self._powers)
 
     @classmethod
     def of(cls, model: Model) -> BatchedFit | None:
         """For any series that is to have this model, if it is one that is served."""
-        is_plain = model.mean == Trend(0) or isinstance(model.mean, float)
-        if not (
-            is_plain and model.is_plain and model.columns == 1 and model.method in (None, "markov")
-        ):
+        mean, forced = model.mean.function, algorithm_of(model.method)
+        is_constant = mean.trend == Trend(0) or mean.level is not None
+        is_plain = (
+            model.data.points.operator.is_plain and not model.noise.waves and model.columns == 1
+        )
+        if not (is_constant and is_plain and (not forced or forced.name == SeriesBatch.method)):
             return None
         if not model.slots or any(slot.param or not slot.logarithmic for slot in model.slots):
             return None
@@ -100,7 +102,7 @@ class BatchedFit:
         rows = rows[np.argsort(data.points.from_origin[rows, 0], kind="stable")]
         times, y = data.points.from_origin[rows, 0], data.y[rows]
         errors = data.errors.take(rows, mode="clip")
-        centre = self.model.mean if isinstance(self.model.mean, float) else y.mean()
+        centre = y.mean() if self._has_level else self.model.mean.function.level or 0.0
         y, gaps, usual = y - centre, np.diff(times), float(np.sort(errors)[len(y) // 2])
         spreads = np.einsum("i,i", y, y) / len(y), 0.5 * np.mean(np.diff(y) ** 2)
         gap, span = np.sort(gaps)[len(gaps) // 2], times[-1] - times[0]
@@ -197,10 +199,10 @@ def _as_noise(batched: Callable[[Index], SeriesBatch], scales: _Scales) -> Array
 
 def _coefficients(model: Model, coordinates: Array) -> tuple[int, Array, Array] | None:
     """The state's size; the noise, the variance and the rate; and their slopes in each slot."""
-    duals = model.duals(model.values(coordinates).tolist())
-    if not (found := SeriesBatch.coefficients(model.kernel_at(duals).structure(1))):
+    duals = model.table.duals(model.table.values(coordinates).tolist())
+    if not (found := SeriesBatch.coefficients(model.kernel.at(duals).structure(1))):
         return None
-    numbers = duals[model.noise_slots[0]] if model.noise_slots else model.noise, *found[1:]
+    numbers = duals[model.noise.slots[0]] if model.noise.slots else model.noise.held, *found[1:]
     partials = [getattr(number, "partials", {}) for number in numbers]
     slopes = [[each.get(slot, 0.0) for slot in range(len(duals))] for each in partials]
     return found[0], np.array(list(map(value_of, numbers)), dtype=float), np.array(slopes)

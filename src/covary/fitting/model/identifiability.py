@@ -4,11 +4,95 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from covary.inputs.arrays import Array
+from covary.fitting.model.slots import Slot
+from covary.inference.unique import UniqueInputs
+from covary.inputs.arrays import ZERO, Array
 from covary.inputs.points import Points
-from covary.kernels.terms import Leaves, product_of
+from covary.kernels import Coregional, Kernel, White
+from covary.kernels.terms import Leaves, Term, product_of, terms_of
 from covary.kernels.transformed import Intervals, TransformedKernel
+from covary.means import Regressors
+from covary.parameters import with_values
 from covary.structures import Structure
+
+
+class Terms:
+    """The products that a kernel sums, and what the data can tell of each.
+
+    Attributes
+    ----------
+    leaves
+        The kernel's elementary kernels, each with its columns.
+    visible
+        The terms that show in the data: they neither pass for noise nor lie within the trend.
+    has_noise
+        Whether a term with a free variance would pass for noise.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        slots: list[Slot],
+        points: Points,
+        outputs: int,
+        trend: Regressors | None,
+    ) -> None:
+        self.leaves = list(kernel.leaves(range(len(points.columns))))
+        self.visible: list[Term] = []
+        self.has_noise = False
+        self._outputs = max(1, outputs)
+        shaped = {
+            place.leaf
+            for slot in slots
+            if not slot.power and slot.search.kind != "correlation"
+            for place in slot.places
+        }
+        scaled = {place.leaf for slot in slots if slot.power for place in slot.places}
+        for term in terms_of(kernel):
+            factors = [self.leaves[number] for number in term]
+            structure = structure_of(factors, points)
+            types = {type(leaf) for leaf, seen in factors if len(seen) == len(points.columns)}
+            is_nugget = {White, Coregional} <= types and not points.operator.has_boxes
+            if is_nugget or (not structure.full_rank and is_like_noise(structure, points.rows)):
+                if not scaled.isdisjoint(term):
+                    self.has_noise = not UniqueInputs(points.rows, ZERO).repeats
+            elif trend and shaped.isdisjoint(term) and not structure.full_rank:
+                basis = trend.basis(points.rows).values
+                if is_in_span(structure, points.rows, basis):
+                    continue
+            self.visible.append(term)
+
+    def drop_absorbed(self, held: list[Slot]) -> None:
+        """Terms that the trend has already get no variance, or they would blur its coefficients."""
+        for slot, powers in zip(held, self.powers(held).T, strict=True):
+            for number, field, _ in () if powers.any() else slot.places:
+                leaf, seen = self.leaves[number or 0]
+                self.leaves[number or 0] = with_values(leaf, {field: 0.0}), seen
+
+    def powers(self, slots: list[Slot]) -> Array:
+        """The power of each slot (a column) in each visible term and output (a row)."""
+        powers = np.zeros((len(self.visible), self._outputs, len(slots)))
+        for row, term in enumerate(self.visible):
+            for column, slot in enumerate(slots):
+                for leaf, _, output in slot.places:  # only an output's amplitude is one of a list
+                    if slot.power and leaf in term:
+                        powers[row, slice(None) if output is None else output, column] += slot.power
+        return powers.reshape(len(powers) * powers.shape[1], len(slots))
+
+    def distinguishable(self, slots: list[Slot]) -> list[Slot]:
+        """Without the amplitudes that others can stand in for, as in a product."""
+        powers = self.powers(slots)
+
+        def precedence(column: int) -> tuple[bool, int, bool]:
+            # A term's own amplitude goes before a common factor, and a given one before a default.
+            slot = slots[column]
+            return not slot.param, int(np.count_nonzero(powers[:, column])), slot.start is None
+
+        amplitudes = [j for j, s in enumerate(slots) if s.power and s.places[0].leaf is not None]
+        needless = set(amplitudes) - set(
+            independent_columns(powers, sorted(amplitudes, key=precedence))
+        )
+        return [slot for column, slot in enumerate(slots) if slot.param or column not in needless]
 
 
 def structure_of(factors: Leaves, points: Points) -> Structure:

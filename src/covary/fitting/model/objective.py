@@ -8,24 +8,22 @@ from typing import Any
 import numpy as np
 
 from covary.errors import CovaryError, InputError, MethodError, TooLargeError
+from covary.fitting.model.free_mean import MeanAtRows
+from covary.fitting.model.free_noise import NoiseAtRows
 from covary.fitting.model.identifiability import detrended
 from covary.fitting.model.model import Model
 from covary.fitting.model.observations import Observations
-from covary.fitting.noise import observation_groups
 from covary.inference.data import observe
 from covary.inference.finite_gp import FiniteGP, bind
 from covary.inference.gaussian import Density
-from covary.inputs.arrays import EPSILON, ZERO, Array
-from covary.kernels.terms import globe_of
+from covary.inputs.arrays import EPSILON, Array
 from covary.kernels.transformed import Intervals, TransformedKernel
-from covary.means import Regressors, Trend, mean_at
 from covary.parameters import Gradient, NoGradient
 from covary.planner import Algorithm, Choice, Plan
 from covary.runtime.devices import Device
 from covary.solvers.protocol import Sensitivity
 from covary.structures.matrices import variances
 
-_WILDEST = 600.0  # a logarithm past this leaves no room before its value overflows
 _MARGIN = 100  # of the jitter over the rank tolerance of the pivoted Cholesky factorisation
 _OUT_OF_RANGE = (ArithmeticError, ValueError)
 
@@ -52,23 +50,17 @@ class Objective:
         self.points = points = data.points.near_origin()
         self.origin, self.intervals = points.columns.origin, Intervals(points.operator, points.rows)
         self._operator = None if points.operator.is_plain else points.operator
-        self.groups = observation_groups(points, model.noise_groups)[1]
-        """Each row's place among the model's noise groups."""
-        self.waves = model.waves.at(data.points) if model.waves else None
-        kernel = self._kernel(
-            model.duals([1.0 if slot.logarithmic else 0.5 for slot in model.slots])
-        )
-        trend = None
-        if isinstance(model.mean, Trend):
-            trend = Regressors(model.mean, points, model.outputs, globe_of(model.kernel))
-        known = mean_at(0.0 if model.mean_slot is not None else model.mean, points)
-        self._of_the_mean = mean_at(1.0, points)
-        self.y: Array = data.y - known
+        self.mean = MeanAtRows(model.mean, points)
+        self.noise = NoiseAtRows(model.noise, data)
+        typical = [1.0 if slot.logarithmic else 0.5 for slot in model.slots]
+        kernel = self._kernel(model.table.duals(typical))
+        trend = model.mean.function.regressors(points, model.outputs, model.globe)
+        self.y: Array = data.y - self.mean.known
         """Less the known mean, and less a first guess at the trend, which changes nothing."""
         self.template = bind(
             kernel,
             points.rows,
-            known,
+            self.mean.known,
             data.errors,
             model.method,
             trend,
@@ -78,21 +70,18 @@ class Objective:
         if basis := self.template.binding.basis:
             if len(data) <= len(basis.values) and model.slots:
                 raise InputError(
-                    f"{model.mean!r} uses up all {len(data)} of the observations, and leaves "
-                    "nothing to fit. Give more data, or a known mean."
+                    f"{model.mean.function.trend!r} uses up all {len(data)} of the observations, "
+                    "and leaves nothing to fit. Give more data, or a known mean."
                 )
             self.y = detrended(self.y, self.template.unique.spread(basis.values))
         self._as_path = self.y[None]
         self._choice.require_room()
-        self._has_errors = bool(data.errors.any())
         self.jitter = 0.0 if exact else self._safe_jitter()
         self._latest: tuple[Array, Sensitivity] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = (
-            self.template.binding.method,
-            self.jitter,
-        )  # with any neighbours that it has settled on
+        # The method holds any neighbours that it has settled on.
+        state = self.template.binding.method, self.jitter
         return Objective, (self.model, self.data, self.template.device), state
 
     def __setstate__(self, state: tuple[Any, float]) -> None:
@@ -107,31 +96,6 @@ class Objective:
             return 0.0  # it would differ between points, which those methods cannot take
         return _MARGIN * (min(len(self.model.data), 10_000) + 32) * EPSILON
 
-    def rounding_error(self, coordinates: Array) -> float:
-        """About how far rounding moves the log density here. 0 if the noise keeps that slight."""
-        if not (self.jitter and self.prior_at(coordinates).jitter_matters):
-            return 0.0
-        return EPSILON / self.jitter * float(np.linalg.norm(self.jitter_terms(coordinates)[1]))
-
-    def values_with_jitter(self, coordinates: Array) -> Array:
-        """The parameters in their own units, where a fitted noise has taken in the jitter."""
-        values, slots = self.model.values(coordinates), self.model.noise_slots
-        if slots and self.jitter and (prior := self.prior_at(coordinates)).jitter_matters:
-            totals = np.bincount(self.groups, self._jitter_by_row(prior))
-            values[slots] += totals / np.bincount(self.groups)
-        return values
-
-    def _jitter_by_row(self, prior: FiniteGP) -> Array:
-        return prior.unique.spread(np.zeros(len(prior.unique)) + prior.jitter_variances)
-
-    def jitter_terms(self, coordinates: Array) -> tuple[Array, Array]:
-        """At each input, the jitter times the square of K⁻¹y, and times the diagonal of K⁻¹."""
-        prior = self.prior_at(coordinates)
-        (solved, precision, _) = self.sensitivity(coordinates)
-        rows = prior.unique.first_rows
-        jitter = self._jitter_by_row(prior)[rows]
-        return jitter * solved[rows] ** 2, np.nan_to_num(jitter * precision[rows]).clip(0, 1)
-
     def sensitivity(self, coordinates: Array) -> Sensitivity:
         """That of `y`. The latest gradient's serves, if it was taken all but here."""
         if self._latest and abs(self._latest[0] - coordinates).max() < 1e-3:
@@ -143,28 +107,13 @@ class Objective:
 
     def prior_at(self, coordinates: Array) -> FiniteGP:
         """The distribution of `y`."""
-        values = self.model.values(coordinates).tolist()
-        return self._prior(values, values)
+        values = self.model.table.values(coordinates).tolist()
+        return self._prior(values, values, self.noise.fitted(values))
 
-    def _prior(self, values: list[float], in_kernel: Sequence[Any]) -> FiniteGP:
+    def _prior(self, values: list[float], in_kernel: Sequence[Any], fitted: Array) -> FiniteGP:
         """`in_kernel` are the same values, with their derivatives if those are wanted."""
-        slot, noise = self.model.mean_slot, self._fitted_noise(values)
-        mean = ZERO if slot is None else values[slot] * self._of_the_mean
-        noise = self.data.errors + noise if self._has_errors else noise
-        return self.template.at(self._kernel(in_kernel), mean, noise, self.jitter)
-
-    def in_log_noise(self, coordinates: Array) -> tuple[Array, Array]:
-        """The slope in the logarithm of each row's fitted noise, and its expected curvature."""
-        solved, precision, _ = self.prior_at(coordinates).vjp(self.y)[1](NoGradient())
-        noise = self._fitted_noise(self.model.values(coordinates).tolist())
-        return 0.5 * noise * (solved**2 - precision), 0.5 * (noise * precision) ** 2
-
-    def _fitted_noise(self, values: list[float]) -> Array:
-        noise = np.array(self.model.levels_at(values))
-        noise = noise[self.groups] if len(noise) > 1 else noise
-        if self.waves is None:
-            return noise
-        return noise * np.exp(np.array(values)[self.model.wave_slots] @ self.waves)
+        kernel, noise = self._kernel(in_kernel), self.noise.with_errors(fitted)
+        return self.template.at(kernel, self.mean.at(values), noise, self.jitter)
 
     def value(self, coordinates: Array) -> float:
         return self.log_likelihood(coordinates)[0] + self.model.log_prior(coordinates)
@@ -173,8 +122,8 @@ class Objective:
     def log_likelihood(self, coordinates: Array) -> tuple[float, float]:
         """Also the Mahalanobis distance."""
         try:
-            values = self.model.value_list(coordinates, _WILDEST)
-            prior = self._prior(values, values)
+            values = self.model.table.value_list(coordinates)
+            prior = self._prior(values, values, self.noise.fitted(values))
             density = prior.density(self._as_path)
             return self.comparable(prior, density), density.squares.item()
         except _OUT_OF_RANGE as error:
@@ -188,7 +137,7 @@ class Objective:
             value, slopes = self._impossible(error), []
         if not math.isfinite(value + sum(slopes)):
             return -math.inf, np.zeros(len(coordinates))
-        if not (self.model.priors or self.model.waves):
+        if not self.model.has_priors:
             return value, np.array(slopes)
         in_prior = self.model.log_prior_gradient(coordinates)
         return value + self.model.log_prior(coordinates), in_prior + slopes
@@ -233,7 +182,7 @@ class Objective:
         prior = self.prior_at(coordinates)
         known = prior.mean + self.data.y - self.y
         observe(prior.at(prior.kernel, known, prior.noise), self.data.y)
-        remedy = "Take" if self.model.noise_slots else "Leave the noise to be fitted, or take"
+        remedy = "Take" if self.model.noise.slots else "Leave the noise to be fitted, or take"
         return InputError(
             "The covariance of the data is singular to rounding at every start. "
             f"{remedy} a kernel that allows rougher paths."
@@ -241,8 +190,9 @@ class Objective:
 
     def _likelihood_and_grad(self, coordinates: Array) -> tuple[float, list[float]]:
         model, gradient = self.model, Gradient()
-        values = model.value_list(coordinates, _WILDEST)
-        prior = self._prior(values, model.duals(values))
+        values = model.table.value_list(coordinates)
+        fitted = self.noise.fitted(values)
+        prior = self._prior(values, model.table.duals(values), fitted)
         density, backward = prior.vjp(self.y)
         if (value := self.comparable(prior, density)) == -math.inf:
             return value, []
@@ -250,24 +200,12 @@ class Objective:
         if self.algorithm.exact:  # an approximation's precision has its gradient's excess in it
             self._latest = coordinates.copy(), sensitivity
         slopes = [gradient.get(number, 0.0) for number in range(len(values))]
-        if model.noise_slots:
-            changes = self._fitted_noise(values) * (solved * solved - precision)
-            by_group = (
-                np.bincount(self.groups, changes) if len(self.groups) > 1 else [changes.sum()]
-            )
-            for number, change in zip(model.noise_slots, by_group, strict=False):
-                slopes[number] += 0.5 * change
-            if self.waves is not None:
-                for number, change in zip(
-                    model.wave_slots.tolist(), self.waves @ changes, strict=True
-                ):
-                    slopes[number] += 0.5 * change
-        if model.mean_slot is not None:
-            slopes[model.mean_slot] += (solved * self._of_the_mean).sum()
+        self.noise.vjp(fitted, solved, precision, slopes)
+        self.mean.vjp(solved, slopes)
         return value, slopes
 
     def _kernel(self, values: Sequence[Any]) -> Any:
-        kernel = self.model.kernel_at(values)
+        kernel = self.model.kernel.at(values)
         if self._operator:
             return TransformedKernel(kernel, self.origin, self._operator, self.intervals)
         return kernel if self.origin is None else kernel.measured_from(self.origin)

@@ -45,7 +45,9 @@ def standard_errors(objective: Objective, coordinates: Array) -> Array:
         flat, loadings = eigenvalues < 1e-6, (ranges.basis @ axes)[inside]
         errors[inside] = np.sqrt((loadings[:, ~flat] ** 2 / eigenvalues[~flat]).sum(axis=1))
         errors[inside[(mixing[:, flat] ** 2).sum(axis=1) > 1e-4]] = np.inf
-    return errors * np.where(objective.model.logarithmic, objective.model.values(coordinates), 1)
+    return errors * np.where(
+        objective.model.table.logarithmic, objective.model.table.values(coordinates), 1
+    )
 
 
 def remarks(ranges: Ranges, optimum: Optimum, values: Array) -> Remarks:
@@ -64,7 +66,7 @@ def remarks(ranges: Ranges, optimum: Optimum, values: Array) -> Remarks:
         )
         return Remarks((useless,))
     bounds = _of_bounds(ranges, optimum.coordinates, values)
-    causes = outliers, _of_obstacle(optimum, is_noise_fitted=bool(model.noise_slots))
+    causes = outliers, _of_obstacle(optimum, is_noise_fitted=bool(model.noise.slots))
     return bounds._replace(warnings=(*filter(None, causes), *bounds.warnings))
 
 
@@ -110,7 +112,7 @@ def _of_outliers(ranges: Ranges, coordinates: Array) -> str:
         return ""
     row = int(errors.argmax())
     usual = math.sqrt(np.mean(errors[~is_suspect] ** 2))
-    spread = math.sqrt(ranges.pairs.variances[objective.groups[row]])
+    spread = math.sqrt(ranges.pairs.variances[objective.noise.groups[row]])
     limit = round(np.clip(math.sqrt(len(errors) / 20), *_OUTLIER))
     if not errors[row] > limit * usual > 0 or errors[row] * deviations[row] < _SLIGHT * spread:
         return ""
@@ -169,7 +171,7 @@ def _sides(ranges: Ranges, coordinates: Array) -> Array:
 
 def _meaning(ranges: Ranges, coordinates: Array, number: int, *, upper: bool) -> str:
     slot: Slot = ranges.model.slots[number]
-    kind, value = slot.search.kind, ranges.model.values(coordinates)[number]
+    kind, value = slot.search.kind, ranges.model.table.values(coordinates)[number]
     if slot.param and math.isclose(slot.param.bounds[upper], value, rel_tol=1e-5):
         return _PAST_GIVEN_BOUND
     if slot.power and not upper:
@@ -196,9 +198,9 @@ def _meaning(ranges: Ranges, coordinates: Array, number: int, *, upper: bool) ->
 def _of_the_mean_alone(ranges: Ranges) -> float:
     """The best log density with no kernel: the same mean and error bars, and a fitted noise."""
     objective, variance = ranges.objective, ranges.pairs.variances
-    variance = at_rows(variance, objective.groups)
+    variance = at_rows(variance, objective.noise.groups)
     old, y = objective.template, objective.y
-    y = y if ranges.model.mean_slot is None else y - y.mean()
+    y = y - y.mean() if ranges.model.mean.slots else y
     empty = bind(White(0.0), old.rows, np.zeros(1), old.noise, None, old.binding.trend)
 
     def logpdf(log_ratio: float) -> float:

@@ -8,11 +8,12 @@ import numpy as np
 
 from covary.errors import ConflictError, InputError
 from covary.fitting.model.conditioning import conditioned
-from covary.fitting.model.model import ANY_NOISE, Model
+from covary.fitting.model.free_noise import ANY_NOISE
+from covary.fitting.model.model import Model
 from covary.fitting.model.objective import Objective
 from covary.fitting.model.request import Request
 from covary.fitting.noise import FittedNoise, VaryingNoise
-from covary.fitting.search import diagnosis
+from covary.fitting.search import diagnosis, jitter
 from covary.fitting.search.heteroscedastic import let_noise_vary
 from covary.fitting.search.local import Optimum
 from covary.fitting.search.multistart import MultiStart
@@ -72,7 +73,7 @@ def _searched(
     if varies:
         objective = Objective(model, model.data, exact=exact)
         ranges, optimum = let_noise_vary(objective, optimum.coordinates, progress)
-    values = objective.values_with_jitter(optimum.coordinates)
+    values = jitter.values_with_jitter(objective, optimum.coordinates)
     found = estimate_at(request, model, optimum.coordinates, float(optimum.value), values)
     # The density of the result has no jitter, and the neighbours that the fitted process has.
     if objective.prior_at(optimum.coordinates).jitter_matters or not objective.plan.exact:
@@ -86,7 +87,7 @@ def _comparable(found: Estimate, objective: Objective, optimum: Optimum) -> Esti
     """A singular covariance has a density on only some rows, which rounding helps to choose."""
     assert found.posterior
     data = found.posterior.data
-    used, shares = objective.jitter_terms(optimum.coordinates)
+    used, shares = jitter.jitter_terms(objective, optimum.coordinates)
     if (
         shares.max() < _NEARLY_SINGULAR
         and objective.comparable(data.prior, data.density) > -math.inf
@@ -101,7 +102,7 @@ def _comparable(found: Estimate, objective: Objective, optimum: Optimum) -> Esti
     )
     if used.sum() < _MOST_ROUGHNESS * shares.sum():
         return found.with_remarks((), (note,))
-    warning = diagnosis.too_rough(is_noise_fitted=bool(objective.model.noise_slots))
+    warning = diagnosis.too_rough(is_noise_fitted=bool(objective.model.noise.slots))
     return found.with_remarks((warning,), (note,))
 
 
@@ -119,7 +120,7 @@ def estimate_at(
     request: Request, model: Model, coordinates: Array, logpdf: float, values: Array | None = None
 ) -> Estimate:
     """Left out, the parameters' `values` are those at the coordinates."""
-    values = model.values(coordinates) if values is None else values
+    values = model.table.values(coordinates) if values is None else values
     # exp(log(bound)) may lie a rounding error outside the bound.
     bounds = [slot.param.bounds if slot.param else (-np.inf, np.inf) for slot in model.slots]
     values = np.clip(values, *np.reshape(bounds, (-1, 2)).T)
@@ -128,9 +129,9 @@ def estimate_at(
             values[number] %= 180
     numbers = values.tolist()
     return Estimate(
-        GP(model.kernel_at(numbers), model.mean_at(numbers)),
-        request.noise if isinstance(request.noise, np.ndarray) else model.noise_at(numbers),
-        model.by_key(values),
+        model.gp_at(numbers),
+        request.noise if isinstance(request.noise, np.ndarray) else model.noise.at(numbers),
+        model.table.by_key(values),
         logpdf,
         logpdf - model.log_prior(coordinates),
         coordinates=coordinates,
@@ -143,5 +144,7 @@ def standard_errors(request: Request, found: Estimate) -> dict[str, Any]:
         return found.stderr or {}
     model = request.model()
     if (spreads := getattr(found.noise, "spreads", None)) is not None:
-        model.prior_stds = spreads
-    return model.by_key(diagnosis.standard_errors(Objective(model, model.data), found.coordinates))
+        model.noise.prior_stds = spreads
+    return model.table.by_key(
+        diagnosis.standard_errors(Objective(model, model.data), found.coordinates)
+    )

@@ -8,6 +8,7 @@ import numpy as np
 lazy from scipy.optimize import minimize
 
 from covary.fitting.model.objective import Objective
+from covary.fitting.search import jitter
 from covary.fitting.search.ranges import Ranges
 from covary.inputs.arrays import Array, Index
 
@@ -64,7 +65,9 @@ class LocalOptimizer:
             return None
         value, slope = self.slope(z)
         steps = np.diag(self.steps(z, slope))[:, inside]
-        size = max(_STEP, min(0.03, 3 * math.sqrt(self.objective.rounding_error(coordinates))))
+        size = max(
+            _STEP, min(0.03, 3 * math.sqrt(jitter.rounding_error(self.objective, coordinates)))
+        )
         values, ahead = zip(*(self.slope(z + size * step) for step in steps.T), strict=True)
         behind, width = [slope], size
         if size > 10 * _STEP:  # too long a step for a one-sided difference
@@ -128,7 +131,9 @@ class LocalOptimizer:
         gradient = abs(uphill @ axes).max() / (1 if guide else math.sqrt(len(self.objective.y)))
         steep = gradient > 0.01
         if steep and tolerance < _FINAL:  # no search can see a gain that is below the rounding
-            steep = gradient > 10 * math.sqrt(self.objective.rounding_error(self.ranges.basis @ z))
+            steep = gradient > 10 * math.sqrt(
+                jitter.rounding_error(self.objective, self.ranges.basis @ z)
+            )
         obstacle = "singular" if steep and descent.blocked else ""
         if steep or result.nit >= iterations:
             obstacle = obstacle or "steep"

@@ -168,7 +168,7 @@ class MultiStart:
         """Shorter scales and more noise make a singular covariance regular."""
         signs = {"length": -1.0, "rate": 1.0}
         move = np.array([signs.get(slot.search.kind, 0.0) for slot in objective.model.slots])
-        move[objective.model.noise_slots] = 4.0
+        move[objective.model.noise.slots] = 4.0
         for halvings in range(30):
             coordinates = self.ranges.within(start + halvings * math.log(2) * move)
             if (value := objective.value(coordinates)) > -math.inf:

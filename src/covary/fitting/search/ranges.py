@@ -150,8 +150,8 @@ class Ranges:
         if (shown := sizes > 0).any():
             powers = model.powers[shown][:, self.amplitudes]
             move[self.amplitudes] = np.linalg.lstsq(powers, -np.log(sizes[shown]))[0]
-        if model.noise_slots:
-            move[model.noise_slots] = np.log(self.pairs.variances)
+        if model.noise.slots:
+            move[model.noise.slots] = np.log(self.pairs.variances)
         return move
 
     @cached_property

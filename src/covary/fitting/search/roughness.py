@@ -28,7 +28,7 @@ class _Pairs:
         errors, y = np.broadcast_to(data.errors, len(objective.y))[rows], objective.y[rows]
         usual = 4 * float(np.median(errors))
         trust = np.minimum(1, usual / np.maximum(errors, 1e-300)) if usual else np.ones(len(y))
-        if trend or objective.model.mean_slot is not None:
+        if trend or objective.model.mean.slots:
             y = y - np.average(y, weights=trust)
         with np.errstate(over="ignore"):
             self.variance = float(np.average(y * y, weights=trust))
@@ -68,7 +68,7 @@ class Roughness:
         self.model: Model = objective.model
         order, self._objective = in_order(objective), objective
         noise_groups = [
-            _Pairs(objective, order[rows]) for _, rows in groups(objective.groups[order])
+            _Pairs(objective, order[rows]) for _, rows in groups(objective.noise.groups[order])
         ]
         self.variances = np.array([noise_group.variance for noise_group in noise_groups])
         self.variance = noise_groups[0].variance
@@ -87,10 +87,10 @@ class Roughness:
             self._as_points = replace(
                 points, row_functionals=replace(points.row_functionals, functionals=functionals)
             )
-        self._groups, rows = objective.groups[left], self._as_points.rows
+        self._groups, rows = objective.noise.groups[left], self._as_points.rows
         self._s = rows[np.concatenate([left, left, right])]
         self._t = rows[np.concatenate([right, left, right])]
-        outputs = np.array([noise_group.output or 0 for noise_group in self.model.noise_groups])[
+        outputs = np.array([noise_group.output or 0 for noise_group in self.model.noise.groups])[
             self._groups
         ]
         self._by_output = outputs == np.arange(max(1, len(self.model.outputs)))[:, None]
@@ -106,7 +106,7 @@ class Roughness:
 
     def _terms(self, coordinates: Array) -> Array:
         model, objective = self.model, self._objective
-        leaves = model.leaves_at(model.values(coordinates).tolist())
+        leaves = model.kernel.leaves_at(model.table.values(coordinates).tolist())
         factors = [(leaf, seen) for leaf, (_, seen) in zip(leaves, model.leaves, strict=True)]
         out = np.empty((len(model.terms), len(self._s)))
         if not self._as_points.operator.is_plain:
@@ -128,12 +128,12 @@ class Roughness:
     def with_amplitudes(self, coordinates: Array, free: Index) -> Array:
         """These coordinates, with the `free` amplitudes set to suit the rest."""
         model, noise_groups = self.model, np.arange(len(self.variances))[:, None]
-        noises = model.levels_at(model.values(coordinates).tolist()) / self.variances
+        noises = model.noise.levels_at(model.table.values(coordinates).tolist()) / self.variances
         sizes = np.vstack(
             [self.sizes(coordinates), noises[:, None] * (self._groups == noise_groups)]
         )
         is_noise = np.zeros((len(noise_groups), len(model.slots)))
-        is_noise[range(len(model.noise_slots)), model.noise_slots] = 1
+        is_noise[range(len(model.noise.slots)), model.noise.slots] = 1
         powers = np.vstack([model.powers, is_noise])[:, free]
         movable = powers.any(axis=1) & (sizes.mean(axis=1) > 0)
         held, sizes = self._errors + sizes[~movable].sum(axis=0), sizes[movable]

@@ -80,7 +80,7 @@ class Starts:
         return self._peaks_in(self.ranges.objective, self.ranges.objective.y)
 
     def _peaks_in(self, objective: Objective, y: Array) -> Peaks:
-        commonest = objective.groups == np.bincount(objective.groups).argmax()
+        commonest = objective.noise.groups == np.bincount(objective.noise.groups).argmax()
         rows, y = objective.points.from_origin[commonest], y[commonest]
         unknown = [number for number in self.periods if self.slots[number].start is None]
         return {number: self.ranges.periods(self.slots[number], rows, y) for number in unknown}
@@ -121,9 +121,9 @@ class Starts:
     def _scaling(self) -> Array | None:
         """The move that multiplies the whole covariance by e."""
         model, powers = self.ranges.model, self.ranges.model.powers
-        if model.noise_slots:
-            powers = np.vstack([powers, np.eye(len(self.slots))[model.noise_slots]])
-        elif model.noise:
+        if model.noise.slots:
+            powers = np.vstack([powers, np.eye(len(self.slots))[model.noise.slots]])
+        elif model.noise.held:
             return None
         if model.data.errors.any() or not powers.size:
             return None

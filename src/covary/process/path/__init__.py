@@ -20,7 +20,7 @@ from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
 from covary.kernels.terms import outputs_of
 from covary.kernels.transformed import Intervals, TransformedKernel, accept
-from covary.means import Mean, mean_at
+from covary.means import MeanFunction
 from covary.process.path.parts import Normals, Refined, Sequential
 from covary.structures import Basis
 from covary.structures.matrices import variances
@@ -47,7 +47,7 @@ class Path:
     def __init__(
         self,
         kernel: Kernel,
-        mean: Mean,
+        mean: MeanFunction,
         functional: Functional,
         key: int,
         data: Data | None,
@@ -115,7 +115,7 @@ class Path:
                 if x not in self._known:  # as an adaptive solver asks, with nothing to check
                     self._asked.append(x)
                     self._known[x] = self._new_values(np.array([[x]])).item()
-                return self._known[x] + self._mean
+                return self._known[x] + (self._mean.level or 0.0)
             points = x.points if isinstance(x, Grid) else as_points(x)
             values = self._at(points)
         shape = x.shape if isinstance(x, Grid) else points.shape
@@ -138,12 +138,12 @@ class Path:
         points = points.matched_to(self._columns, "x", "the path's earlier points")
         asked = self._resolved(points)
         rows = self._operator.adopt(accept(self._kernel, asked)[1], asked.operator)
-        mean = mean_at(self._mean, asked)
+        mean = self._mean.at(asked)
         if (
             self._operator.is_plain
             and self._columns.origin is None
             and len(self._columns) == 1
-            and isinstance(self._mean, float)
+            and self._mean.level is not None
         ):
             lows, highs = zip(*(leaf.interval for leaf, _ in self._kernel.leaves([0])), strict=True)
             self._plain_times = max(-1e300, *lows), min(1e300, *highs)

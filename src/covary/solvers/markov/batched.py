@@ -44,6 +44,8 @@ class SeriesBatch:
     If they have a `level`, each one's is unknown, and integrated out.
     """
 
+    method = "markov"
+
     def __init__(self, series: Sequence[tuple[Array, ...]], size: int, *, level: bool) -> None:
         times, y, self._errors = map(np.concatenate, zip(*series, strict=True))
         self.lengths = np.array([len(one[0]) for one in series])

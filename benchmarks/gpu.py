@@ -168,7 +168,7 @@ def main(*wanted):
     warnings.simplefilter("ignore")
     if not wanted:
         # pytest-benchmark, if installed, warns of parallel runs, and warnings are errors.
-        options = ["-p", "no:benchmark", "-k", "gpu or cuda"]
+        options = ["-p", "no:benchmark", "-m", "", "-k", "gpu or cuda"]
         subprocess.run([sys.executable, "-m", "pytest", *options, TESTS / "solvers"], check=True)
     print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, cupy {cupy.__version__},")
     print(", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "gpytorch")), "\n")

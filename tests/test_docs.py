@@ -66,6 +66,7 @@ def test_links(page):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.exhaustive
 def test_an_example_ends_in_a_picture(python, script):
     data = [outside_path(NEEDS[script.stem])] if script.stem in NEEDS else []
     python(script, *data, PYTHONUTF8="1")

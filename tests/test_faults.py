@@ -148,6 +148,7 @@ def entries(owner, path=()):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # sums of 1e308 overflow
 @pytest.mark.parametrize("junk", JUNK, ids=str)
+@pytest.mark.exhaustive
 def test_a_file_that_is_wrong_but_signed_is_refused_or_usable(tmp_path, junk):
     crashes = []
     for saved in saved_models():
@@ -211,6 +212,7 @@ def test_huge_jobs_are_refused_within_a_cap_on_memory_and_time(python):
 
 
 @pytest.mark.parametrize("combine", [sum, np.prod, lambda ks: sum(k * cv.Cosine() for k in ks)])
+@pytest.mark.exhaustive
 def test_kernels_near_the_limits_work(combine):
     parts = [cv.Matern(lengthscale=1 + k) for k in range(500)]
     kernel = combine(np.array(parts, dtype=object))
@@ -254,6 +256,7 @@ except KeyboardInterrupt:
 
 @on_posix
 @pytest.mark.parametrize("job", ["draws", "fit", "vecchia"])
+@pytest.mark.exhaustive
 def test_ctrl_c_stops_a_long_run_and_leaves_the_library_usable(job):
     script = "import signal; signal.signal(2, signal.default_int_handler)\n" + LONG.format(job=job)
     command = [sys.executable, "-W", "ignore", "-c", script]

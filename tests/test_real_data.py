@@ -71,6 +71,7 @@ def test_fitting_the_nile():
     assert fit.predict([1971]).var == pytest.approx(20600.258, abs=0.5)
 
 
+@pytest.mark.exhaustive
 def test_fitting_co2_with_no_hint_of_its_period():
     data = read(SHIPPED / "co2_monthly.csv")
     kernel = cv.RBF() + cv.RBF() * cv.Periodic() + cv.RationalQuadratic() + cv.RBF()
@@ -98,6 +99,7 @@ def test_fitting_that_star_within_the_bounds_of_the_celerite_paper():
     assert fit.logpdf == pytest.approx(10306.11, abs=5e-3)
 
 
+@pytest.mark.exhaustive
 def test_fitting_concrete():
     data = outside("uci_concrete.csv")
     x, y = np.column_stack([data[f"x{j}"] for j in range(1, 9)]), data["y"]

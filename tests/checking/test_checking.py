@@ -58,6 +58,7 @@ def test_the_search_finds_a_witness(function):
 
 
 @pytest.mark.parametrize(("function", "options"), VALID.values(), ids=VALID)
+@pytest.mark.exhaustive
 def test_the_search_raises_no_false_alarm(function, options):
     report = cv.check(function, **options)
     assert (report.verdict, report.valid, report.vector) == ("no violation found", True, None)
@@ -210,6 +211,7 @@ def test_a_function_that_vanishes_at_zero_is_still_refuted(scale):
     [lambda r: np.exp(-2 * np.sin(np.pi * r) ** 2), lambda r: max(0, 1 - r), lambda r: r < 1],
     ids=["periodic", "triangle", "box"],
 )
+@pytest.mark.exhaustive
 def test_a_growing_term_hides_no_violation(of_distance):
     for combine in (np.add, np.multiply):
         report = cv.check(

@@ -182,6 +182,7 @@ def test_a_table_with_spaces_and_no_header_and_what_is_predicted_from_it():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.exhaustive
 def test_a_random_walk_is_given_no_cycles(seed):
     np.savetxt(
         "walk.csv",

@@ -408,6 +408,7 @@ def test_real_codes(outside, file, names, code):
             table.refuse_undeclared_codes(name)
 
 
+@pytest.mark.exhaustive
 def test_clean_real_data_have_no_codes(outside):
     for path in outside.glob("*.csv*"):
         table = read_table(path)

@@ -44,6 +44,7 @@ def client():
         (cv.BrownianMotion(drift=[0, 1])(TIMES), {"sobol": "bridge"}),
     ],
 )
+@pytest.mark.exhaustive
 def test_the_same_paths_for_any_chunks_and_workers(client, marginal, options):
     expected = marginal.sample(50, rng=4, **options)
     for chunks, scheduler in ((7, client), ("auto", client), ({0: 13, 1: 5}, "threads")):
@@ -74,6 +75,7 @@ def test_an_ensemble_beyond_memory_is_lazy_and_goes_to_zarr(client, tmp_path):
 @pytest.mark.parametrize(
     "method", [None, cv.dask.Vecchia(10, partition=100)], ids=["dense", "vecchia"]
 )
+@pytest.mark.exhaustive
 def test_predictions_in_chunks(client, method):
     fit = cv.fit(cv.Matern(), X[:250], Y[:250], method=method)
     grid = cv.Grid(TIMES[::-3], TIMES[::2])
@@ -107,6 +109,7 @@ def test_a_model_is_opened_once_on_each_worker_and_its_tasks_have_one_thread(cli
     assert all(openings.count(str(pid)) == 1 for pid in client.run(os.getpid).values())
 
 
+@pytest.mark.exhaustive
 def test_vecchia_in_partitions(client, tmp_path):
     gp = cv.GP(
         cv.Matern(lengthscale=[0.1, 0.3]) + cv.White(0.01) + cv.Cosine(period=2).on(0), cv.Trend(1)
@@ -147,6 +150,7 @@ def test_many_series(client):
         assert_array_equal(ours.columns[name], column)
 
 
+@pytest.mark.exhaustive
 def test_a_worker_that_is_lost_changes_no_result(client):
     def lose_a_worker():
         """As soon as it is at work."""

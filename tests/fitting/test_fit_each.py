@@ -70,6 +70,7 @@ def test_the_table_against_the_oracle():
     ],
     ids=repr,
 )
+@pytest.mark.exhaustive
 def test_awkward_series_and_other_models(truth, model):
     times, values, _ = many_series(truth, 8)
     values[0][3] += 60

@@ -49,6 +49,7 @@ def test_the_truth_is_found(fitted):
     assert 0.9 < fit.cross_validate(3, refit=False).coverage < 0.99
 
 
+@pytest.mark.exhaustive
 def test_saving_and_drawing(fitted, tmp_path):
     fit = fitted[0]
     fit.save(tmp_path / "model.json")
@@ -85,6 +86,7 @@ def test_the_units_of_each_output_change_nothing():
 
 
 @pytest.mark.parametrize("method", ["markov", "dense", cv.Vecchia(10)], ids=str)
+@pytest.mark.exhaustive
 def test_the_gradient_in_outputs_and_in_varying_noise(method):
     t = np.round(T[:40], 1)  # with repeats
     y = np.random.default_rng(0).standard_normal((40, 3))
@@ -137,6 +139,7 @@ def columns_of(path):
     return dict(zip(header, np.array(rows, dtype=float).T, strict=True))
 
 
+@pytest.mark.exhaustive
 def test_several_columns_from_the_shell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     y = cv.GP(SMOOTH * cv.Coregional(BETWEEN))(T, noise=[400, 0.01]).sample(rng=0)
@@ -220,6 +223,7 @@ def test_several_columns_from_the_shell(tmp_path, monkeypatch):
     assert all(imread(f"{name}.png").std() > 0.03 for name in "abcdefg")
 
 
+@pytest.mark.exhaustive
 def test_exposures_and_varying_noise_from_the_shell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     x = cv.Averages(T - 0.125, T + 0.125)
@@ -241,6 +245,7 @@ def test_exposures_and_varying_noise_from_the_shell(tmp_path, monkeypatch):
     assert_allclose(cv.load("m.json").predict([5, 95]).std, expected)
 
 
+@pytest.mark.exhaustive
 def test_each_output_has_its_own_varying_noise():
     deviations = np.c_[DEVIATION, 10 * DEVIATION[::-1]]
     y = np.c_[np.sin(T / 5), 9 * np.sin(T / 6)] + np.random.default_rng(0).normal(0, deviations)

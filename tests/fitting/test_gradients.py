@@ -81,6 +81,7 @@ def test_without_noise_and_with_a_point_that_only_features_leave_free(kernel, me
 
 @pytest.mark.parametrize("noise", [0.1, 1e-8])
 @pytest.mark.parametrize("kernel", [M32, M12 * cv.Cosine(period=2) + RINGING], ids=repr)
+@pytest.mark.exhaustive
 def test_a_series_of_many_runs(kernel, noise):
     t = 2_450_000 + np.cumsum(np.random.default_rng(0).exponential(0.1, 50_000))
     y = cv.GP(kernel)(t, noise=noise).sample(rng=1)

@@ -25,6 +25,7 @@ def branin(x):
 @pytest.mark.parametrize("noise", [0, None])
 @pytest.mark.parametrize("kernel", [cv.Matern(nu=2.5), cv.RBF()], ids=repr)
 @pytest.mark.parametrize("function", [wave, branin])
+@pytest.mark.exhaustive
 def test_other_rounding_gives_the_same_fit_and_no_warning(function, kernel, noise):
     y = function(X)
     fit = cv.fit(kernel, X, y, noise=noise)

@@ -36,6 +36,7 @@ def assert_round_trip(fit, x_new, path):
 
 
 @pytest.mark.parametrize("model", [m for m in MODELS if "Custom" not in repr(m.kernel)], ids=str)
+@pytest.mark.exhaustive
 def test_every_kernel(model, tmp_path):
     x = model.points(12, seed=1)
     fit = cv.fit(model.kernel, x, model.points(12, seed=2).reshape(12, -1)[:, 0], starts=1)
@@ -60,6 +61,7 @@ FRAME = pd.DataFrame(
         (cv.IntegratedWiener(), STAMPS, {}),
     ],
 )
+@pytest.mark.exhaustive
 def test_all_that_a_fit_can_be_given(gp, x, options, tmp_path):
     fit = cv.fit(gp, x, np.where(T == 4, np.nan, Y), **options)
     loaded = assert_round_trip(fit, x[-3:], tmp_path / "model.json")

@@ -25,6 +25,7 @@ def assert_leaves_one_out(kernel, mean, x, y, noise, method):
 
 @pytest.mark.parametrize("mean", [0.5, cv.Trend(1)], ids=repr)
 @pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.exhaustive
 def test_every_kernel_through_every_solver(model, mean):
     x, y = model.points(8, seed=1), np.random.default_rng(0).normal(size=8)
     x[2] = x[6]

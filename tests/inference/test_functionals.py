@@ -76,6 +76,7 @@ def test_noise_free_readings_determine_each_other(kernel):
     assert_allclose(running.sample(rng=0), running.mean, atol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_a_long_markov_series_crosses_runs():
     rng = np.random.default_rng(0)
     t = np.cumsum(rng.uniform(0.01, 0.2, 700))
@@ -148,6 +149,7 @@ def test_a_derivative_can_be_conditioned_and_gives_back_its_process():
 
 @pytest.mark.parametrize("kernel", [M32 + cv.Linear() + M52 * cv.Cosine(), cv.RBF()], ids=str)
 @pytest.mark.parametrize("given", [False, True])
+@pytest.mark.exhaustive
 def test_one_path_of_a_derivative(kernel, given, monkeypatch):
     monkeypatch.setattr("covary.process.path.parts._AT_ONCE", 2)
     f = cv.GP(kernel * cv.Coregional([[1, 0.5], [0.5, 2]]), np.sin)

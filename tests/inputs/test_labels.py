@@ -164,6 +164,7 @@ CALLS = {
 @pytest.mark.parametrize("call", CALLS)
 @settings(max_examples=3)
 @given(order=st.permutations(range(3)).filter(lambda order: order != [0, 1, 2]))
+@pytest.mark.exhaustive
 def test_any_container_and_order_of_columns(call, container, order):
     assert_allclose(CALLS[call](Given(container, order)), CALLS[call](Given()), rtol=1e-9)
 

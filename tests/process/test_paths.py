@@ -36,6 +36,7 @@ def test_the_exact_law_of_a_prior(model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.exhaustive
 def test_the_exact_law_of_a_posterior(model):
     x, new, y = model.points(4, seed=1), model.points(5, seed=0), np.array([1, 0, 2, -1.0])
     new[1], noise = x[2], np.array([0, 0.1, 0.2, 0.1])

@@ -172,6 +172,7 @@ print(found == score())
 
 
 @pytest.mark.parametrize("first", ["", "work()"])
+@pytest.mark.exhaustive
 def test_a_thread_that_outlives_the_script(python, first):
     script = f"""
 import threading, numpy as np, covary as cv

@@ -24,6 +24,7 @@ def expected(order):
     return cv.GP(cv.IntegratedWiener(order=order, variance=1e-12))(t, noise=1).logpdf(np.sin(t))
 
 
+@pytest.mark.exhaustive
 def test_concurrent_first_starts_leave_a_cache_that_is_right_and_used(python, tmp_path):
     def score(order):
         return float(python("-c", SCORE.format(order=order), NUMBA_CACHE_DIR=str(tmp_path)))
@@ -40,6 +41,7 @@ def test_concurrent_first_starts_leave_a_cache_that_is_right_and_used(python, tm
 
 
 @pytest.mark.parametrize(("pattern", "kept"), [("*.nbi", 0), ("*.nbc", 0.5)])
+@pytest.mark.exhaustive
 def test_a_damaged_cache_is_compiled_again(python, tmp_path, pattern, kept):
     script = "import covary as cv; print(cv.GP(cv.White())([1, 2]).sample(rng=0)[1])"
     first = python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
@@ -61,6 +63,7 @@ def test_running_uncompiled_is_refused_in_words(python):
 
 
 @pytest.mark.parametrize("home_is_writable", [True, False])
+@pytest.mark.exhaustive
 def test_an_install_that_cannot_be_written_to(python, tmp_path, home_is_writable):
     package = tmp_path / "covary"
     shutil.copytree(Path(cv.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))

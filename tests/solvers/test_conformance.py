@@ -116,6 +116,7 @@ def test_posterior_moments(model, method, device, noise):
 
 @every_solver
 @every_noise
+@pytest.mark.exhaustive
 def test_posterior_logpdf(model, method, device, noise):
     case = problem(model, noise)
     posterior = marginal(model, method, case, device).condition(case.y)(case.x_new, noise=0.3)

@@ -118,6 +118,7 @@ def assert_law(marginal, mean, cov, scale):
 
 
 @pytest.mark.parametrize(("model", "kind"), CASES, ids=str)
+@pytest.mark.exhaustive
 def test_the_plan_keeps_the_fast_method(model, kind):
     case = problem(model, kind)
     prior = cv.GP(model.kernel)(case.x, noise=case.noise)
@@ -129,6 +130,7 @@ def test_the_plan_keeps_the_fast_method(model, kind):
 
 @every_case
 @pytest.mark.parametrize("noise", [0.05, 1e-6])
+@pytest.mark.exhaustive
 def test_moments_and_densities(model, kind, method, device, noise):
     case = problem(model, kind, noise)
     prior = cv.GP(model.kernel, mean)(case.x, noise=case.noise, method=method, device=device)
@@ -143,6 +145,7 @@ def test_moments_and_densities(model, kind, method, device, noise):
 
 
 @every_case
+@pytest.mark.exhaustive
 def test_draws(model, kind, method, device):
     case = problem(model, kind)
     prior = cv.GP(model.kernel, mean)(case.x, noise=case.noise, method=method, device=device)
@@ -152,6 +155,7 @@ def test_draws(model, kind, method, device):
 
 
 @every_case
+@pytest.mark.exhaustive
 def test_under_a_trend_and_one_row_at_a_time(model, kind, method, device):
     case = problem(model, kind)
     powers = [lambda *x: 1, lambda *x: x[0], lambda *x: x[0] ** 2]
@@ -171,6 +175,7 @@ def test_under_a_trend_and_one_row_at_a_time(model, kind, method, device):
 
 
 @pytest.mark.parametrize(("model", "kind"), CASES, ids=str)
+@pytest.mark.exhaustive
 def test_gradients(model, kind):
     case = problem(model, kind)
     for method in model.methods[:: len(model.methods) - 1 or 1]:
@@ -281,6 +286,7 @@ def test_outputs_at_different_inputs(method, noise):
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
 @pytest.mark.parametrize("trend", [False, True])
+@pytest.mark.exhaustive
 def test_updating_one_point_at_a_time_equals_conditioning_at_once(model, trend):
     x = model.points(34, seed=0)
     time = 1 if "on(1)" in repr(model.kernel) and model.method == "markov" else 0

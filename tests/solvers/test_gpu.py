@@ -62,6 +62,7 @@ def test_a_seed_gives_the_same_paths(model):
 @pytest.mark.parametrize(
     "model", [m for m in MODELS if "markov" in m.methods[:1] or m.method == "dense"], ids=str
 )
+@pytest.mark.exhaustive
 def test_densities_gradients_and_posteriors(model, method):
     x, new, f = model.points(13, seed=1), model.points(8, seed=2), cv.GP(model.kernel, cv.Trend(0))
     x[2], new[0], new[1], errors = x[6], x[0], new[5], np.linspace(0.2, 0.4, 13)

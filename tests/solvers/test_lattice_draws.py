@@ -156,6 +156,7 @@ OFF = np.array([[0.31, 1.2], [0.33, 1.22], [0.5, 1.0], [1.2, 0.4]])
     ],
     ids=str,
 )
+@pytest.mark.exhaustive
 def test_the_exact_law_given_points_off_the_grid(kernel, x, new, method, noise):
     y = np.array([1, 1.1, -1, 0.5])
     marginal = cv.GP(kernel, cv.Trend(0))(x, noise=noise).condition(y)(new, method=method)
@@ -171,6 +172,7 @@ def test_the_exact_law_given_points_off_the_grid(kernel, x, new, method, noise):
     [cv.Matern(lengthscale=8), cv.Spherical(lengthscale=20), cv.RBF(lengthscale=6)],
     ids=repr,
 )
+@pytest.mark.exhaustive
 def test_a_conditional_field_on_both_sides_of_a_datum(kernel):
     x = np.vstack([[30.4, 20.5], np.random.default_rng(0).uniform(0, 50, (20, 2))])
     posterior = cv.GP(kernel, cv.Trend(1))(x).condition(np.cos(x).sum(axis=1))

@@ -43,6 +43,7 @@ def points_of(x):
 @pytest.mark.parametrize("mean", [0.0, cv.Trend(1)], ids=repr)
 @pytest.mark.parametrize("noise", [0, 0.1])
 @pytest.mark.parametrize(("kernel", "x", "method"), CASES, ids=str)
+@pytest.mark.exhaustive
 def test_against_the_oracle(kernel, x, method, noise, mean):
     rows, f = points_of(x), cv.GP(kernel, mean)
     y = cv.GP(kernel)(rows, noise=noise, method="dense").sample(rng=0)
@@ -86,6 +87,7 @@ def test_leaving_one_out(kernel, x, method, mean):
     ],
     ids=str,
 )
+@pytest.mark.exhaustive
 def test_a_long_series_agrees_with_the_dense_method(kernel, noise):
     t, new = np.arange(1.0, 2500), np.r_[2500:2510, 1200.5, 77]
     fast, dense = (cv.GP(kernel)(t, noise=noise, method=method) for method in (None, "dense"))
@@ -98,6 +100,7 @@ def test_a_long_series_agrees_with_the_dense_method(kernel, noise):
 
 
 @pytest.mark.parametrize("kind", [cv.FractionalNoise, cv.FractionalBrownian])
+@pytest.mark.exhaustive
 def test_fitting_and_forecasting_fifty_thousand_points_in_linear_memory(kind):
     t = np.arange(50_000)
     y = cv.GP(kind(hurst=0.8, variance=3))(t).sample(rng=0)
@@ -151,6 +154,7 @@ def test_a_smooth_noise_free_grid_is_interpolated():
 @pytest.mark.parametrize(
     ("power", "noise", "method"), [(1, 0.1, "toeplitz"), (1.1, 0.1, "dense"), (1, 0, "markov")]
 )
+@pytest.mark.exhaustive
 def test_a_large_state_gives_way_to_quicker_methods(power, noise, method):
     t, new = np.arange(64.0) ** power, np.array([3.5, 900])
     chosen = cv.GP(LARGE_STATE, cv.Trend(0))(t, noise=noise)

@@ -22,6 +22,7 @@ def kriging(kernel, x, y, noise, new):
 
 @pytest.mark.parametrize("exact_from", [None, 0, 1500], ids=["plain", "roots", "switching"])
 @pytest.mark.parametrize("method", ["markov", "dense"])
+@pytest.mark.exhaustive
 def test_several_runs_and_chunks(method, exact_from):
     rng, kernel = np.random.default_rng(0), WIDE_STATE + cv.Linear(0.01)
     x, new = np.cumsum(rng.uniform(0.05, 0.2, 2000)), rng.uniform(0, 260, 2500)
@@ -40,6 +41,7 @@ def test_several_runs_and_chunks(method, exact_from):
 
 
 @pytest.mark.parametrize("noise", [0.1, 0.0])
+@pytest.mark.exhaustive
 def test_unrolled_loops_give_the_same_bits(monkeypatch, noise):
     def results(threshold):
         monkeypatch.setattr(layouts, "WORTH_UNROLLING", threshold)

@@ -56,6 +56,7 @@ ILL_CONDITIONED = {
 @pytest.mark.parametrize(
     ("kernel", "x", "noise", "new"), ILL_CONDITIONED.values(), ids=ILL_CONDITIONED
 )
+@pytest.mark.exhaustive
 def test_the_posterior_is_right_relative_to_its_own_spread(kernel, x, noise, new):
     marginal = cv.GP(kernel)(x, noise=noise)
     y = marginal.sample(rng=1)
@@ -201,6 +202,7 @@ def test_features_do_not_drown_a_singular_matrix(features):
     assert np.isfinite(marginal.logpdf(marginal.sample(100, rng=0))).all()
 
 
+@pytest.mark.exhaustive
 def test_many_vague_features_do_not_drown_the_noise():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(100, 70)), rng.normal(size=100)
@@ -242,6 +244,7 @@ def test_a_posterior_on_a_line_is_scored_without_its_matrix(known):
 
 
 @pytest.mark.parametrize("nu", [0.01, 0.3, 0.8, 1, 2.2, 7, 20.3, 34.9])
+@pytest.mark.exhaustive
 def test_matern_of_any_order_between_the_nodes_of_its_table(nu):
     r = np.exp(np.random.default_rng(0).uniform(-22, 5, 150))
     kernel = cv.Matern(nu=nu)

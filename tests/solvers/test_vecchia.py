@@ -17,6 +17,7 @@ from scipy.stats import Covariance, multivariate_normal
 
 import covary as cv
 from covary.fitting.search import subsets
+from covary.planner import algorithm_of
 from covary.sklearn import GPRegressor
 from covary.solvers.vecchia.graph import Graph
 
@@ -24,6 +25,7 @@ X = np.random.default_rng(0).random((1500, 2))
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.exhaustive
 def test_with_all_neighbours_it_is_exact(model):
     x, new, y = model.points(9, seed=1), model.points(4, seed=2), np.arange(9.0) % 4
     x[2], new[0], noise, method = x[6], x[0], np.linspace(0.05, 0.2, 9), cv.Vecchia(neighbors=12)
@@ -113,6 +115,7 @@ def test_thirty_neighbours_are_close_and_the_diagnostic_says_how_close(kernel, n
 @pytest.mark.parametrize(
     "kernel", [cv.RBF(lengthscale=0.1), cv.RBF(), cv.Matern(nu=4.5, lengthscale=0.3)], ids=repr
 )
+@pytest.mark.exhaustive
 def test_draws_of_a_smooth_kernel_do_not_blow_up(kernel):
     x, method = np.random.default_rng(1).random((8000, 2)), cv.Vecchia(30)
     paths = cv.GP(kernel)(x, method=method).sample(400, rng=0)
@@ -147,6 +150,7 @@ def test_predictions_reach_across_a_hole():
 
 @pytest.mark.filterwarnings("ignore:noise ended:covary.FitWarning")
 @pytest.mark.parametrize("noise", [0, 0.05])
+@pytest.mark.exhaustive
 def test_a_large_fit_with_turned_axes_is_saved_validated_and_drawn(noise, tmp_path):
     x, method = np.random.default_rng(1).random((6000, 2)), cv.Vecchia(15)
     y = cv.GP(cv.Matern(nu=0.5, lengthscale=[0.12, 0.03], angle=30))(
@@ -189,6 +193,7 @@ def test_an_exact_job_that_is_too_large_names_it():
 
 
 @pytest.mark.filterwarnings("ignore::covary.FitWarning")
+@pytest.mark.exhaustive
 def test_the_argo_floats_have_no_seam():
     data = outside("argo2016.csv.gz")
     x, y, held = np.c_[data["lon"], data["lat"]], data["temp100"], np.arange(len(data)) % 10 == 0
@@ -207,6 +212,7 @@ def test_predictions_at_sizes_where_the_thinnest_sample_is_small(count, neighbou
     assert law.accuracy().worst < 0.1
 
 
+@pytest.mark.exhaustive
 def test_a_fit_warns_where_noise_makes_the_posterior_poor():
     t = np.random.default_rng(0).uniform(0, 2, 3000)
     gp = cv.GP(cv.Matern(lengthscale=cv.Fixed(1), variance=cv.Fixed(1)), 0)
@@ -237,8 +243,8 @@ def test_a_faint_term_with_wild_scales_does_not_choose_the_neighbours(variance):
 
 @pytest.mark.parametrize("method", ["dense", cv.Vecchia()], ids=["dense", "vecchia"])
 def test_a_fit_in_stages_ends_at_the_dense_optimum(monkeypatch, method):
-    monkeypatch.setattr(subsets, "_ROWS", dict.fromkeys(["dense", "vecchia"], (100, 100)))
-    monkeypatch.setattr(subsets, "_STAGES", dict.fromkeys(["dense", "vecchia"], (2, 2)))
+    monkeypatch.setattr(type(algorithm_of(method)), "trial_rows", (100, 100))
+    monkeypatch.setattr(type(algorithm_of(method)), "stages", (2, 2))
     x, gp = X[:600], cv.GP(cv.Matern(nu=0.5, lengthscale=0.2), 0)
     y, sizes, sample = gp(x, noise=0.1).sample(rng=0), [], subsets._sample
     monkeypatch.setattr(subsets, "_sample", lambda *given: sizes.append(given[1]) or sample(*given))

@@ -59,6 +59,7 @@ SOURCES = {
 @pytest.mark.parametrize("sobol", [None, "bridge", "pca"])
 @pytest.mark.parametrize("antithetic", [False, True])
 @pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.exhaustive
 def test_every_way_of_drawing_has_the_law_and_comes_in_any_pieces(name, antithetic, sobol):
     source, options = SOURCES[name], {"rng": 3, "antithetic": antithetic, "sobol": sobol}
     mean, cov = oracle.law_of(lambda: source.sample(rng=0))

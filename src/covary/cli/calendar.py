@@ -118,7 +118,9 @@ def periods(dates: Times, months: int) -> tuple[Times, Times]:
             "stand for. Write them as plain dates, with no time of day and no zone."
         )
     month = dates.astype("M8[M]")
-    starts = np.where(dates == _last_day(month), month + (1 - months) * MONTH, np.datetime64("NaT"))
+    starts = np.where(
+        dates == _last_day(month), month + (1 - months) * MONTH, np.datetime64("NaT", "M")
+    )
     starts = np.where(dates == month, month, starts)
     return starts, starts + months * MONTH
 

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from covary.compiled import replicates
 from covary.compiled.jit import Table
-from covary.inputs.arrays import Array, Index, at_rows
+from covary.inputs.arrays import Array, Index, all_true, at_rows
 from covary.inputs.lattice import Lattice, rows_of
 from covary.runtime.threads import in_bands
 
 
 def _rises(values: Array) -> bool:
-    return bool((values[1:] > values[:-1]).all())
+    return all_true(values[1:] > values[:-1])
 
 
 def _taken(rows: Array, chosen: Index) -> Array:

@@ -1,5 +1,6 @@
 """The one coercion of users' values, noise, counts and seeds."""
 
+import math
 import operator
 from typing import Any
 
@@ -23,6 +24,11 @@ ignore_underflow = np.errstate(under="ignore")
 """For calls that compute. A tiny covariance rightly rounds to 0, whatever `np.seterr` says."""
 
 
+def all_true(mask: NDArray[np.bool_]) -> bool:
+    """As `mask.all()`, which takes three times as long on a short array."""
+    return bool(np.count_nonzero(mask) == mask.size)
+
+
 def at_rows(values: Array, rows: NDArray[Any] | slice) -> Array:
     """Of values that have shape (1,) if they are all alike."""
     return values if len(values) == 1 else values[rows]
@@ -30,7 +36,10 @@ def at_rows(values: Array, rows: NDArray[Any] | slice) -> Array:
 
 def as_values(y: ArrayLike, count: int, name: str = "y") -> Array:
     """Read shape (count,) or (paths, count), without copying. NaN means unobserved."""
-    values = np.atleast_1d(as_floats(y, name))
+    values = as_floats(y, name)
+    if values.shape == (count,):
+        return values
+    values = np.atleast_1d(values)
     if values.shape == (count, 1) and count > 1:
         values = values[:, 0]
     if values.ndim > 2 or values.shape[-1] != count:
@@ -44,7 +53,7 @@ def as_values(y: ArrayLike, count: int, name: str = "y") -> Array:
 
 def unobserved(values: Array, name: str = "y") -> NDArray[np.bool_] | None:
     """Where values are NaN, or None if they are all there."""
-    if np.isfinite(values).all():
+    if all_true(np.isfinite(values)):
         return None
     if np.isinf(values).any():
         row = np.argwhere(np.isinf(values))[0, -1]
@@ -62,12 +71,11 @@ def as_noise(
 
     Rows that are `unseen` may hold anything, and get 0.
     """
+    if yerr is None and type(noise) is float and 0 <= noise < math.inf:  # the common case
+        return np.array([noise])
     total = np.zeros(1)
     for name, given, power in (("noise", noise, 1), ("yerr", yerr, 2)):
         if given is None:
-            continue
-        if type(given) is float and 0 <= given < 1e150:  # the common case
-            total = total + given**power
             continue
         if callable(given):
             raise InputError(

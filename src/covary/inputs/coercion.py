@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from covary.errors import InputError
 from covary.inputs.alignment import aligned
-from covary.inputs.arrays import Array
+from covary.inputs.arrays import Array, all_true
 from covary.inputs.frames import Axis, as_array, axes_of, columns_of, name_of, zone_of
 from covary.inputs.points import Columns, LazyPoints, Points
 from covary.inputs.times import as_numbers, as_times
@@ -80,11 +80,11 @@ def _finite_copy(table: Array) -> Array | None:
     out = np.empty(table.shape)
 
     def copy(rows: slice) -> bool:
-        out[rows] = table[rows]
-        return bool(np.isfinite(out[rows]).all())
+        band = out[rows] = table[rows]
+        return all_true(np.isfinite(band))
 
     is_finite = all(in_bands(copy, len(table), table.shape[1]))
-    out.flags.writeable = False
+    out.setflags(write=False)
     return out if is_finite else None
 
 

@@ -232,7 +232,7 @@ def _unmasked(data: Any) -> NDArray[Any]:
     if not np.ma.is_masked(data):
         return np.asarray(data)
     if data.dtype.kind in "Mm":
-        return np.asarray(data.filled(data.dtype.type("NaT")))
+        return np.asarray(data.filled(np.array("NaT", data.dtype)))
     if data.dtype.kind in "biuf":
         return np.asarray(data.astype(np.float64).filled(np.nan))
     return np.where(data.mask, np.array(None), data.data)

@@ -253,7 +253,9 @@ def by_row(values: Any, x: Points | Grid, outputs: Sequence[str], name: str) -> 
     if values is None:
         return None
     if isinstance(x, Grid) or not x.row_functionals:
-        is_bare = type(values) in (float, np.ndarray)
+        if type(values) is float:
+            return values
+        is_bare = type(values) is np.ndarray
         return flattened(values if is_bare else aligned(values, axes_in(x), name), x.shape)
     parts, is_noise = x.row_functionals.parts, name != "y"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from covary.errors import InputError
 from covary.inputs.arrays import Array, Index
 from covary.inputs.frames import Axis, for_users, with_zone
-from covary.inputs.functionals import VALUE, Functional, ObservationOperator
+from covary.inputs.functionals import Functional, ObservationOperator
+
+_of_values = cache(ObservationOperator)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ class Points:
         return len(self.values)
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} {'readings' if self.row_functionals else 'points'}>"
+        return f"<{len(self):,} {'observations' if self.row_functionals else 'points'}>"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,10 +100,9 @@ class Points:
 
     @property
     def operator(self) -> ObservationOperator:
-        return ObservationOperator(
-            len(self.columns),
-            self.row_functionals.functionals if self.row_functionals else (VALUE,),
-        )
+        if self.row_functionals:
+            return ObservationOperator(len(self.columns), self.row_functionals.functionals)
+        return _of_values(self.values.shape[1])
 
     @property
     def functional_numbers(self) -> Index:
@@ -128,7 +129,7 @@ class Points:
         return self.operator.rows(upper, lower, self.row_functionals.numbers)
 
     def with_functionals(self, functionals: Sequence[Functional], numbers: Index) -> Points:
-        """Each row gets the kind of its number. Only those in use are kept, once each."""
+        """Each row gets the functional of its number. Only those in use are kept, once each."""
         assert self.row_functionals
         used = np.bincount(numbers, minlength=len(functionals)) > 0
         places = {

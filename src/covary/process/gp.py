@@ -437,9 +437,10 @@ class Marginal(Drawable):
         noise = noise.value if isinstance(noise, Fixed | Param) else noise
         if isinstance(noise, NoiseFunction):
             noise = noise.of_rows(self.points)
-        variances = arrays.as_noise(
-            self._flat(noise, "noise"), self._flat(yerr, "yerr"), len(points)
-        )
+        self._count = len(points)
+        noise = by_row(noise, points, process._outputs, "noise")
+        yerr = by_row(yerr, points, process._outputs, "yerr")
+        variances = arrays.as_noise(noise, yerr, self._count)
         self._prior = process._prior(points, variances, method, device)
         self._data = process._data(self._prior.binding.method, device)
         self._distribution: Gaussian = given(self._data, self._prior) if self._data else self._prior
@@ -447,7 +448,7 @@ class Marginal(Drawable):
             self.plan(forced.tasks[0])  # to refuse it at once
 
     def __len__(self) -> int:
-        return len(self._points)
+        return self._count
 
     def __repr__(self) -> str:
         return f"<Marginal of {self._process!r} at {len(self):,} points>"
@@ -492,8 +493,8 @@ class Marginal(Drawable):
         """The shape of one sample. It is (n,) or the grid's, then any gradient or output axis."""
         return self._points.shape
 
-    def _flat(self, values: Any, name: str = "y") -> Any:
-        return by_row(values, self._points, self._process._outputs, name)
+    def _flat(self, values: Any) -> Any:
+        return by_row(values, self._points, self._process._outputs, "y")
 
     def _require_room(self, what: str) -> None:
         count = len(self)
@@ -648,9 +649,12 @@ class Marginal(Drawable):
         >>> round(cv.GP(cv.Wiener())([1, 2]).logpdf([0, 0]), 4)
         -1.8379
         """
-        values = arrays.as_values(self._flat(y), len(self))
-        paths = values.reshape(-1, len(self))
+        values = arrays.as_values(self._flat(y), self._count)
+        paths = values.reshape(-1, self._count)
         missing = arrays.unobserved(paths)
+        if missing is None and len(paths):
+            density = self._distribution.density(paths)
+            return density.item() if values.ndim == 1 else self._device.put(density.logpdf)
         logpdf: Array = np.zeros(len(paths))
         if missing is not None:
             alike: dict[bytes, list[int]] = {}
@@ -661,9 +665,6 @@ class Marginal(Drawable):
                     logpdf[group] = (
                         self._distribution.subset(seen).density(paths[group][:, seen]).logpdf
                     )
-        elif len(paths):
-            density = self._distribution.density(paths)
-            return density.item() if values.ndim == 1 else self._device.put(density.logpdf)
         return float(logpdf[0]) if values.ndim == 1 else self._device.put(logpdf)
 
     @ignore_underflow

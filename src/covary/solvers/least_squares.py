@@ -111,7 +111,7 @@ class ConstrainedLeastSquares:
     def _rows(self, whitened: Whitened, prior: Array) -> list[Array]:
         """The rows of the least-squares problem, in blocks along the last axis."""
         others = [self._emphasis * whitened.misfit[:, : None if self._emphasis else 0], prior]
-        blocks = [whitened.residuals, *(block for block in others if block.size)]
+        blocks = [whitened.residuals, *(block for block in others if block.shape[1])]
         return list(map(np.ascontiguousarray, blocks))
 
     def _constrain(self, values: Array) -> None:

@@ -47,7 +47,8 @@ class MarkovComponent:
         """An upper bound on its variance until the `last` time, if one is at hand."""
         if not (levels := self.weights.levels):
             return math.inf
-        return sum(map(value_of, levels)) * self.dynamics.variance_bound(last)
+        level = levels[0] if len(levels) == 1 else sum(levels)
+        return value_of(level) * self.dynamics.variance_bound(last)
 
     def magnitude(self, weights: Array, t: Array) -> Array:
         """The variance, were the state's entries independent. Shape (1,) if it never changes."""

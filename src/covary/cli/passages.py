@@ -9,7 +9,7 @@ from covary.cli import places
 from covary.cli.common import say
 from covary.cli.expressions import parse_motion
 from covary.cli.output import Ensemble
-from covary.wiener.paths import BrownianPaths
+from covary.wiener.crossings import BrownianPaths
 
 
 def write_passages(ensemble: Ensemble, barrier: float, file: BinaryIO) -> None:

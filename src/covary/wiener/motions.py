@@ -17,7 +17,8 @@ from covary.parameters import instant, parameter, parametrised, positive
 from covary.process import GP
 from covary.structures import Structure
 from covary.structures.dynamics import MaternSDEFromZero
-from covary.wiener.paths import BrownianPaths, Paths
+from covary.wiener.crossings import BrownianPaths
+from covary.wiener.paths import Paths
 
 _ROUNDING = 1e-10
 

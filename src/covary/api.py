@@ -18,6 +18,7 @@ from covary.errors import (
 from covary.fitting.fit import fit, load
 from covary.fitting.likelihood import Likelihood
 from covary.fitting.many.each import Fits, fit_each
+from covary.fitting.motions import MotionFit
 from covary.fitting.noise import VaryingNoise
 from covary.fitting.result import Fit
 from covary.fitting.validation import Validation
@@ -52,6 +53,7 @@ from covary.process import GP, Expansion, Marginal, Path, Posterior
 from covary.wiener import (
     BrownianMotion,
     GeometricBrownianMotion,
+    LinearSDE,
     MeanReversion,
     RandomWalk,
     wiener_increments,
@@ -89,11 +91,13 @@ __all__ = [
     "KernelError",
     "Likelihood",
     "Linear",
+    "LinearSDE",
     "Marginal",
     "Matern",
     "MeanReversion",
     "MethodError",
     "ModelFileError",
+    "MotionFit",
     "OrnsteinUhlenbeck",
     "Oscillator",
     "Outputs",

@@ -28,7 +28,7 @@ _KERNELS = {
 }
 _MOTIONS = {
     kind.__name__: kind
-    for kind in (cv.BrownianMotion, cv.GeometricBrownianMotion, cv.MeanReversion)
+    for kind in (cv.BrownianMotion, cv.GeometricBrownianMotion, cv.MeanReversion, cv.LinearSDE)
 }
 _MARKS: dict[str, Any] = {"Fixed": cv.Fixed, "Param": cv.Param}
 _OTHER_NAMES = {"brownian": "Wiener", "gaussian": "RBF", "exponential": "Matern(nu=0.5)"}
@@ -107,8 +107,8 @@ def parse_method(text: str | None) -> Method:
 
 
 def parse_motion(text: str) -> Motion:
-    """Read a call such as "BrownianMotion(drift=0.1)"."""
-    motion = _Expression(text, "process").value(_MOTIONS | _FUNCTIONS | _CONSTANTS)
+    """Read a call such as "BrownianMotion(drift=0.1)". A coefficient may be a formula in t."""
+    motion = _Expression(text, "process").value(_MOTIONS | _MARKS | _FUNCTIONS | _CONSTANTS)
     if not isinstance(motion, Motion):
         raise cv.InputError(f"{text!r} is not a process. Call one of {', '.join(_MOTIONS)}.")
     return motion
@@ -160,16 +160,24 @@ class _Expression:
                     return kernel.on(visit(columns))
             case ast.Call(ast.Name() | ast.Attribute() as callee, arguments, keywords):
                 named = {
-                    str(keyword.arg): (
-                        keyword.value.value
-                        if keyword.arg == "name" and isinstance(keyword.value, ast.Constant)
-                        else visit(keyword.value)
-                    )
+                    str(keyword.arg): self._argument(keyword.arg, keyword.value, names, depth + 1)
                     for keyword in keywords
                 }
                 return self._apply(node, visit(callee), *map(visit, arguments), **named)
         hint = "Write powers with **." if isinstance(getattr(node, "op", 0), ast.BitXor) else ""
         raise cv.InputError(f"The {self.role} cannot contain {ast.unparse(node)!r}. {hint}".strip())
+
+    def _argument(
+        self, key: str | None, node: ast.expr, names: Mapping[str, Any], depth: int
+    ) -> Any:
+        if key in ("name", "time_unit") and isinstance(node, ast.Constant):
+            return node.value
+        has_time = any(isinstance(each, ast.Name) and each.id == "t" for each in ast.walk(node))
+        if not (self.role == "process" and has_time) or depth > _DEEPEST:
+            return self._visit(node, names, depth)
+        if isinstance(node, ast.List | ast.Tuple):
+            return [self._argument(None, item, names, depth + 1) for item in node.elts]
+        return lambda t: self._visit(node, {**names, "t": t}, depth)
 
     def _look_up(self, name: str, names: Mapping[str, Any]) -> Any:
         if name in names:

@@ -10,8 +10,8 @@ lazy import numpy as np
 import covary as cv
 from covary.cli import common
 from covary.cli.common import say, show
-lazy from covary.cli import choices, each, output, pictures, places, widths
-lazy from covary.cli.expressions import parse_method, parse_setting
+lazy from covary.cli import choices, each, motions, output, pictures, places, widths
+lazy from covary.cli.expressions import parse_method, parse_motion, parse_setting
 lazy from covary.cli.roles import choose_columns, read_rows
 lazy from covary.cli.tables import read_table
 lazy from covary.runtime.devices import as_device
@@ -46,6 +46,10 @@ def fit(
         Option(
             help='As in Python: "Matern(nu=1.5)". Several are ranked; left out, a few usual ones.'
         ),
+    ] = None,
+    process: Annotated[
+        str | None,
+        Option(help="In place of a kernel, a motion: \"MeanReversion(time_unit='year')\"."),
     ] = None,
     mean: Annotated[
         str, Option(help='"Trend(degree)", a known number, or "Param()".')
@@ -94,6 +98,25 @@ def fit(
                 "--by takes one kernel and no --width, and gives no pictures or folds."
             )
         as_device(device)
+        motion = None if process is None else parse_motion(process)
+        of_kernels = (
+            yerr,
+            width,
+            covariate,
+            by,
+            log,
+            lonlat,
+            kernel,
+            noise,
+            method,
+            device,
+            starts,
+        )
+        of_checks = (folds, blocked, residuals, components, variogram, mean != "Trend(0)")
+        if motion and any((*of_kernels, *of_checks)):
+            raise cv.InputError(
+                "--process goes only with --x, --y, -o, --plot, --horizon and the table's options."
+            )
         table = read_table(
             data,
             missing=missing,
@@ -108,6 +131,9 @@ def fit(
         roles = choose_columns(table, x, y, yerr, covariate, by)
         inputs, labels = roles.inputs, roles.labels(log=log)
         points, values, errors, names = read_rows(table, roles, log=log)
+        if motion:
+            motions.fit(motion, points, values, labels, out, plot, horizon)
+            return
         count = len(points[labels.x[0]])
         texts = choices.on_globe(kernel, inputs) if lonlat else kernel
         options: dict[str, Any] = {

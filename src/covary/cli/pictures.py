@@ -20,7 +20,11 @@ _MOST_FIELDS = 3
 
 
 def of_paths(
-    ensemble: Ensemble, title: str, model: cv.Fit | None, path: Path | None, file: BinaryIO
+    ensemble: Ensemble,
+    title: str,
+    model: cv.Fit | cv.MotionFit | None,
+    path: Path | None,
+    file: BinaryIO,
 ) -> None:
     source, names = ensemble.source, list(ensemble.columns)
     inputs = (
@@ -46,7 +50,7 @@ def of_paths(
             if output:
                 ax.set_title(output, loc="left", fontsize="medium", parse_math=False)
     else:
-        times = source.points.column(inputs[0])[:: ensemble.width]
+        times = source.points.column(inputs[0])[:: len(source) // paths.shape[1]]
         for number, (output, ax) in enumerate(zip(outputs, _stack(len(outputs)), strict=True)):
             if model:
                 cv.plot.fit(model, source.points, output=output, ax=ax)
@@ -63,7 +67,7 @@ def of_paths(
 
 
 def of_fit(
-    model: cv.Fit,
+    model: cv.Fit | cv.MotionFit,
     at: Columns | None,
     path: Path | None,
     file: BinaryIO,

@@ -67,7 +67,7 @@ def read_grid(
     )
 
 
-def require_zones(texts: Sequence[str], model: cv.Fit) -> None:
+def require_zones(texts: Sequence[str], model: cv.Fit | cv.MotionFit) -> None:
     """The ends of a --grid of dates have a zone if the model's times had one."""
     inputs = zip(texts[: len(model.input_columns)], model.points.columns.dated, strict=False)
     for text in (text for text, dated in inputs if dated):
@@ -75,7 +75,7 @@ def require_zones(texts: Sequence[str], model: cv.Fit) -> None:
             require_zone(model, _date(end).tzinfo is not None, "those of --grid")
 
 
-def require_zone(model: cv.Fit, has_zone: bool, which: str) -> None:
+def require_zone(model: cv.Fit | cv.MotionFit, has_zone: bool, which: str) -> None:
     if model.points.columns.zone and not has_zone:
         raise cv.InputError(
             f"The model's times had a zone, and {which} have none. Add one, such as Z or +02:00."
@@ -125,15 +125,19 @@ def _evenly(first: Any, last: Any, count: int) -> NDArray[Any]:
     return first + durations(np.linspace(0, (last - first) / DAY, count))
 
 
-def across(model: cv.Fit) -> Columns:
+def across(model: cv.Fit | cv.MotionFit) -> Columns:
     """A grid over the data of a model with one input column."""
     name, times = _times_of(model, "Without --grid or --at, this")
     return {name: with_zone(_evenly(times.min(), times.max(), 201), zone_of(times))}
 
 
-def ahead(model: cv.Fit, horizon: str, step: str | None) -> Columns:
+def ahead(model: cv.Fit | cv.MotionFit, horizon: str, step: str | None) -> Columns:
     name, times = _times_of(model, "--horizon")
-    return {name: times_after(times[~np.isnan(model.y)], horizon, step)}
+    return {
+        name: times_after(
+            times[~np.isnan(model.y).reshape(len(times), -1).all(axis=1)], horizon, step
+        )
+    }
 
 
 def times_after(times: Times, horizon: str, step: str | None) -> Times:
@@ -171,7 +175,7 @@ def _continued(times: Times, horizon: str, step: str | None, zone_name: str | No
     return times[-1] + durations(days)
 
 
-def in_table(table: Table, model: cv.Fit, chosen: Sequence[str]) -> list[str]:
+def in_table(table: Table, model: cv.Fit | cv.MotionFit, chosen: Sequence[str]) -> list[str]:
     """The table's names for the model's input columns: those `chosen`, or else the model's own."""
     names = model.labels.x
     if chosen:

@@ -76,8 +76,13 @@ def predict(
             )
         query = query_for(model, table, x, grid, horizon, step)
         points, errors = query.points(model), None
-        process, labels = chosen_process(model, component, derivative), model.labels
-        if not process.is_whole:  # a part or a slope of a logarithm stays one
+        process: Any = model.posterior
+        labels, is_part = model.labels, bool(component or derivative)
+        if isinstance(model, cv.Fit):
+            process = chosen_process(model, component, derivative)
+        elif is_part or width or yerr:
+            raise cv.InputError("A motion has no --component, --derivative, --width or --yerr.")
+        if is_part:  # a part or a slope of a logarithm stays one
             latent, labels = True, labels._replace(y=labels.values, log=False)
         if yerr:
             if table is None or latent or labels.log or model.outputs:
@@ -94,7 +99,8 @@ def predict(
             rows = cv.Averages(lower, upper)
             for label, name in zip(labels.x[:inputs], points, strict=False):
                 ends |= {f"{label}_start": lower[name], f"{label}_end": upper[name]}
-        marginal = process(rows) if latent else model.predict(rows, yerr=errors)
+        is_noisy = isinstance(model, cv.Fit) and not latent
+        marginal = process(rows) if not is_noisy else model.predict(rows, yerr=errors)  # type: ignore[call-arg]
         columns = dict(query.columns)
         results = statistics(marginal, level, model.outputs, log=labels.log)
         for name, values in (results | ends).items():
@@ -103,7 +109,7 @@ def predict(
             columns[name][query.whole] = values
         seed = secrets.randbits(32) if seed is None else seed
         what = "the function itself" if latent else "new observations"
-        if not process.is_whole:
+        if is_part:
             what = "the slope of " * bool(derivative) + "a part of " * bool(component) + labels.y
         what += "" if model.plan().exact else ", approximately,"
         what = f"averages of {what}" if width else what
@@ -115,7 +121,7 @@ def predict(
             marginal, draws, seed, columns, query.whole, labels, "draw", outputs=model.outputs
         )
         picture = partial(pictures.of_fit, model, points, plot, level=level, draws=ensemble)
-        if not process.is_whole:
+        if is_part:
             picture = partial(pictures.of_reading, process, points, what, plot, level=level)
         output.write_all({out: output.table_writer(ensemble, out), plot: picture})
         if out is None:

@@ -12,6 +12,7 @@ from covary.cli.common import listed, say
 from covary.cli.tables import Table
 from covary.inputs.frames import with_zone
 from covary.runtime.devices import on_host
+from covary.wiener.paths import Paths
 
 
 class Query(NamedTuple):
@@ -21,13 +22,13 @@ class Query(NamedTuple):
     whole: NDArray[np.bool_]
     grid: cv.Grid | None = None
 
-    def points(self, model: cv.Fit) -> dict[Any, NDArray[Any]]:
+    def points(self, model: cv.Fit | cv.MotionFit) -> dict[Any, NDArray[Any]]:
         names = model.points.columns.names or self.columns
         return dict(zip(names, (c[self.whole] for c in self.columns.values()), strict=True))
 
 
 def query_for(
-    model: cv.Fit,
+    model: cv.Fit | cv.MotionFit,
     table: Table | None,
     x: list[str] | None,
     grid: list[str] | None,
@@ -51,7 +52,7 @@ def query_for(
     return Query(columns, np.ones(len(columns[model.labels.x[0]]), dtype=bool))
 
 
-def _rows_of(table: Table, model: cv.Fit, chosen: list[str]) -> Query:
+def _rows_of(table: Table, model: cv.Fit | cv.MotionFit, chosen: list[str]) -> Query:
     names = places.in_table(table, model, chosen)
     labels = model.labels
     for position, (name, dated) in enumerate(zip(names, model.points.columns.dated, strict=True)):
@@ -91,7 +92,7 @@ def chosen_process(model: cv.Fit, component: list[str] | None, derivative: str |
 
 
 def statistics(
-    marginal: cv.Marginal, level: float, outputs: Sequence[str], *, log: bool
+    marginal: cv.Marginal | Paths, level: float, outputs: Sequence[str], *, log: bool
 ) -> dict[str, Any]:
     table = _summarised(marginal, level, log=log)
     if not outputs:
@@ -103,7 +104,7 @@ def statistics(
     }
 
 
-def _summarised(marginal: cv.Marginal, level: float, *, log: bool) -> dict[str, Any]:
+def _summarised(marginal: cv.Marginal | Paths, level: float, *, log: bool) -> dict[str, Any]:
     lower, upper, mean, var = map(on_host, (*marginal.interval(level), marginal.mean, marginal.var))
     if not log:
         return {"mean": mean, "std": np.sqrt(var), "lower": lower, "upper": upper}

@@ -18,6 +18,8 @@ lazy from covary.cli.output import Ensemble
 lazy from covary.cli.passages import of_motion, write_passages
 lazy from covary.cli.query import query_for
 lazy from covary.cli.tables import read_table
+lazy from covary.inputs.coercion import as_points
+lazy from covary.wiener.paths import Paths
 
 _UNIT_INTERVAL = ["0:1:101"]
 
@@ -88,7 +90,7 @@ def sample(
             ("--mean", mean, ["--kernel"]),
             ("--at, --horizon or --step", at or horizon or step, ["a saved model"]),
             ("--noise or --method", noise or method, ["a saved model", "--kernel"]),
-            ("--barrier", barrier is not None, ["--process"]),
+            ("--barrier", barrier is not None, ["--process", "a saved model"]),
         ):
             if value and given[0] not in needs:
                 raise cv.InputError(f"{option} goes with {' or '.join(needs)}, not {given[0]}.")
@@ -109,9 +111,14 @@ def sample(
                 )
             query = query_for(model, table, None, grid, horizon, step)
             title = f"{model.labels.y}, given the data"
-            marginal = model.posterior(
-                query.grid or query.points(model), noise=noise, method=parse_method(method)
-            )
+            marginal: cv.Marginal | Paths
+            if isinstance(model, cv.Fit):
+                at_points = query.grid or query.points(model)
+                marginal = model.posterior(at_points, noise=noise, method=parse_method(method))
+            elif noise or method:
+                raise cv.InputError("--noise and --method do not go with a saved motion.")
+            else:
+                marginal = model.posterior(as_points(query.points(model)), device=device)
             job = Ensemble(
                 marginal,
                 paths,

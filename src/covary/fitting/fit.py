@@ -3,13 +3,14 @@
 import os
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
-from covary.errors import FitWarning
+from covary.errors import FitWarning, InputError
 from covary.fitting.io import storage
 from covary.fitting.model.request import Request, request_for
+from covary.fitting.motions import MotionFit, fit_motion, motion_from_json
 from covary.fitting.result import Fit
 from covary.fitting.search.estimate import estimate
 from covary.inputs.coercion import Inputs
@@ -19,10 +20,15 @@ from covary.planner import Method
 from covary.process import GP
 from covary.runtime.devices import as_device
 from covary.runtime.progress import Progress
+from covary.wiener import Motion
 
 
+@overload
+def fit(gp: Motion, x: Inputs, y: ArrayLike) -> MotionFit: ...
+@overload
+def fit(gp: GP | Kernel, x: Inputs | Grid, y: ArrayLike, **options: Any) -> Fit: ...
 def fit(
-    gp: GP | Kernel,
+    gp: GP | Kernel | Motion,
     x: Inputs | Grid,
     y: ArrayLike,
     *,
@@ -32,7 +38,7 @@ def fit(
     device: str | None = None,
     starts: int | None = None,
     progress: bool | None = None,
-) -> Fit:
+) -> Fit | MotionFit:
     """Estimate the hyperparameters of a Gaussian process by maximum marginal likelihood.
 
     The search runs L-BFGS-B from several starting points, and is deterministic: the same call gives
@@ -84,7 +90,16 @@ def fit(
     >>> round(result.params["wiener.variance"], 1)
     2027.7
     """
-    result = fit_quietly(request_for(gp, x, y, noise, yerr, method, starts, device), progress)
+    result: Fit | MotionFit
+    if not isinstance(gp, Motion):
+        result = fit_quietly(request_for(gp, x, y, noise, yerr, method, starts, device), progress)
+    elif all(option is None for option in (noise, yerr, method, device, starts)):
+        result = fit_motion(gp, x, y)
+    else:
+        raise InputError(
+            "A motion is fitted to exact values, with no further options. For noisy values, fit a "
+            "kernel such as Wiener() or OrnsteinUhlenbeck()."
+        )
     warn_of(result)
     return result
 
@@ -94,12 +109,12 @@ def fit_quietly(request: Request, progress: bool | None) -> Fit:
         return Fit(request, estimate(request, bar))
 
 
-def warn_of(result: Fit) -> None:
+def warn_of(result: Fit | MotionFit) -> None:
     for message in result.warnings:
         warnings.warn(message, FitWarning, stacklevel=3)
 
 
-def load(path: str | os.PathLike[str], *, device: str | None = None) -> Fit:
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Fit | MotionFit:
     """Load a model that `Fit.save` wrote. It predicts exactly as the saved one did.
 
     Parameters
@@ -130,5 +145,12 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Fit:
     >>> loaded.params == fit.params
     True
     """
-    where, (request, found) = as_device(device), storage.load(path)
-    return Fit(replace(request, device=where), found)
+    where = as_device(device)
+
+    def read(model: dict[str, Any]) -> Fit | MotionFit:
+        if "motion" in model:
+            return motion_from_json(model)
+        request, found = storage.fit_from_json(model)
+        return Fit(replace(request, device=where), found)
+
+    return storage.load(path, read)

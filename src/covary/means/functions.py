@@ -14,7 +14,7 @@ from covary.inputs.points import Points
 from covary.means.calls import Function, as_given, call, transform_mean
 from covary.means.regressors import Regressors
 from covary.means.trend import Trend
-from covary.parameters import read_marked, real
+from covary.parameters import LeftOut, read_marked, real
 from covary.structures import ConstantFeature, Features, features_of
 from covary.structures.differences import derivative
 
@@ -113,3 +113,23 @@ def as_mean(mean: Any) -> MeanFunction:
     if not isinstance(mean, float) and np.ndim(getattr(mean, "value", mean)) > 0:
         raise InputError("mean must be a number or a function of the points, not an array.")
     return ConstantMean(read_marked(real, mean, "mean", 0.0))
+
+
+def combination(*terms: tuple[float, MeanFunction]) -> MeanLike:
+    """The sum of some multiples of means."""
+    given = [(factor, mean) for factor, mean in terms if not isinstance(mean.given, LeftOut)]
+    if not given:
+        return terms[0][1].given
+    if len(given) == 1 and given[0][0] == 1:
+        return given[0][1].given
+    functions = [(factor, mean) for factor, mean in given if isinstance(mean, CallableMean)]
+    if trends := {mean.trend for factor, mean in given if factor and mean.trend}:
+        if len(trends) > 1 or functions:
+            raise InputError("A Trend can be added only to a number, or to the same Trend.")
+        return trends.pop()  # whose unknown coefficients absorb any factor and level
+    level = sum(factor * (mean.level or 0.0) for factor, mean in given)
+
+    def sum_of_means(x: Array) -> Array:
+        return level + sum(factor * mean._values(x) for factor, mean in functions)  # type: ignore[return-value]
+
+    return sum_of_means if functions else level

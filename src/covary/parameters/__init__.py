@@ -18,6 +18,7 @@ from covary.parameters.declaration import (
 from covary.parameters.dual import Dual, Gradient, NoGradient, is_dual, value_of
 from covary.parameters.marks import Fixed, LeftOut, Marked, Param, is_left_out, mark_of, numbers_in
 from covary.parameters.readers import (
+    Instant,
     PerColumn,
     fraction,
     instant,
@@ -41,6 +42,7 @@ __all__ = [
     "Dual",
     "Fixed",
     "Gradient",
+    "Instant",
     "LeftOut",
     "Marked",
     "NoGradient",

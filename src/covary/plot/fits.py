@@ -12,12 +12,14 @@ lazy from scipy.special import ndtri
 from covary.diagnostics.variogram import Variogram
 from covary.diagnostics.variogram import variogram as variogram_of
 from covary.errors import InputError
+from covary.fitting.motions import MotionFit
 from covary.fitting.result import Fit
 from covary.inputs.arrays import Index
 from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.observables import output_number
 from covary.inputs.points import Points
 from covary.plot.axes import name_axes, new_axes, paint, shorten_dates
+from covary.plot.motions import path_and_forecast
 from covary.runtime.devices import on_host
 
 _CURVE_POINTS = 1500
@@ -29,7 +31,7 @@ Output = int | str | None
 
 
 def fit(
-    model: Fit,
+    model: Fit | MotionFit,
     x: Inputs | None = None,
     *,
     level: float = 0.95,
@@ -73,6 +75,8 @@ def fit(
     ['95% of new observations', '95% band of the function', 'data', 'mean']
     >>> plt.close(ax.figure)
     """
+    if isinstance(model, MotionFit):
+        return path_and_forecast(model, x, level, output, ax)
     shown, (at, rows) = _Shown(model, output), _curve(model, x)
     (column,), rows = model.input_columns, rows[shown.rows[rows]]
     latent, t = shown.posterior(at), at.column(column)
@@ -174,7 +178,7 @@ class _Shown:
 
     def __init__(self, model: Fit, output: Output) -> None:
         if not isinstance(model, Fit):
-            raise InputError(f"This picture needs the result of fit; got {type(model).__name__}.")
+            raise InputError(f"This picture needs the fit of a kernel; got {type(model).__name__}.")
         self.rows = model.rows_of(output)
         self.posterior = model.posterior
         self.labels = model.labels

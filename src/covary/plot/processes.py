@@ -1,5 +1,6 @@
 """Pictures of processes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -160,7 +161,9 @@ def fields(
     return axes
 
 
-def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **style: Any) -> Axes:
+def band(
+    marginal: Marginal | Paths, level: float = 0.95, *, ax: Axes | None = None, **style: Any
+) -> Axes:
     """Plot the mean of a process, and shade its pointwise credible interval.
 
     Parameters
@@ -193,13 +196,15 @@ def band(marginal: Marginal, level: float = 0.95, *, ax: Axes | None = None, **s
     x, order = along(_points_of(marginal))
     lower, upper = map(on_host, marginal.interval(level))
     ax = ax or new_axes()
-    (line,) = ax.plot(x, on_host(marginal.mean)[order], **style)
-    ax.fill_between(x, lower[order], upper[order], color=line.get_color(), alpha=0.2, linewidth=0)
+    curves = (each.reshape(len(x), -1)[order].T for each in (on_host(marginal.mean), lower, upper))
+    for mean, low, high in zip(*curves, strict=True):  # one for each component of a motion
+        (line,) = ax.plot(x, mean, **style)
+        ax.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     shorten_dates(x, ax.xaxis)
     return ax
 
 
-def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> Axes:
+def covariance(marginal: Marginal | Paths, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Plot a covariance matrix as a heat map, in which white is zero.
 
     With one input column, the axes show its values. With more, they show the row numbers.
@@ -228,8 +233,10 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     (20, 20)
     >>> plt.close(ax.figure)
     """
-    one_column = len(_points_of(marginal).columns) == 1
-    x, order = along(marginal.points if one_column else np.arange(len(marginal)))
+    one_column = len(_points_of(marginal).columns) == 1 and len(marginal) == math.prod(
+        marginal.shape
+    )
+    x, order = along(marginal.points if one_column else np.arange(math.prod(marginal.shape)))
     matrix = on_host(marginal.cov)[np.ix_(order, order)]
     ax = ax or new_axes()
     if not style.keys() & {"norm", "vmin", "vmax"}:
@@ -243,8 +250,8 @@ def covariance(marginal: Marginal, *, ax: Axes | None = None, **style: Any) -> A
     return ax
 
 
-def _points_of(marginal: Marginal | GP) -> Points:
-    if not isinstance(marginal, Marginal):
+def _points_of(marginal: Marginal | Paths | GP) -> Points:
+    if not isinstance(marginal, Marginal | Paths):
         raise InputError(
             f"This picture needs a marginal, such as gp(x); got {type(marginal).__name__}."
         )

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property
-from statistics import NormalDist
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -17,23 +17,24 @@ from covary.inference.data import Data, observe
 from covary.inference.finite_gp import FiniteGP, bind
 from covary.inference.gaussian import Gaussian
 from covary.inputs import arrays
+from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array, Seed, ignore_underflow
 from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.functionals import VALUE, Functional
 from covary.inputs.grid import Grid
 from covary.inputs.lattice import Lattice
 from covary.inputs.noise import NoiseFunction
-from covary.inputs.observables import by_row, output_number, resolved
+from covary.inputs.observables import axes_in, by_row, output_number, resolved
 from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
 from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
 from covary.kernels.transformed import TransformedKernel, accept, require_smooth
-from covary.means import MeanLike, Trend, as_mean
+from covary.means import MeanLike, Trend, as_mean, combination
 from covary.parameters import Fixed, LeftOut, Param
 from covary.planner import Method, Plan, algorithm_of, for_any_points
-from covary.process.ensemble import Drawable
 from covary.process.expansion import Expansion, expand
 from covary.process.path import Path
+from covary.process.pointwise import Pointwise
 from covary.runtime.devices import CPU, Device, as_device
 from covary.runtime.memory import require_memory
 
@@ -237,6 +238,50 @@ class GP:
         given = "" if isinstance(mean, LeftOut) else f", mean={mean}"
         return f"GP({self._kernel!r}{given}){self._calls}"
 
+    __array_ufunc__ = None  # so that a NumPy number on the left leaves the arithmetic to this
+
+    def __add__(self, other: GP | float) -> GP:
+        """The sum with an independent process, or with a number."""
+        if isinstance(other, Real):
+            level = as_mean(float(other))
+            return GP(self._summand.kernel, combination((1, self._mean), (1, level)))
+        if not isinstance(other, GP):
+            return NotImplemented
+        kernel = self._summand.kernel + other._summand.kernel
+        return GP(kernel, combination((1, self._mean), (1, other._mean)))
+
+    def __mul__(self, factor: float) -> GP:
+        """A multiple, whose covariance is multiplied by the square."""
+        if not isinstance(factor, Real):
+            return NotImplemented
+        kernel = self._summand.kernel
+        kernel = kernel if abs(factor) == 1 else float(factor) ** 2 * kernel
+        return GP(kernel, combination((float(factor), self._mean)))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> GP:
+        return -1 * self
+
+    def __sub__(self, other: GP | float) -> GP:
+        return self + -other
+
+    def __rsub__(self, other: float) -> GP:
+        return -self + other
+
+    def __truediv__(self, divisor: float) -> GP:
+        return self * (1 / divisor)
+
+    @property
+    def _summand(self) -> GP:
+        if isinstance(self, Posterior) or not self.is_whole:
+            raise InputError(
+                f"Sums and multiples are for whole prior processes, and not for {self!r}. "
+                "Combine their draws, or condition the sum and take its .component()."
+            )
+        return self
+
     def draw(self, *, rng: Seed = None) -> Path:
         """Draw one sample path, as a function that can be evaluated at any points, repeatedly.
 
@@ -396,7 +441,7 @@ class Posterior(GP):
         return self.data.by_method(for_any_points(method) or self.data.first.binding.method, device)
 
 
-class Marginal(Drawable):
+class Marginal(Pointwise):
     """The multivariate normal distribution of a process at n points. Made by ``gp(x)``.
 
     Noise, if it was given, is included in the variances, the samples and the density.
@@ -533,30 +578,11 @@ class Marginal(Drawable):
         """The numerical rank of `cov`, or how many points are not determined by the others."""
         return self._distribution.density(np.zeros((1, len(self))) + self._proper.mean).rank
 
-    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The central credible interval at each point, noise included.
+    def _normal(self) -> tuple[Array, Array]:
+        return self.mean, self.std
 
-        Parameters
-        ----------
-        level
-            The probability that a value lies in its interval, strictly between 0 and 1.
-
-        Returns
-        -------
-        lower, upper : ndarray
-            The ends of the pointwise intervals, each shaped like `mean`.
-
-        Examples
-        --------
-        >>> import covary as cv
-        >>> lower, upper = cv.GP(cv.Wiener())([1, 4]).interval(0.95)
-        >>> upper.round(2)
-        array([1.96, 3.92])
-        """
-        if not 0 < level < 1:
-            raise InputError(f"level must lie strictly between 0 and 1, as in 0.95; got {level}.")
-        mean, reach = self.mean, -NormalDist().inv_cdf((1 - level) / 2) * self.std
-        return mean - reach, mean + reach
+    def _by_point(self, values: ArrayLike, name: str) -> Array:
+        return arrays.as_floats(aligned(values, axes_in(self._given), name), name)
 
     @ignore_underflow
     def plan(self, task: str = "logpdf") -> Plan:

@@ -1,11 +1,18 @@
 """Tools for the Wiener process and its family."""
 
-from covary.wiener.motions import BrownianMotion, GeometricBrownianMotion, MeanReversion, Motion
+from covary.wiener.motions import (
+    BrownianMotion,
+    GeometricBrownianMotion,
+    LinearSDE,
+    MeanReversion,
+    Motion,
+)
 from covary.wiener.walk import RandomWalk, wiener_increments, wiener_logpdf
 
 __all__ = [
     "BrownianMotion",
     "GeometricBrownianMotion",
+    "LinearSDE",
     "MeanReversion",
     "Motion",
     "RandomWalk",

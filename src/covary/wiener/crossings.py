@@ -14,7 +14,7 @@ from covary.inputs.points import as_dates
 from covary.parameters import real
 from covary.runtime.threads import for_each, row_groups
 from covary.wiener import extremes
-from covary.wiener.paths import BrownianMotionLike, Paths
+from covary.wiener.paths import Paths
 
 
 class BrownianPaths(Paths):
@@ -34,8 +34,6 @@ class BrownianPaths(Paths):
     >>> bool((crossed == (motion.maximum(paths, rng=1) >= 1.0)).all())
     True
     """
-
-    motion: BrownianMotionLike
 
     def maximum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
         """Draw each path's maximum over continuous time, given its values at the times.

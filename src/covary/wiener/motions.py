@@ -1,9 +1,9 @@
-"""The processes of Monte Carlo work, in their usual terms. Each is drawn exactly at any times."""
+"""Solutions of linear SDEs, in their usual terms. Each is exact at any times."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,36 +11,43 @@ from numpy.typing import ArrayLike
 from covary.errors import InputError
 from covary.inputs.arrays import Array, as_floats
 from covary.inputs.frames import axes_of, columns_of
-from covary.kernels import Wiener
-from covary.kernels.leaf import FormulaKernel
-from covary.parameters import instant, parameter, parametrised, positive
+from covary.inputs.points import as_dates
+from covary.parameters import Fixed, Instant, Param, instant
 from covary.process import GP
-from covary.structures import Structure
-from covary.structures.dynamics import MaternSDEFromZero
+from covary.wiener import coefficients
+from covary.wiener.coefficients import CoefficientLike
 from covary.wiener.crossings import BrownianPaths
+from covary.wiener.equation import Coefficient, Equation, combined
 from covary.wiener.paths import Paths
 
-_ROUNDING = 1e-10
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Motion:
-    """A process that is `initial` at the time `start`. Call it on times, to draw its paths there.
+    """A process that is `initial` at the time `start`. Call it on times, for its paths there.
 
     With a `correlation` matrix, or lists of values, it has several components, and a path has shape
-    (times, components). With dates, the unit of time is the day.
-    Left out, `start` is 0, or the first date.
+    (times, components). Left out, `start` is 0, or the first date.
     """
 
     _: KW_ONLY
-    volatility: ArrayLike = 1.0
-    initial: ArrayLike = 0.0
-    correlation: ArrayLike | None = None
+    volatility: CoefficientLike = 1.0
+    initial: Any = 0.0
+    correlation: Any = None
     start: Any = None
+    time_unit: Any = None
 
     _each: ClassVar[tuple[str, ...]] = ("volatility", "initial")
+    _is_geometric: ClassVar[bool] = False
+    marks: ClassVar[dict[str, Fixed | Param]]
+    """The parameters that were given as a `Fixed` or a `Param`."""
 
     def __post_init__(self) -> None:
+        marks: dict[str, Fixed | Param] = {}
+        for name in (*self._each, "correlation"):
+            if isinstance(mark := getattr(self, name), Fixed | Param):
+                marks[name] = mark
+                vars(self)[name] = getattr(type(self), name) if mark.value is None else mark.value
+        vars(self)["marks"] = marks
         if self.start is not None:
             instant(self.start, "start")
         given = [getattr(self, name) for name in (*self._each, "correlation")]
@@ -49,13 +56,13 @@ class Motion:
         if len(set(map(frozenset, orders))) < len(orders):
             raise InputError("The parameters' labels are in different orders. Give all in one.")
         for name in self._each:
-            values = as_floats(getattr(self, name), name)
-            if values.ndim > 1 or not values.size or not np.isfinite(values).all():
-                raise InputError(f"{name} must be a finite number, or one for each component.")
-            object.__setattr__(self, name, values.tolist())
-        if np.asarray(self.volatility).min() < 0:
-            raise InputError(f"volatility must be at least 0; got {self.volatility}.")
-        self._mix  # noqa: B018
+            vars(self)[name] = coefficients.read(getattr(self, name), name, 1 + (name == "matrix"))
+        self._root, self._unit  # noqa: B018 (which checks them)
+
+    def __repr__(self) -> str:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        given = (f"{name}={_shown(value)}" for name, value in values.items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
 
     def __call__(self, t: ArrayLike, *, device: str | None = None) -> Paths:
         """The distribution of the process at the times `t`.
@@ -70,7 +77,7 @@ class Motion:
         Returns
         -------
         Paths
-            Its `sample` and `batches` draw paths of shape (n,), or (n, m) for m components.
+            It has moments, a density and draws of shape (n,), or (n, m) for m components.
 
         Examples
         --------
@@ -83,54 +90,113 @@ class Motion:
     @cached_property
     def components(self) -> tuple[int, ...]:
         """The shape of one value."""
-        shapes = [np.shape(getattr(self, name)) for name in self._each]
-        sizes = {shape[0] for shape in (*shapes, np.shape(self.correlation)) if shape}  # type: ignore[arg-type]
+        given = [getattr(self, name) for name in self._each]
+        sizes = {len(each) for each in given if isinstance(each, list)}
+        sizes |= set(np.shape(self.correlation)[:1])
         if len(sizes) > 1:
             raise InputError(
                 f"The parameters are for different numbers of components: {sorted(sizes)}."
             )
         return tuple(sizes)
 
+    @property
+    def gp(self) -> GP:
+        """The same process as a `GP` on numbers, to observe with noise or to add to others."""
+        if self.components or self._is_geometric:
+            raise InputError(f"{self!r} is not a Gaussian process of one component.")
+        if self.time_unit is not None or self.start not in (None, 0):
+            raise InputError("As a GP, a motion starts at 0 and has no time_unit.")
+        equation = self._equation(0.0)
+        return GP(equation.kernel, equation.mean_at)
+
+    __array_ufunc__ = None  # so that a NumPy number on the left leaves the arithmetic to this
+
+    def __add__(self, other: Motion | GP | float) -> GP:
+        return self.gp + (other.gp if isinstance(other, Motion) else other)
+
+    def __mul__(self, factor: float) -> GP:
+        return self.gp * factor
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> GP:
+        return -self.gp
+
+    def __sub__(self, other: Motion | GP | float) -> GP:
+        return self + -other
+
+    def __rsub__(self, other: GP | float) -> GP:
+        return -self + other
+
     @cached_property
-    def _mix(self) -> Array:
-        """Takes independent components of unit volatility to these."""
+    def _unit(self) -> float:
+        return coefficients.days_in(self.time_unit)
+
+    @cached_property
+    def _root(self) -> Array:
+        """Takes independent Wiener processes to those that drive the components."""
         count = math.prod(self.components)
-        root = np.eye(count) if self.correlation is None else _root_of(self.correlation, count)
-        return root * np.asarray(self.volatility, dtype=float)
+        if self.correlation is None:
+            return np.eye(count)
+        return coefficients.root_of(self.correlation, count)
 
-    def _standard(self) -> GP:
-        """One component of unit volatility, less its mean, in the time since the start."""
-        return GP(Wiener())
+    def _equation(self, clock: float) -> Equation:
+        """In the time since the start, at which the coefficients' `clock` has this value."""
+        count, correlation = len(self._root), self._root @ self._root
+        read = {
+            name: coefficients.as_coefficient(
+                coefficients.shifted(getattr(self, name), clock),
+                name,
+                (count,) * (1 + (name == "matrix")),
+            )
+            for name in self._each
+            if name != "initial"
+        }
+        intensity = combined(
+            lambda each: correlation * each[..., None] * each[..., None, :], read["volatility"]
+        )
+        initial = self._heights(np.zeros(count) + self.initial, "initial")
+        return Equation(*self._drift(read), intensity, initial)
 
-    def _centre(self, elapsed: Array) -> Array:
-        """The mean of what `_show` takes, with one row a time."""
+    def _drift(self, read: dict[str, Coefficient]) -> tuple[Coefficient, Coefficient]:
+        """The matrix and the constant in the drift of the Gaussian process behind it."""
         raise NotImplementedError
+
+    def _restarted(self, start: Any, initial: Array, clock: float) -> Self:
+        """From another value and time. Its coefficients' clock is put forward by `clock`."""
+        changes = {name: coefficients.shifted(getattr(self, name), clock) for name in self._each}
+        changes["initial"] = initial.reshape(self.components)
+        return replace(self, start=start, **changes)
 
     def _show(self, heights: Array) -> None:
         """Turn Gaussian values into the process's, in place."""
+        if self._is_geometric:
+            np.exp(heights, out=heights)
+
+    def _heights(self, values: Array, name: str) -> Array:
+        """The inverse of `_show`."""
+        if not self._is_geometric:
+            return values
+        if (values <= 0).any():
+            raise InputError(f"{name} must be positive, for a geometric Brownian motion.")
+        return np.log(values)
 
 
-def _root_of(correlation: ArrayLike, count: int) -> Array:
-    matrix = as_floats(correlation, "correlation")
-    if matrix.shape != (count, count) or np.ndim(correlation) == 0:
-        raise InputError("correlation must be a square matrix, as in [[1, 0.5], [0.5, 1]].")
-    if not abs(np.append(matrix - matrix.T, matrix.diagonal() - 1)).max() <= _ROUNDING:
-        raise InputError("correlation must be symmetric, with 1 on its diagonal.")
-    values, vectors = np.linalg.eigh(matrix)
-    if values[0] < -_ROUNDING:
-        raise InputError(
-            f"No components can have this correlation: it has the eigenvalue {values[0]:.3g}."
-        )
-    return vectors * np.sqrt(np.where(values > 1e-15 * count, values, 0)) @ vectors.T
+def _shown(value: Any) -> str:
+    if isinstance(value, Instant) and value.is_zoned is not None:
+        return str(np.datetime_as_string(as_dates(value, value.remainder), "auto"))
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return getattr(value, "__name__", None) or repr(value)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BrownianMotion(Motion):
     """Brownian motion with drift: ``dX = drift dt + volatility dW``, for a Wiener process W.
 
-    Call it on times to get an object that draws paths there, with no discretisation error. With a
-    `correlation` matrix, or a list for a parameter, it has m components, and a path has shape
-    (times, m). With dates, the unit of time is the day. All arguments are keyword-only.
+    Call it on times to get its distribution there, with no discretisation error. Each coefficient
+    may be a function of time. With a `correlation` matrix, or a list for a parameter, it has m
+    components, and a path has shape (times, m). All arguments are keyword-only.
 
     Parameters
     ----------
@@ -144,6 +210,9 @@ class BrownianMotion(Motion):
     start
         The time at which the process starts. By default 0, or the first date if the times are
         dates.
+    time_unit
+        The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
+        "second", a duration, or a number. By default 1, which with dates is a day.
     drift
         The mean change per unit of time.
 
@@ -155,7 +224,7 @@ class BrownianMotion(Motion):
     (100, 3, 2)
     """
 
-    drift: ArrayLike = 0.0
+    drift: CoefficientLike = 0.0
 
     _each = (*Motion._each, "drift")
 
@@ -183,24 +252,23 @@ class BrownianMotion(Motion):
         """
         return BrownianPaths(self, t, device)
 
-    def _centre(self, elapsed: Array) -> Array:
-        return np.add(self.initial, np.multiply(elapsed[:, None], self.drift))
+    def _drift(self, read: dict[str, Coefficient]) -> tuple[Coefficient, Coefficient]:
+        drift = read["drift"]
+        if self._is_geometric:  # by Itô's lemma
+            drift = combined(lambda drift, each: drift - 0.5 * each**2, drift, read["volatility"])
+        return np.zeros(self._root.shape), drift
 
-    def _heights(self, values: Array, name: str) -> Array:
-        """The inverse of `_show`."""
-        return values
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GeometricBrownianMotion(BrownianMotion):
     """Geometric Brownian motion: ``dS = drift S dt + volatility S dW``, for a Wiener process W.
 
     This is the Black-Scholes model of a price S. A time t after the start, S is log-normal with
     mean ``initial * exp(drift * t)``.
 
-    Call it on times to get an object that draws paths there, with no discretisation error. With a
-    `correlation` matrix, or a list for a parameter, it has m components, and a path has shape
-    (times, m). With dates, the unit of time is the day. All arguments are keyword-only.
+    Call it on times to get its distribution there, with no discretisation error. Each coefficient
+    may be a function of time. With a `correlation` matrix, or a list for a parameter, it has m
+    components, and a path has shape (times, m). All arguments are keyword-only.
 
     Parameters
     ----------
@@ -214,6 +282,9 @@ class GeometricBrownianMotion(BrownianMotion):
     start
         The time at which the process starts. By default 0, or the first date if the times are
         dates.
+    time_unit
+        The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
+        "second", a duration, or a number. By default 1, which with dates is a day.
     drift
         The growth rate of the mean, continuously compounded, per unit of time.
 
@@ -225,34 +296,26 @@ class GeometricBrownianMotion(BrownianMotion):
     105
     """
 
-    initial: ArrayLike = 1.0
+    initial: Any = 1.0
+
+    _is_geometric = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._heights(as_floats(self.initial, "initial"), "initial")
 
-    def _centre(self, elapsed: Array) -> Array:
-        growth = np.subtract(self.drift, 0.5 * np.square(self.volatility))
-        return np.log(self.initial) + elapsed[:, None] * growth
 
-    def _show(self, heights: Array) -> None:
-        np.exp(heights, out=heights)
-
-    def _heights(self, values: Array, name: str) -> Array:
-        if values.size and values.min() <= 0:
-            raise InputError(f"{name} must be positive, for a geometric Brownian motion.")
-        return np.log(values)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class MeanReversion(Motion):
     """An Ornstein-Uhlenbeck process from a given initial value, as in the Vasicek model.
 
+    With a `level` that depends on time, it is the Hull-White model.
+
     It solves ``dX = rate (level - X) dt + volatility dW``, where W is a Wiener process.
 
-    Call it on times to get an object that draws paths there, with no discretisation error. With a
-    `correlation` matrix, or a list for a parameter, it has m components, and a path has shape
-    (times, m). With dates, the unit of time is the day. All arguments are keyword-only.
+    Call it on times to get its distribution there, with no discretisation error. Each coefficient
+    may be a function of time. With a `correlation` matrix, or a list for a parameter, it has m
+    components, and a path has shape (times, m). All arguments are keyword-only.
 
     Parameters
     ----------
@@ -267,8 +330,11 @@ class MeanReversion(Motion):
     start
         The time at which the process starts. By default 0, or the first date if the times are
         dates.
+    time_unit
+        The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
+        "second", a duration, or a number. By default 1, which with dates is a day.
     rate
-        The speed of mean reversion per unit of time: one positive number for all components.
+        The speed of mean reversion per unit of time: positive, and shared or one for each component.
     level
         The long-run mean.
 
@@ -279,35 +345,70 @@ class MeanReversion(Motion):
     array([0.   , 0.632, 1.   ])
     """
 
-    rate: float = 1.0
-    level: ArrayLike = 0.0
+    rate: CoefficientLike = 1.0
+    level: CoefficientLike = 0.0
 
-    _each = (*Motion._each, "level")
+    _each = (*Motion._each, "rate", "level")
+
+    def _drift(self, read: dict[str, Coefficient]) -> tuple[Coefficient, Coefficient]:
+        matrix = combined(lambda rate: -rate[..., None] * np.eye(rate.shape[-1]), read["rate"])
+        return matrix, combined(np.multiply, read["rate"], read["level"])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LinearSDE(Motion):
+    """The solution of ``dX = (matrix X + drift) dt + volatility dW``, for Wiener processes W.
+
+    Components may drive one another. One with no volatility can be the integral of another, which
+    makes a discount factor or a time average exact.
+
+    Call it on times to get its distribution there, with no discretisation error. Each coefficient
+    may be a function of time. With a `correlation` matrix, or a list for a parameter, it has m
+    components, and a path has shape (times, m). All arguments are keyword-only.
+
+    Parameters
+    ----------
+    volatility
+        The scale of each component's random term, at least 0.
+    initial
+        The value at the time `start`.
+    correlation
+        The correlation matrix of the Wiener processes that drive m components, of shape (m, m). By
+        default they are independent.
+    start
+        The time at which the process starts. By default 0, or the first date if the times are
+        dates.
+    time_unit
+        The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
+        "second", a duration, or a number. By default 1, which with dates is a day.
+    matrix
+        Entry (i, j) is the effect of component j on the drift of component i. Shape (m, m), or a
+        number for one component.
+    drift
+        The part of the drift that does not depend on X.
+
+    Examples
+    --------
+    >>> import covary as cv
+    >>> integral = cv.LinearSDE(matrix=[[0, 0], [1, 0]], volatility=[1, 0])
+    >>> integral([3]).var.round(6)
+    array([[3., 9.]])
+    """
+
+    matrix: CoefficientLike = 0.0
+    drift: CoefficientLike = 0.0
+
+    _each = (*Motion._each, "matrix", "drift")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        positive(self.rate, "rate")
+        rows, count = self.matrix, len(self._root)
+        if isinstance(rows, list):
+            is_square = all(isinstance(row, list) and len(row) == count for row in rows)
+        else:
+            is_square = count == 1 or callable(rows) or rows == 0
+        if not is_square:
+            raise InputError(f"matrix must have shape ({count}, {count}), one row a component.")
 
-    def _standard(self) -> GP:
-        return GP(_Reverting(rate=self.rate))
-
-    def _centre(self, elapsed: Array) -> Array:
-        return self.initial - np.subtract(self.level, self.initial) * np.expm1(
-            -self.rate * elapsed[:, None]
-        )
-
-
-@parametrised
-class _Reverting(FormulaKernel):
-    """Ornstein-Uhlenbeck with unit volatility, from 0 at time 0."""
-
-    rate: float = parameter(positive, default=1.0)
-
-    why_valid = "it is the covariance of the solution of a stochastic differential equation"
-
-    def formula(self, s: Array, t: Array) -> Array:
-        shared, gap = np.minimum(s, t)[..., 0], abs(s - t)[..., 0]
-        return np.exp(-self.rate * gap) * -np.expm1(-2 * self.rate * shared) / (2 * self.rate)
-
-    def structure(self, columns: int) -> Structure:
-        return self.markov(MaternSDEFromZero(1, self.rate), 0.5 / self.rate)
+    def _drift(self, read: dict[str, Coefficient]) -> tuple[Coefficient, Coefficient]:
+        return read["matrix"], read["drift"]

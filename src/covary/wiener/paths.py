@@ -1,48 +1,75 @@
-"""A motion at some times: its draws, and what they did between those times."""
+"""A motion at some times, and a motion given its values at some times."""
 
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covary.errors import InputError
 from covary.inference.gaussian import Gaussian
-from covary.inputs.arrays import Array
+from covary.inputs.alignment import aligned
+from covary.inputs.arrays import Array, as_floats, ignore_underflow
 from covary.inputs.coercion import as_points
+from covary.inputs.points import Columns, Points
+from covary.parameters import instant
 from covary.planner import Plan
 from covary.process import GP, Marginal
-from covary.process.ensemble import Drawable
+from covary.process.pointwise import Pointwise
+from covary.runtime.devices import on_host
 from covary.runtime.threads import for_each, row_groups
-from covary.wiener.walk import elapsed, start_of
+from covary.wiener.clock import elapsed, start_of
+from covary.wiener.equation import Equation
 
 
 class MotionLike(Protocol):
     """What `Paths` needs of a motion. `Motion` implements it, and documents each member."""
 
+    _is_geometric: ClassVar[bool]
+
     @property
     def start(self) -> Any: ...
     @property
-    def initial(self) -> ArrayLike: ...
+    def initial(self) -> Any: ...
+    @property
+    def volatility(self) -> Any: ...
     @property
     def components(self) -> tuple[int, ...]: ...
     @property
-    def _mix(self) -> Array: ...
-    def _standard(self) -> GP: ...
-    def _centre(self, elapsed: Array) -> Array: ...
-    def _show(self, heights: Array) -> None: ...
-
-
-class BrownianMotionLike(MotionLike, Protocol):
-    """What `BrownianPaths` also needs, to form the Brownian bridges between times."""
-
+    def _unit(self) -> float: ...
     @property
-    def volatility(self) -> ArrayLike: ...
+    def _root(self) -> Array: ...
+    def _equation(self, clock: float) -> Equation: ...
+    def _restarted(self, start: Any, initial: Array, clock: float) -> Self: ...
+    def _show(self, heights: Array) -> None: ...
     def _heights(self, values: Array, name: str) -> Array: ...
 
 
-class Paths(Drawable):
+class Given(NamedTuple):
+    """What a motion has been conditioned on.
+
+    Attributes
+    ----------
+    process
+        The posterior of the Gaussian process behind it.
+    times
+        Those that have any value, since the start.
+    end, last
+        The last of them as it was given, and the values there, some of which may be NaN.
+    """
+
+    process: GP
+    start: float
+    columns: Columns
+    times: Array
+    end: float
+    last: Array
+
+
+class Paths(Pointwise):
     """The distribution of a motion at n times. Made by calling the motion on those times.
 
-    Like a `Marginal`, it has `sample` and `batches`.
+    Like a `Marginal`, it has moments, quantiles, a density, draws and `condition`.
 
     Attributes
     ----------
@@ -60,18 +87,35 @@ class Paths(Drawable):
     (10, 3, 2)
     """
 
-    def __init__(self, motion: MotionLike, t: ArrayLike, device: str | None) -> None:
-        self.motion, self.points = motion, as_points(t, "t")
-        self._start = start_of(self.points, motion.start)
-        self._elapsed = elapsed(self.points, self._start)
-        self._standard: Marginal = motion._standard()(self._elapsed, device=device)
-        self._copies = len(motion._mix)
+    def __init__(
+        self,
+        motion: MotionLike,
+        t: ArrayLike | Points,
+        device: str | None,
+        given: Given | None = None,
+    ) -> None:
+        self.motion, self.points, self._given = motion, as_points(t, "t"), given
+        self._start = given.start if given else start_of(self.points, motion.start)
+        self._elapsed = elapsed(self.points, self._start) / motion._unit
+        clock = 0.0 if self.points.columns.dated[0] else self._start / motion._unit
+        self._equation, self._device_name = motion._equation(clock), device
+        # Components that differ only by a constant mixing are drawn as independent copies.
+        self._mix: Array | None = None
+        rates = self._equation.rates
+        if not (given or rates is None or callable(self._equation.intensity) or np.ptp(rates)):
+            self._mix = motion._root * np.asarray(motion.volatility)
+            self._copies = len(rates)
+            one = Equation(-rates[:1, None], np.zeros(1), np.ones((1, 1)), np.zeros(1))
+            self._drawn = GP(one.kernel)(self._elapsed, device=device)
+        else:
+            self._drawn = self._joint
 
     def __len__(self) -> int:
         return len(self._elapsed)
 
     def __repr__(self) -> str:
-        return f"<Paths of {self.motion!r} at {len(self):,} times>"
+        given = f", given {len(self._given.times):,} others" if self._given else ""
+        return f"<Paths of {self.motion!r} at {len(self):,} times{given}>"
 
     @property
     def x(self) -> NDArray[Any]:
@@ -81,6 +125,110 @@ class Paths(Drawable):
     @property
     def shape(self) -> tuple[int, ...]:
         return len(self), *self.motion.components
+
+    @property
+    @ignore_underflow
+    def mean(self) -> Array:
+        """The mean at each time. Shape (n,), or (n, m) for m components."""
+        if self.motion._is_geometric:
+            return np.exp(self._location + 0.5 * self._variance)
+        return self._location.copy()
+
+    @property
+    @ignore_underflow
+    def var(self) -> Array:
+        """The variance at each time. Shaped like `mean`."""
+        if self.motion._is_geometric:
+            return self.mean**2 * np.expm1(self._variance)
+        return self._variance.copy()
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation at each time. Shaped like `mean`."""
+        return np.sqrt(self.var)
+
+    @property
+    @ignore_underflow
+    def cov(self) -> Array:
+        """The covariance matrix of a flattened path. Shape (n m, n m), for m components."""
+        covariance = self._joint.cov
+        if self.motion._is_geometric:
+            mean = self.mean.ravel()
+            return np.expm1(covariance, out=covariance) * mean * mean[:, None]
+        return covariance
+
+    @ignore_underflow
+    def logpdf(self, y: ArrayLike) -> Any:
+        """The log density of paths.
+
+        A value that the others determine, such as that at the start, adds nothing if it agrees
+        with them, and gives -inf if it does not.
+
+        Parameters
+        ----------
+        y
+            One path of this `shape`, or several along a leading axis. NaN means unobserved.
+
+        Returns
+        -------
+        float or ndarray
+            One number for each path.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> round(cv.BrownianMotion(drift=1)([0, 1]).logpdf([0, 1]), 4)
+        -0.9189
+        """
+        values = self._read(y)
+        paths = values.reshape(-1, len(self), self._equation.size)
+        is_outside = (paths <= 0) & self.motion._is_geometric
+        heights = self.motion._heights(np.where(is_outside, np.nan, paths), "y")
+        logpdf = on_host(self._joint.logpdf(heights.reshape(len(paths), -1)))
+        if self.motion._is_geometric:
+            # The Jacobian has one factor for each value that is random, however often it is given.
+            _, first, places = np.unique(self._elapsed, return_index=True, return_inverse=True)
+            distinct = np.full((len(paths), len(first), self._equation.size), np.nan)
+            np.fmax.at(distinct, (slice(None), places), heights)
+            is_random = on_host(self._variance).reshape(len(self), -1)[first] > 0
+            logpdf = logpdf - np.nansum(distinct * is_random, axis=(1, 2))
+            logpdf[is_outside.any(axis=(1, 2))] = -np.inf
+        return float(logpdf[0]) if values.shape == self.shape else self._device.put(logpdf)
+
+    @ignore_underflow
+    def condition(self, y: ArrayLike) -> ConditionedMotion:
+        """The motion given its values at these times, as for a Brownian bridge.
+
+        Parameters
+        ----------
+        y
+            One path of this `shape`. NaN means unobserved.
+
+        Returns
+        -------
+        ConditionedMotion
+            Call it on times, as the motion is called.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> bridge = cv.BrownianMotion(initial=1)([4]).condition([3])
+        >>> bridge([0, 2, 4]).mean, bridge([0, 2, 4]).std
+        (array([1., 2., 3.]), array([0., 1., 0.]))
+        """
+        if (values := self._read(y)).shape != self.shape:
+            raise InputError(f"y has shape {values.shape}. Condition on one path, {self.shape}.")
+        values, given = values.reshape(len(self), -1), self._given
+        if len(seen := np.flatnonzero(~np.isnan(values).all(axis=1))):
+            heights = self.motion._heights(values, "y").ravel()
+            process = self._joint.condition(heights)
+            row = seen[self._elapsed[seen].argmax()]
+            end, last = instant(self.points.take(np.array([row])), "t"), values[row].copy()
+            times = np.union1d(self._elapsed[seen], given.times if given else [])
+            if given and times[-1] > self._elapsed[row]:
+                end, last = given.end, given.last
+            given = Given(process, self._start, self.points.columns, times, end, last)
+        return ConditionedMotion(self.motion, given, type(self), self._device_name)
 
     def plan(self, task: str = "sample") -> Plan:
         """Report which solver the Gaussian process behind these paths uses, and why.
@@ -101,29 +249,119 @@ class Paths(Drawable):
         >>> cv.BrownianMotion()(range(1000)).plan().method
         'markov'
         """
-        return self._standard.plan(task)
+        return (self._drawn if task == "sample" else self._joint).plan(task)
+
+    @cached_property
+    def _joint(self) -> Marginal:
+        """Of the Gaussian process behind it, with one row for each value."""
+        process = (
+            self._given.process
+            if self._given
+            else GP(self._equation.kernel, self._equation.mean_at)
+        )
+        rows, count = self._elapsed, self._equation.size
+        if count > 1:
+            rows = np.column_stack([rows.repeat(count), np.tile(np.arange(count), len(rows))])
+        return process(rows, device=self._device_name)
+
+    @cached_property
+    def _location(self) -> Array:
+        return self._joint.mean.reshape(self.shape)
+
+    @cached_property
+    def _variance(self) -> Array:
+        return self._joint.var.reshape(self.shape)
+
+    def _normal(self) -> tuple[Array, Array]:
+        return self._location, np.sqrt(self._variance)
+
+    def _from_normal(self, values: Array) -> Array:
+        self.motion._show(values)
+        return values
+
+    def _to_normal(self, values: Array) -> Array:
+        if not self.motion._is_geometric:
+            return values
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(values, 0))
+
+    def _by_point(self, values: ArrayLike, name: str) -> Array:
+        trailing = len(self.motion.components)
+        return as_floats(aligned(values, self.points.axes, name, trailing=trailing), name)
+
+    def _read(self, y: ArrayLike) -> Array:
+        values = np.atleast_1d(self._by_point(y, "y"))
+        if values.shape == (*self.shape, 1) and len(self) > 1:
+            values = values[..., 0]
+        if self.shape not in (values.shape, values.shape[1:]):
+            raise InputError(
+                f"y has shape {values.shape}, but a path at these times has shape {self.shape}."
+            )
+        return values
+
+    @cached_property
+    def _centre(self) -> Array:
+        """What is added to the draws, with one row a time."""
+        if self._mix is None:
+            return on_host(self._location).reshape(len(self), -1)
+        return self._equation.mean(self._elapsed)
 
     @property
     def _proper(self) -> Gaussian:
-        return self._standard._proper
+        return self._drawn._proper
 
     def _finish(self, paths: Array) -> None:
-        motion, device = self.motion, self._device
-        centre, mix, initial = map(
-            device.put, (motion._centre(self._elapsed), motion._mix, motion.initial)
-        )
+        motion, device, count = self.motion, self._device, self._equation.size
+        centre, initial = device.put(self._centre), device.put(motion.initial)
+        mix = None if self._mix is None else device.put(self._mix)
         at_start = np.flatnonzero(self._elapsed == 0)
 
         def work(rows: slice) -> None:
-            values = paths[rows].reshape(-1, len(self), self._copies)
-            if self._copies > 1:
-                values[:] = (
-                    paths[rows].reshape(-1, self._copies, len(self)).transpose(0, 2, 1) @ mix
-                )
-            else:
+            values = paths[rows].reshape(-1, len(self), count)
+            if mix is not None and count > 1:
+                values[:] = paths[rows].reshape(-1, count, len(self)).transpose(0, 2, 1) @ mix
+            elif mix is not None:
                 values *= mix
             values += centre
             motion._show(values)
             values[:, at_start] = initial  # which exp(log(.)) may miss
 
         for_each(work, row_groups(len(paths), paths.shape[1], device), device)
+
+
+class ConditionedMotion:
+    """A motion given its values at some times. Made by `condition`, and called as a motion is."""
+
+    def __init__(
+        self, motion: MotionLike, given: Given | None, paths: type[Paths], device: str | None
+    ) -> None:
+        self.motion, self._given, self._paths, self._device = motion, given, paths, device
+
+    def __repr__(self) -> str:
+        return f"<{self.motion!r}, given {len(self._given.times) if self._given else 0:,} times>"
+
+    def __call__(self, t: ArrayLike | Points, *, device: str | None = None) -> Paths:
+        """The distribution at the times `t`.
+
+        Parameters
+        ----------
+        t
+            Times or dates, as the data's were. Shape (n,).
+        device
+            "cpu" or "cuda". By default, that of the data.
+
+        Returns
+        -------
+        Paths
+            If none of the times is before the last observation, and some are after it, those of
+            the motion started anew from there.
+        """
+        motion, given, device = self.motion, self._given, device or self._device
+        if not given:
+            return self._paths(motion, t, device)
+        points = as_points(t, "t").matched_to(given.columns, "t", "the data")
+        times, end = elapsed(points, given.start) / motion._unit, given.times[-1]
+        if times.min() >= end < times.max() and not np.isnan(given.last).any():  # Markov property
+            clock = end if points.columns.dated[0] else 0.0
+            return self._paths(motion._restarted(given.end, given.last, clock), points, device)
+        return self._paths(motion, points, device, given)

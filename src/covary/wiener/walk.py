@@ -11,23 +11,23 @@ from covary.errors import InputError
 from covary.inputs.alignment import aligned
 from covary.inputs.arrays import EPSILON, Array, Seed, as_count, as_generator, as_values
 from covary.inputs.coercion import Inputs, as_points
-from covary.inputs.points import Points
 from covary.kernels import White, Wiener
-from covary.parameters import non_negative, positive
+from covary.parameters import non_negative, positive, real
 from covary.process import GP, Marginal
 from covary.runtime.memory import require_memory
 from covary.runtime.threads import row_groups
-from covary.structures.matrices import variances
+from covary.wiener.clock import elapsed
+from covary.wiener.motions import BrownianMotion
 
 _MOST_STEPS = 1e14  # beyond it, float64 cannot tell which step a time falls in
 
 
 @dataclass(frozen=True)
 class RandomWalk:
-    """A simple symmetric random walk, scaled to converge to the Wiener process.
+    """A simple random walk, symmetric or biased, scaled to converge to Brownian motion.
 
-    Every `step` units of time it moves by +h or -h with equal probability, where
-    ``h = sqrt(variance * step)``. As `step` shrinks, it tends to the process with the kernel
+    Every `step` units of time it moves by +h or -h, where ``h = sqrt(variance * step)``. As `step`
+    shrinks, it tends to its `limit`: with no drift, the process with the kernel
     ``Wiener(variance, start=start)``.
 
     Parameters
@@ -38,6 +38,8 @@ class RandomWalk:
         The time between moves. With dates, it is in days.
     start
         The time at which the walk is 0. By default 0, or the first date if the times are dates.
+    drift
+        The mean change per unit of time. A move is up with probability (1 + drift step / h) / 2.
 
     Examples
     --------
@@ -50,17 +52,34 @@ class RandomWalk:
     variance: float = 1.0
     step: float = 0.01
     start: Any = None
+    drift: float = 0.0
 
     def __post_init__(self) -> None:
         positive(self.variance, "variance")
         positive(self.step, "step")
         if self.start is not None:
             Wiener(start=self.start)
+        if abs(real(self.drift, "drift")) * self.step > self.height:
+            raise InputError(
+                f"With this variance and step, drift can be at most {self.height / self.step:g} "
+                f"either way; got {self.drift}. Take a shorter step."
+            )
 
     @property
     def height(self) -> float:
         """h, the size of one move."""
         return math.sqrt(self.variance * self.step)
+
+    @property
+    def probability(self) -> float:
+        """The probability that a move is up."""
+        return 0.5 * (1 + self.drift * self.step / self.height)
+
+    @property
+    def limit(self) -> BrownianMotion:
+        """The process that it tends to as the step shrinks, by Donsker's theorem."""
+        volatility = math.sqrt(self.variance)
+        return BrownianMotion(drift=self.drift, volatility=volatility, start=self.start)
 
     def sample(self, t: ArrayLike, size: int | None = None, *, rng: Seed = None) -> Array:
         """Draw the walk's positions at the times `t`.
@@ -101,7 +120,7 @@ class RandomWalk:
         require_memory(8 * paths * len(index), f"Drawing {paths:,} walks", "Draw fewer at a time.")
         out = np.empty((paths, len(index)))
         for rows in row_groups(*out.shape):
-            ups = generator.binomial(moves, 0.5, (len(out[rows]), len(moves)))
+            ups = generator.binomial(moves, self.probability, (len(out[rows]), len(moves)))
             out[rows] = self.height * np.cumsum(2 * ups - moves, axis=1)[:, index]
         return out[0] if size is None else out
 
@@ -172,16 +191,3 @@ def wiener_logpdf(t: ArrayLike, z: ArrayLike, variance: float = 1.0, *, start: A
     if np.isnan(values).any():
         raise InputError("z contains NaN. For a path with gaps, use GP(Wiener())(t).logpdf(z).")
     return increments.logpdf(np.diff(values, prepend=0.0))
-
-
-def start_of(points: Points, start: Any) -> float:
-    """The time that was given, or else 0, or the first date."""
-    kernel = Wiener().started_by(points) if start is None else Wiener(start=start)
-    assert isinstance(kernel, Wiener)
-    return kernel.start
-
-
-def elapsed(t: Inputs, start: Any) -> Array:
-    points = as_points(t, "t")
-    kernel, times = Wiener(start=start_of(points, start)).accept(points, "t")
-    return variances(kernel.formula, times)  # with unit variance, that is the time since the start

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,7 +29,8 @@ from covary.fitting.model.observations import Labels, Observations
 from covary.fitting.model.request import Request
 from covary.fitting.noise import FittedNoise, VaryingNoise
 from covary.fitting.search.estimate import Estimate
-from covary.inputs.points import Columns
+from covary.inputs.arrays import Array
+from covary.inputs.points import Columns, Points
 
 FORMAT, VERSION = "covary model", 2
 
@@ -42,7 +44,6 @@ def write(
     *,
     priors: bool,
 ) -> None:
-    points = request.data.points
     model = {
         "fitted": process_to_json(found.gp, found.noise),
         "params": [
@@ -56,20 +57,15 @@ def write(
         "given": process_to_json(request.gp, request.noise),
         "method": method_to_json(request.method),
         "starts": request.starts,
-        "labels": labels._asdict(),
-        "columns": {
-            "dated": points.columns.dated,
-            "names": points.columns.names and name_to_json(points.columns.names),
-            "zone": points.columns.zone,
-            "origin": numbers_to_json(points.columns.origin),
-            "flat": points.flat,
-        },
-        **points_to_json(points),
-        "y": numbers_to_json(request.data.y),
+        **data_to_json(request.data.points, request.data.y, labels),
         "error_variances": numbers_to_json(request.data.errors),
     }
     model["given"] = with_priors_as_json(model["given"], required=priors)
     model["fitted"] = with_priors_as_json(model["fitted"], required=False)
+    write_signed(file, model)
+
+
+def write_signed(file: BinaryIO, model: dict[str, Any]) -> None:
     texts = {key: _text(value) for key, value in model.items()}
     head = {"format": FORMAT, "version": VERSION, "sha256": _digest(texts)}
     entries = {key: _text(value) for key, value in head.items()} | texts
@@ -77,7 +73,8 @@ def write(
     file.write(f"{{\n{lines}\n}}\n".encode())
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Request, Estimate]:
+def load[Loaded](path: str | os.PathLike[str], read: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+    """`read` gets the contents in the present format. Its errors mean that the file is damaged."""
     try:
         model = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -99,7 +96,7 @@ def load(path: str | os.PathLike[str]) -> tuple[Request, Estimate]:
             raise ValueError("its contents have changed since it was saved")
         if version == 1:
             migration.from_version_1(model)
-        return _from_json(model)
+        return read(model)
     except (
         ArithmeticError,
         AttributeError,
@@ -111,24 +108,14 @@ def load(path: str | os.PathLike[str]) -> tuple[Request, Estimate]:
         raise ModelFileError(f"{path} is damaged: {error}. Restore it, or fit again.") from None
 
 
-def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
+def fit_from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     def by_key(entry: str) -> dict[str, Any]:
         arrays = {each["name"]: array_from_json(each[entry]) for each in model["params"]}
         return {key: array if array.ndim else array.item() for key, array in arrays.items()}
 
-    saved_columns = model["columns"]
-    origin = None if saved_columns["origin"] is None else array_from_json(saved_columns["origin"])
-    columns = Columns(
-        tuple(saved_columns["dated"]),
-        name_from_json(saved_columns["names"]),
-        origin,
-        saved_columns["zone"],
-    )
-    points = points_from_json(model, columns, saved_columns["flat"])
-    labels = Labels(**model["labels"] | {"x": tuple(model["labels"]["x"])})
-    data = Observations(
-        points, array_from_json(model["y"]), array_from_json(model["error_variances"]), labels
-    )
+    points, y, labels = data_from_json(model)
+    columns = points.columns
+    data = Observations(points, y, array_from_json(model["error_variances"]), labels)
     if points.values.shape != (len(data), len(columns)) or len(data.errors) not in (1, len(data)):
         raise ValueError("its data have different lengths")
     (given, given_noise), (gp, noise) = (
@@ -145,6 +132,26 @@ def _from_json(model: dict[str, Any]) -> tuple[Request, Estimate]:
     return Request(
         given, data, given_noise, method_from_json(model["method"]), model["starts"]
     ), found
+
+
+def data_to_json(points: Points, y: Array, labels: Labels) -> dict[str, Any]:
+    columns = {
+        "dated": points.columns.dated,
+        "names": points.columns.names and name_to_json(points.columns.names),
+        "zone": points.columns.zone,
+        "origin": numbers_to_json(points.columns.origin),
+        "flat": points.flat,
+    }
+    data = points_to_json(points) | {"y": numbers_to_json(y)}
+    return {"labels": labels._asdict(), "columns": columns, **data}
+
+
+def data_from_json(model: dict[str, Any]) -> tuple[Points, Array, Labels]:
+    saved = model["columns"]
+    origin = None if saved["origin"] is None else array_from_json(saved["origin"])
+    columns = Columns(tuple(saved["dated"]), name_from_json(saved["names"]), origin, saved["zone"])
+    labels = Labels(**model["labels"] | {"x": tuple(model["labels"]["x"])})
+    return points_from_json(model, columns, saved["flat"]), array_from_json(model["y"]), labels
 
 
 def _text(value: Any) -> str:

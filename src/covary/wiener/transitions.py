@@ -1,0 +1,168 @@
+"""The transitions of a linear SDE whose coefficients have no closed-form solution.
+
+Each step is solved by Chebyshev collocation, and bisected until that agrees with its two halves to
+rounding. So a coefficient may have jumps and kinks, and nothing depends on the size of a step.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from covary.errors import InputError
+from covary.inputs.arrays import Array
+from covary.runtime.threads import slices
+
+Coefficients = Callable[[Array], tuple[Array, Array, Array]]
+"""From n times to F, b and W in dX = (F X + b) dt + N(0, W dt): shapes (n, m, m) and (n, m)."""
+
+_NODES = 12
+_TOLERANCE = 1e-13
+_FEWEST_PIECES = 64  # of the whole span, so that a short-lived change is not stepped over
+_MOST_PIECES = 2**21  # beyond those of the steps themselves
+_LARGEST_DECAY = 4.0  # over one piece. Collocation does not damp a much faster one.
+
+
+class Steps(NamedTuple):
+    """X(t) = A X(s) + shift + N(0, Q), with one step along the first axis.
+
+    `size` is what `shift` would be if nothing cancelled in it.
+    """
+
+    A: Array
+    shift: Array
+    Q: Array
+    size: Array
+
+    def take(self, chosen: Any) -> Steps:
+        return Steps(*(part[chosen] for part in self))
+
+    def put(self, chosen: Any, others: Steps) -> None:
+        for part, other in zip(self, others, strict=True):
+            part[chosen] = other
+
+    def then(self, later: Steps) -> Steps:
+        A = later.A
+        return Steps(
+            A @ self.A,
+            np.matvec(A, self.shift) + later.shift,
+            A @ self.Q @ A.mT + later.Q,
+            np.matvec(abs(A), self.size) + later.size,
+        )
+
+
+def accumulated(steps: Steps) -> Steps:
+    """From the start of the first step to the end of each, by a prefix scan in linear time."""
+    count, totals = len(steps.A), steps.take(np.arange(len(steps.A)))
+    if count > 1:
+        pairs = steps.take(slice(0, count - 1, 2)).then(steps.take(slice(1, None, 2)))
+        totals.put(slice(1, None, 2), accumulated(pairs))
+        later = totals.take(slice(1, count - 1, 2)).then(steps.take(slice(2, None, 2)))
+        totals.put(slice(2, None, 2), later)
+    return totals
+
+
+def solved(coefficients: Coefficients, s: Array, t: Array, *, constant: bool) -> Steps:
+    """The step from each s to its t. If the coefficients are `constant`, by repeated squaring."""
+    F = coefficients(s[:1])[0]
+    count, size = len(t), F.shape[1]
+    matrices, vectors = (count, size, size), (count, size)
+    steps = Steps(np.zeros(matrices) + np.eye(size), *map(np.zeros, (vectors, matrices, vectors)))
+    moving = np.flatnonzero(t > s)
+    widest = math.inf if constant else (t.max() - s.min()) / _FEWEST_PIECES
+    solver = _Bisection(coefficients, widest, _MOST_PIECES + 4 * count)
+    for batch in slices(len(moving), solver.batch(size)):
+        rows = moving[batch]
+        start, end = s[rows], t[rows]
+        halvings = np.zeros(len(rows), dtype=int)
+        if constant:
+            halvings = np.ceil(np.log2(np.maximum(1, _speed(F) * (end - start)))).astype(int)
+            start, end = 0 * start, np.ldexp(end - start, -halvings)
+        found = solver.refined(start, end, _collocated(coefficients, start, end)[0], _TOLERANCE)
+        for level in range(halvings.max()):
+            part = found.take(halvings > level)
+            found.put(halvings > level, part.then(part))
+        steps.put(rows, found)
+    return steps
+
+
+class _Bisection:
+    def __init__(self, coefficients: Coefficients, widest: float, pieces: int) -> None:
+        self._coefficients, self._widest, self._pieces_left = coefficients, widest, pieces
+
+    @staticmethod
+    def batch(size: int) -> int:
+        """How many steps are solved at once."""
+        return max(1, 2**20 // (_NODES * size) ** 2)
+
+    def refined(self, s: Array, t: Array, whole: Steps, tolerance: float) -> Steps:
+        """A half is allowed twice the relative error, so the bisection of a jump comes to an end."""
+        self._pieces_left -= 2 * len(s)
+        if self._pieces_left < 0:
+            raise InputError(
+                "The coefficients change too quickly, or a rate is too high, for such long steps. "
+                "Each must be a fixed function of time that is smooth between a few jumps."
+            )
+        count, middle = len(s), (s + t) / 2
+        starts, ends = np.append(s, middle), np.append(middle, t)
+        halves, is_slow = _collocated(self._coefficients, starts, ends)
+        first, second = halves.take(slice(count)), halves.take(slice(count, None))
+        joined = first.then(second)
+        deviations = np.sqrt(abs(joined.Q.diagonal(axis1=1, axis2=2)))
+        scales = (
+            abs(second.A) @ abs(first.A),
+            joined.size,
+            deviations[:, None] * deviations[..., None],
+        )
+        is_done = is_slow[:count] & is_slow[count:] & (t - s <= self._widest)
+        for fine, coarse, scale in zip(joined, whole, scales, strict=False):
+            is_done &= (abs(fine - coarse) <= tolerance * scale).reshape(count, -1).all(axis=1)
+        unsettled = np.flatnonzero(~is_done & (s < middle) & (middle < t) & (tolerance < 1))
+        for batch in slices(len(unsettled), self.batch(whole.A.shape[1])):
+            rows = unsettled[batch]
+            both = np.append(rows, rows + count)
+            parts = self.refined(starts[both], ends[both], halves.take(both), 2 * tolerance)
+            joined.put(rows, parts.take(slice(len(rows))).then(parts.take(slice(len(rows), None))))
+        return joined
+
+
+def _collocated(coefficients: Coefficients, s: Array, t: Array) -> tuple[Steps, Any]:
+    """Also whether each step is short enough for its F.
+
+    The transition G(u) from u to t solves G(u) = I + the integral of G F from u to t.
+    """
+    nodes, integrals = _rule()
+    count, widths = len(s), (t - s)[:, None, None]
+    times = np.minimum(s[:, None] + widths[:, 0] * nodes, t[:, None])
+    F, b, W = (each.reshape(count, _NODES, *each.shape[1:]) for each in coefficients(times.ravel()))
+    size, unknowns = F.shape[2], _NODES * F.shape[2]
+    system = np.einsum("ij,njab->nibja", integrals, F).reshape(count, unknowns, unknowns)
+    identities = np.tile(np.eye(size), (_NODES, 1))
+    G = np.linalg.solve(np.eye(unknowns) - widths * system, identities)
+    G = G.reshape(count, _NODES, size, size).mT
+    weights = widths[:, 0] * integrals[0]
+    steps = Steps(
+        G[:, 0].copy(),
+        np.einsum("ni,nia->na", weights, np.matvec(G, b)),
+        np.einsum("ni,niab->nab", weights, G @ W @ G.mT),
+        np.einsum("ni,nia->na", weights, np.matvec(abs(G), abs(b))),
+    )
+    return steps, _speed(F).max(axis=1) * (t - s) <= _LARGEST_DECAY
+
+
+def _speed(F: Array) -> Array:
+    """About its largest eigenvalue, whatever the units of the components."""
+    return np.sqrt(abs(F * F.mT).sum(axis=(-1, -2)))
+
+
+@cache
+def _rule() -> tuple[Array, Array]:
+    """Chebyshev points from 0 to 1, and the weights of the integral from each to 1."""
+    x = chebyshev.chebpts2(_NODES)
+    lagrange = np.linalg.inv(chebyshev.chebvander(x, _NODES - 1))
+    integrals = -chebyshev.chebval(x, chebyshev.chebint(lagrange, lbnd=1)).T / 2
+    integrals[-1] = 0
+    return (x + 1) / 2, integrals

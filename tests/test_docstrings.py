@@ -36,7 +36,16 @@ def sections(value):
 
 def is_made_by_users(value):
     """Results and errors come from covary, so their constructors are not documented."""
-    results = (cv.Accuracy, cv.Expansion, cv.Fit, cv.Fits, cv.Marginal, cv.Path, cv.Plan)
+    results = (
+        cv.Accuracy,
+        cv.Expansion,
+        cv.Fit,
+        cv.Fits,
+        cv.Marginal,
+        cv.MotionFit,
+        cv.Path,
+        cv.Plan,
+    )
     results += (cv.Posterior, cv.Ranking, cv.Report, cv.Validation, cv.Variogram)
     results += (covary.dask.Prediction,)
     return not (inspect.isclass(value) and issubclass(value, (Exception, *results)))

@@ -34,7 +34,9 @@ def assert_as_in_textbooks(y, dt):
     sigma = np.sqrt(2 * rate * variance / (1 - line.slope**2))
     fit = cv.fit(cv.MeanReversion(), t, y)
     assert list(fit.params) == ["rate", "level", "volatility"]
-    assert_allclose(list(fit.params.values()), [rate, line.intercept / (1 - line.slope), sigma], 1e-5)
+    assert_allclose(
+        list(fit.params.values()), [rate, line.intercept / (1 - line.slope), sigma], 1e-5
+    )
     assert_allclose(fit.stderr["rate"], line.stderr * (1 - 2 / n) ** 0.5 / (line.slope * dt), 1e-3)
 
 
@@ -55,7 +57,10 @@ def test_the_ecb_rates(currency):
     ids=str,
 )
 def test_uneven_times_in_any_order_reach_the_maximum(marks):
-    y, order = np.where(np.arange(400) % 7 == 3, np.nan, Y), np.random.default_rng(2).permutation(400)
+    y, order = (
+        np.where(np.arange(400) % 7 == 3, np.nan, Y),
+        np.random.default_rng(2).permutation(400),
+    )
     fit = cv.fit(cv.MeanReversion(**marks), T[order], y[order])
     assert not fit.params.keys() & marks
     t, y = T[~np.isnan(y)], y[~np.isnan(y)]
@@ -132,7 +137,7 @@ def test_from_the_command_line(tmp_path, monkeypatch, columns):
     covary("sample m.json --horizon 3d --paths 5 --seed 1 -o p.npy --plot paths.png")
     assert_allclose(np.load("p.npy"), expected.sample(5, rng=1), rtol=1e-6)
     assert all(imread(picture).std() > 0.05 for picture in Path().glob("*.png"))
-    assert "goes only with" in covary(f"fit d.csv --process {process} --log", 1).stderr
+    assert "goes only with" in covary(f"fit d.csv --process {process} --log", 2).stderr
 
 
 def test_a_formula_in_time_on_the_command_line():
@@ -154,5 +159,5 @@ def test_a_formula_in_time_on_the_command_line():
     ],
 )
 def test_mistakes(motion, t, y, message):
-    with pytest.raises(cv.InputError, match=message):
+    with pytest.raises(cv.CovaryError, match=message):
         cv.fit(motion, t, y)

@@ -230,7 +230,7 @@ def test_the_start_is_drawn_exactly():
         (lambda: cv.LinearSDE(matrix=[1, 2]), r"shape \(2, 2\)"),
         (lambda: cv.BrownianMotion()([1, 2]).logpdf([1, 2, 3]), r"has shape \(2,\)"),
         (lambda: cv.GeometricBrownianMotion()([1]).condition([-1]), "must be positive"),
-        (lambda: cv.BrownianMotion()([0]).condition([1]), "conflicts"),
+        (lambda: cv.BrownianMotion()([0]).condition([1]), "starts at 0"),
         (lambda: cv.BrownianMotion()([1]).quantile(95), "between 0 and 1"),
         (lambda: cv.BrownianMotion()([1, 2]).cdf([1, 2, 3]), "threshold has shape"),
         (lambda: 2 * cv.GeometricBrownianMotion(), "not a Gaussian"),
@@ -239,5 +239,5 @@ def test_the_start_is_drawn_exactly():
     ],
 )
 def test_mistakes(call, message):
-    with pytest.raises(cv.InputError, match=message):
+    with pytest.raises(cv.CovaryError, match=message):
         call()

@@ -207,7 +207,7 @@ def require_series(names: Sequence[str], inputs: int, what: str) -> None:
         )
 
 
-def _times_of(model: cv.Fit, what: str) -> tuple[str, NDArray[Any]]:
+def _times_of(model: cv.Fit | cv.MotionFit, what: str) -> tuple[str, NDArray[Any]]:
     require_series(model.labels.x, len(model.input_columns), what)
     starts, ends = (corner.column(0) for corner in model.points.corners)
     return model.labels.x[0], starts if are_periods(starts, ends) else model.points.column(0)

@@ -26,7 +26,18 @@ from covary.wiener import Motion
 @overload
 def fit(gp: Motion, x: Inputs, y: ArrayLike) -> MotionFit: ...
 @overload
-def fit(gp: GP | Kernel, x: Inputs | Grid, y: ArrayLike, **options: Any) -> Fit: ...
+def fit(
+    gp: GP | Kernel,
+    x: Inputs | Grid,
+    y: ArrayLike,
+    *,
+    noise: Any = None,
+    yerr: ArrayLike | None = None,
+    method: Method = None,
+    device: str | None = None,
+    starts: int | None = None,
+    progress: bool | None = None,
+) -> Fit: ...
 def fit(
     gp: GP | Kernel | Motion,
     x: Inputs | Grid,
@@ -50,7 +61,8 @@ def fit(
     gp
         A `GP` or a kernel. Parameters that are left out get starting values from the data. A number
         is a starting value, `Fixed` holds a value, and `Param` bounds or ties one. A mean that is
-        left out is `Trend(0)`, an unknown constant.
+        left out is `Trend(0)`, an unknown constant. A motion, such as `MeanReversion()`, is fitted
+        in its own parameters, given its first value, and takes no options.
     x
         The input points, of shape (n,) or (n, d), or anything else that a `GP` can be called on.
     y
@@ -74,7 +86,7 @@ def fit(
 
     Returns
     -------
-    Fit
+    Fit or MotionFit
         The fitted model, which holds the estimates and makes predictions.
 
     Warns

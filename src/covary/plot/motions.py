@@ -16,9 +16,8 @@ def path_and_forecast(
     """With no times `x`, the forecast is for a fifth of the data's span."""
     number = output_number(output or 0, model.outputs) if model.outputs else None
     points, y = model.points, model.y if number is None else model.y[:, number]
-    rows = np.flatnonzero(~np.isnan(y))
-    rows = rows[np.argsort(points.values[rows, 0])]
-    first, last = points.values[rows[[0, -1]], 0]
+    rows = np.argsort(points.values[:, 0])
+    first, last = points.values[rows[~np.isnan(y[rows])][[0, -1]], 0]
     if x is None:
         new = np.linspace(last, last + (last - first) / 5, 200)
     else:
@@ -31,7 +30,8 @@ def path_and_forecast(
     curves = np.array(list(map(on_host, (*prediction.interval(level), prediction.mean))))
     lower, upper, mean = curves if number is None else curves[..., number]
     ax = ax or new_axes(size=(8, 4))
-    ax.plot(points.column(0)[rows], y[rows], color="k", lw=0.8, label="data")
+    dots = 2 * bool(np.isnan(y[rows]).any())  # a value between two gaps has no line
+    ax.plot(points.column(0)[rows], y[rows], "k.-", lw=0.8, ms=dots, label="data")
     ax.fill_between(t, lower, upper, color="C0", alpha=0.25, lw=0, label=f"{level:.0%} band")
     ax.plot(t, mean, color="C0", lw=1, label="mean")
     name_axes(ax, model.labels.x[0], model.labels.y if number is None else model.outputs[number])

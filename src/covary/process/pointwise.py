@@ -1,4 +1,4 @@
-"""Quantiles and probabilities at each point, of values that are normal or a monotone map of that."""
+"""Quantiles and probabilities at each point, of a normal value or a monotone map of one."""
 
 from abc import abstractmethod
 from statistics import NormalDist
@@ -53,7 +53,7 @@ class Pointwise(Drawable):
         """
         levels = as_floats(q, "q")
         if not ((levels > 0) & (levels < 1)).all():
-            raise InputError(f"q must lie strictly between 0 and 1, as in 0.95; got {q}.")
+            raise InputError(f"q must lie strictly between 0 and 1, as in 0.95; got {levels}.")
         return self._at_scores(np.vectorize(NormalDist().inv_cdf, otypes=[float])(levels))
 
     @ignore_underflow

@@ -147,7 +147,7 @@ class _Solution(FormulaKernel):
 
     def formula(self, s: Array, t: Array) -> Array:
         pairs = (part for x in map(on_host, (s, t)) for part in (x[..., 0], self._components(x)))
-        return to_device_of(self.equation.between_points(*pairs), s)  # type: ignore[arg-type]
+        return to_device_of(self.equation.between_points(*pairs), s)
 
     def structure(self, columns: int) -> Structure:
         size = self.equation.size

@@ -334,7 +334,7 @@ class MeanReversion(Motion):
         The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
         "second", a duration, or a number. By default 1, which with dates is a day.
     rate
-        The speed of mean reversion per unit of time: positive, and shared or one for each component.
+        The speed of mean reversion per unit of time: positive, and shared or one a component.
     level
         The long-run mean.
 
@@ -382,7 +382,7 @@ class LinearSDE(Motion):
         The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
         "second", a duration, or a number. By default 1, which with dates is a day.
     matrix
-        Entry (i, j) is the effect of component j on the drift of component i. Shape (m, m), or a
+        Entry (i, j) is the effect of component j on the drift of i. Shape (m, m), or a
         number for one component.
     drift
         The part of the drift that does not depend on X.

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary.errors import InputError
+from covary.errors import ConflictError, InputError
 from covary.inference.gaussian import Gaussian
 from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array, as_floats, ignore_underflow
@@ -189,7 +189,7 @@ class Paths(Pointwise):
             # The Jacobian has one factor for each value that is random, however often it is given.
             _, first, places = np.unique(self._elapsed, return_index=True, return_inverse=True)
             distinct = np.full((len(paths), len(first), self._equation.size), np.nan)
-            np.fmax.at(distinct, (slice(None), places), heights)
+            np.fmax.at(distinct.swapaxes(0, 1), places, heights.swapaxes(0, 1))
             is_random = on_host(self._variance).reshape(len(self), -1)[first] > 0
             logpdf = logpdf - np.nansum(distinct * is_random, axis=(1, 2))
             logpdf[is_outside.any(axis=(1, 2))] = -np.inf
@@ -221,7 +221,14 @@ class Paths(Pointwise):
         values, given = values.reshape(len(self), -1), self._given
         if len(seen := np.flatnonzero(~np.isnan(values).all(axis=1))):
             heights = self.motion._heights(values, "y").ravel()
-            process = self._joint.condition(heights)
+            try:
+                process = self._joint.condition(heights)
+            except ConflictError:
+                raise ConflictError(
+                    f"The motion cannot have these values. It starts at {self.motion.initial}, has "
+                    "one value at each time, and does not stray where its volatility is 0. If y "
+                    "begins at the start, give its first value as initial=."
+                ) from None
             row = seen[self._elapsed[seen].argmax()]
             end, last = instant(self.points.take(np.array([row])), "t"), values[row].copy()
             times = np.union1d(self._elapsed[seen], given.times if given else [])

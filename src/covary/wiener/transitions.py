@@ -99,7 +99,7 @@ class _Bisection:
         return max(1, 2**20 // (_NODES * size) ** 2)
 
     def refined(self, s: Array, t: Array, whole: Steps, tolerance: float) -> Steps:
-        """A half is allowed twice the relative error, so the bisection of a jump comes to an end."""
+        """A half is allowed twice the relative error, so the bisection of a jump ends."""
         self._pieces_left -= 2 * len(s)
         if self._pieces_left < 0:
             raise InputError(

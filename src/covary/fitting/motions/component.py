@@ -64,7 +64,7 @@ class Transitions:
         def loss(logarithm: float) -> float:
             return -self.logpdf(self.best_level(math.exp(logarithm)))
 
-        grid = np.linspace(*np.log(self.rate_limits), 25)
+        grid = np.log(np.geomspace(*self.rate_limits, 25))
         best = int(np.argmin([loss(each) for each in grid]))
         near = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
         found = minimize_scalar(loss, bounds=near, method="bounded", options={"xatol": 1e-10})

@@ -86,7 +86,10 @@ def _names(motion: Motion) -> tuple[str, ...]:
     for name in (*names, "volatility"):
         if varies(getattr(motion, name)):
             raise InputError(f"{name} depends on time, and only constants can be fitted.")
-    if isinstance(motion.marks.get("volatility"), Fixed) and not np.all(motion.volatility):
+    if (
+        isinstance(motion.marks.get("volatility"), Fixed)
+        and not np.asarray(motion.volatility).all()
+    ):
         raise InputError("With a volatility of 0, a path has no density to maximise.")
     return (*names, "volatility")
 

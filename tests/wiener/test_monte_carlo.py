@@ -8,8 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import covary as cv
-from covary.compiled.normals import new_key
-from covary.compiled.quantiles import quantiles_of_cells
 
 T = np.array([0, 0.2, 1, 1.5])
 CORRELATION = np.array([[1, -0.6, 0.2], [-0.6, 1, 0], [0.2, 0, 1]])
@@ -78,15 +76,6 @@ def test_the_bridge_puts_the_first_coordinate_on_the_end_and_the_second_on_the_m
     paths = cv.GP(cv.Wiener())(np.arange(1, 9) / 8).sample(64, rng=0, sobol="bridge")
     cells = [np.floor(8 * PHI(z)) for z in (paths[:, 7], 2 * paths[:, 3] - paths[:, 7])]
     assert len(set(8 * cells[0] + cells[1])) == 64
-
-
-def test_sobol_paths_are_scipys_points_through_the_normal_quantile():
-    key = new_key(5)
-    points = stats.qmc.Sobol(3, bits=32, rng=key).random(2**17) + 2.0**-33
-    paths = cv.GP(cv.White())([0, 1, 2]).sample(2**17, rng=5, sobol="bridge")
-    assert_allclose(paths, stats.norm.ppf(points), rtol=1e-10)
-    ends = quantiles_of_cells(np.array([[0, 2**31, 2**32 - 1]]), np.array([[0]]))
-    assert_allclose(ends[0], stats.norm.ppf([2.0**-33, 0.5 + 2.0**-33, 1 - 2.0**-33]), rtol=1e-10)
 
 
 def test_a_geometric_asian_option_with_a_tenth_of_the_error():

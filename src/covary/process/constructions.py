@@ -9,9 +9,11 @@ lazy from scipy.linalg import eigh
 
 from covary.compiled.bridges import bisect
 from covary.compiled.triangular import pivoted_factor
+from covary.inference.conditional import Conditional
 from covary.inference.finite_gp import FiniteGP
 from covary.inference.gaussian import Gaussian
 from covary.inputs.arrays import EPSILON, Array
+from covary.kernels.transformed import TransformedKernel
 from covary.runtime.devices import on_host
 from covary.solvers.protocol import tie_breaks
 from covary.structures.dynamics import steps
@@ -89,12 +91,28 @@ def _bridge(distribution: Gaussian) -> Construction:
         if structure.state_size == 1 and not (structure.white or structure.features):
             return _Bisection(distribution)
     covariance = on_host(distribution.covariance())
-    scale = tie_breaks(distribution.count)
-    tolerance = (distribution.count + 32) * EPSILON * covariance.diagonal().max()
+    units = _units(distribution, covariance.diagonal())
+    scale = units * tie_breaks(distribution.count)
+    tolerance = (distribution.count + 32) * EPSILON * (covariance.diagonal() / units**2).max()
     factor, pivots, rank = pivoted_factor((covariance / scale / scale[:, None]).T, tolerance)
     root = np.empty((distribution.count, rank))
     root[pivots] = np.tril(factor[:, :rank])
     return _ByMatrix(root * scale[:, None])
+
+
+def _units(distribution: Gaussian, variance: Array) -> Array:
+    """For each row, the largest standard deviation of its output, or other functional.
+
+    In these units the outputs share the best coordinates, whatever their scales. They are at
+    least the prior's, since an output's posterior variance may be all rounding error.
+    """
+    prior = distribution.query if isinstance(distribution, Conditional) else distribution
+    if not (isinstance(prior, FiniteGP) and isinstance(prior.kernel, TransformedKernel)):
+        return np.ones(len(variance))
+    kinds = prior.kernel.operator.numbers(prior.rows)
+    largest = np.zeros(kinds.max() + 1)
+    np.maximum.at(largest, kinds, np.maximum(variance, on_host(prior.latent_variance())))
+    return np.sqrt(np.where(largest > 0, largest, 1))[kinds]
 
 
 def _principal(distribution: Gaussian) -> Construction:

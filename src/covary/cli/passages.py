@@ -9,31 +9,49 @@ from covary.cli import places
 from covary.cli.common import say
 from covary.cli.expressions import parse_motion
 from covary.cli.output import Ensemble
+from covary.inputs.arrays import Array
 from covary.wiener.crossings import BrownianPaths
 
 
-def write_passages(ensemble: Ensemble, barrier: float, file: BinaryIO) -> None:
+def write_passages(ensemble: Ensemble, barriers: list[float], file: BinaryIO) -> None:
     source, total = ensemble.source, 0.0
     if not isinstance(source, BrownianPaths):
         raise cv.InputError("--barrier is for a BrownianMotion or a GeometricBrownianMotion.")
-    is_above = barrier >= np.asarray(source.motion.initial).max()
-    name, extreme = ("maximum", source.maximum) if is_above else ("minimum", source.minimum)
-    header = f"path,last,{name},first_passage,crossing_probability\n"
+    if len(barriers) > 2:
+        raise cv.InputError("Give --barrier once for a level, or twice for an interval.")
+    barriers = sorted(barriers)
     for batch, drawn in ensemble.draws("Drawing"):
         paths = drawn[:, :, 0]
-        chances = source.crossing_probability(paths, barrier)
-        columns = (
-            np.arange(batch.start, batch.stop),
-            paths[:, -1],
-            extreme(paths, rng=ensemble.seed, first=batch.start),
-            source.first_passage(paths, barrier, rng=ensemble.seed, first=batch.start),
-            chances,
-        )
-        rows = zip(*(map(repr, column.tolist()) for column in columns), strict=True)
-        lines = "".join(",".join(row) + "\n" for row in rows).replace("inf", "")
-        file.write((header + lines).encode())
-        header, total = "", total + chances.sum()
-    say(f"The chance of reaching {barrier:g} is about {total / ensemble.size:.4g}.")
+        chances = source.crossing_probability(paths, barriers)
+        columns = {
+            "path": np.arange(batch.start, batch.stop),
+            "last": paths[:, -1],
+            **_drawn_columns(source, paths, barriers, rng=ensemble.seed, first=batch.start),
+            "crossing_probability": chances,
+        }
+        if batch.start == 0:
+            file.write((",".join(columns) + "\n").encode())
+        rows = zip(*(map(repr, column.tolist()) for column in columns.values()), strict=True)
+        file.write("".join(",".join(row) + "\n" for row in rows).replace("inf", "").encode())
+        total += chances.sum()
+    levels = " or ".join(f"{barrier:g}" for barrier in barriers)
+    say(f"The chance of reaching {levels} is about {total / ensemble.size:.4g}.")
+
+
+def _drawn_columns(
+    source: BrownianPaths, paths: Array, barriers: list[float], **seed: int
+) -> dict[str, Array]:
+    if len(barriers) == 2:
+        low, high = source.extremes(paths, **seed)
+        time, side = source.first_exit(paths, barriers, **seed)
+        return {"minimum": low, "maximum": high, "first_exit": time, "side": side}
+    (barrier,) = barriers
+    is_above = barrier >= source._initial()
+    name, extreme = ("maximum", source.maximum) if is_above else ("minimum", source.minimum)
+    return {
+        name: extreme(paths, **seed),
+        "first_passage": source.first_passage(paths, barrier, **seed),
+    }
 
 
 def of_motion(text: str, grid: list[str], paths: int, seed: int, device: str | None) -> Ensemble:

@@ -59,7 +59,11 @@ def sample(
     sobol: Annotated[Construction | None, Option(help="From scrambled Sobol points.")] = None,
     float32: Annotated[bool, Option("--float32", help="In single precision.")] = False,
     barrier: Annotated[
-        float | None, Option(help="For a --process: write when each path first reached this.")
+        list[float] | None,
+        Option(
+            help="For a --process: write when each path first reached this. "
+            "Give it twice for an interval."
+        ),
     ] = None,
     out: Annotated[
         Path | None,

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from covary.compiled.extremes import crossing_probabilities, exits, maxima, minima
 from covary.compiled.normals import new_key
 from covary.errors import InputError
 from covary.inputs.alignment import aligned
-from covary.inputs.arrays import Array, Seed, as_count, as_values, ignore_underflow
+from covary.inputs.arrays import Array, Seed, as_count, as_floats, as_values, ignore_underflow
 from covary.inputs.points import as_dates
-from covary.parameters import real
 from covary.runtime.threads import for_each, row_groups
-from covary.wiener import extremes
-from covary.wiener.paths import Paths
+from covary.wiener.paths import BrownianMotionLike, Paths
 
 
 class BrownianPaths(Paths):
@@ -22,8 +21,10 @@ class BrownianPaths(Paths):
 
     Between two times a path, or its logarithm, is a Brownian bridge, so the results have no
     discretisation bias. Each method needs sorted times and one component, and covers the span from
-    the start to the last time. With the same seed, a path's `maximum` passes an upper barrier
-    exactly if it has a `first_passage` time.
+    the start to the last time. With the same seed, the methods agree on which levels a path
+    reached in each step. So its `extremes` pass a barrier just if it has a `first_passage` time,
+    and leave an interval just if it has a `first_exit` time. Within a step, a time is drawn given
+    only which of that call's barriers the step reached.
 
     Examples
     --------
@@ -35,8 +36,40 @@ class BrownianPaths(Paths):
     True
     """
 
+    motion: BrownianMotionLike
+
+    def extremes(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> tuple[Any, Any]:
+        """Draw each path's minimum and maximum over continuous time, from their joint law.
+
+        Parameters
+        ----------
+        paths
+            Values at the times, as `sample` returned them. Shape (size, n) or (n,).
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
+        first
+            The index of the first path in the whole ensemble, if it is handled in batches.
+
+        Returns
+        -------
+        low, high : ndarray or float
+            Each of shape (size,), or a number for one path.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> motion = cv.BrownianMotion()([1])
+        >>> low, high = motion.extremes(motion.sample(100_000, rng=0), rng=0)
+        >>> print(f"{((low > -0.5) & (high < 0.5)).mean():.2f}")  # exactly, 0.0092
+        0.01
+        """
+        low, high = self._extremes(paths, (-1, 1), rng, first)
+        return low, high
+
     def maximum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
         """Draw each path's maximum over continuous time, given its values at the times.
+
+        It is the maximum that `extremes` draws with the same seed.
 
         Parameters
         ----------
@@ -58,12 +91,13 @@ class BrownianPaths(Paths):
         >>> bool(cv.BrownianMotion()([1, 2]).maximum([0.5, 0.2], rng=0) > 0.5)
         True
         """
-        return self._extreme(paths, 1.0, new_key(rng), as_count(first, "first"))
+        return self._extremes(paths, (1,), rng, first)[0]
 
     def minimum(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> Any:
         """Draw each path's minimum over continuous time, given its values at the times.
 
-        Its own distribution is exact, but its joint distribution with `maximum` is not.
+        It is the minimum that `extremes` draws with the same seed. Its joint distribution with
+        `maximum` is exact only if the two have the same seed.
 
         Parameters
         ----------
@@ -85,9 +119,9 @@ class BrownianPaths(Paths):
         >>> bool(cv.BrownianMotion()([1, 2]).minimum([0.5, 0.2], rng=0) < 0)
         True
         """
-        return self._extreme(paths, -1.0, new_key(rng), as_count(first, "first"))
+        return self._extremes(paths, (-1,), rng, first)[0]
 
-    def crossing_probability(self, paths: ArrayLike, barrier: float) -> Any:
+    def crossing_probability(self, paths: ArrayLike, barrier: ArrayLike) -> Any:
         """The probability that each path reached a barrier, given its values. Nothing is drawn.
 
         Parameters
@@ -95,7 +129,8 @@ class BrownianPaths(Paths):
         paths
             Values at the times, as `sample` returned them. Shape (size, n) or (n,).
         barrier
-            A level above or below the initial value.
+            A level above or below the initial value, or a pair (lower, upper) around it. For a
+            pair, the probability is that of reaching either.
 
         Returns
         -------
@@ -107,10 +142,16 @@ class BrownianPaths(Paths):
         >>> import covary as cv
         >>> cv.BrownianMotion()([1]).crossing_probability([[0.0], [2.0]], barrier=1).round(3)
         array([0.135, 1.   ])
+        >>> cv.BrownianMotion()([1]).crossing_probability([[0.0]], barrier=(-1, 1)).round(3)
+        array([0.27])
         """
-        return self._each(
-            paths, *self._side(barrier), lambda h, v, _: extremes.crossing_probability(h, v)
-        )
+        lower, upper = self._barriers(barrier, "barrier")
+        scales = self._scales()
+
+        def find(out: Array, values: Array, heights: Array, row: int) -> None:
+            crossing_probabilities(out[0], heights, scales, lower, upper)
+
+        return self._each(paths, 1, find)[0]
 
     def first_passage(
         self, paths: ArrayLike, barrier: float, *, rng: Seed = None, first: int = 0
@@ -140,58 +181,141 @@ class BrownianPaths(Paths):
         >>> bool(0 < cv.BrownianMotion()([1]).first_passage([2.0], barrier=1, rng=0) < 1)
         True
         """
-        key = new_key(rng)
-        first = as_count(first, "first")
-        times = np.append(0, self._elapsed)
-        when = float(self._start) + self._each(
-            paths,
-            *self._side(barrier),
-            lambda h, v, row: extremes.first_passage(h, v, times, key, first + row),
-        )
+        if np.size(barrier) != 1:
+            raise InputError("barrier must be one level. For an interval, use first_exit.")
+        return self._exits(paths, *self._barriers(barrier, "barrier"), rng, first)[0]
+
+    def first_exit(
+        self, paths: ArrayLike, interval: ArrayLike, *, rng: Seed = None, first: int = 0
+    ) -> tuple[Any, Any]:
+        """Draw the time at which each path first left an interval, and the side, given its values.
+
+        Parameters
+        ----------
+        paths
+            Values at the times, as `sample` returned them. Shape (size, n) or (n,).
+        interval
+            A pair (lower, upper) around the initial value. To reach either is to leave.
+        rng
+            A seed or a `numpy.random.Generator`. By default, fresh entropy.
+        first
+            The index of the first path in the whole ensemble, if it is handled in batches.
+
+        Returns
+        -------
+        time : ndarray or scalar
+            Times or dates, of shape (size,), or one for one path. Infinity, or NaT for dates, where
+            the path never left.
+        side : ndarray or int
+            -1 where it left at the lower barrier, 1 at the upper, and 0 where it never left.
+
+        Examples
+        --------
+        >>> import covary as cv
+        >>> motion = cv.BrownianMotion()([100])
+        >>> time, side = motion.first_exit(motion.sample(100_000, rng=0), (-1, 3), rng=0)
+        >>> print(f"{time.mean():.1f} {(side == 1).mean():.2f}")  # exactly, 3 and 1/4
+        3.0 0.25
+        """
+        if as_floats(interval, "interval").shape != (2,):
+            raise InputError(
+                "interval must be a pair (lower, upper). For one level, use first_passage."
+            )
+        return self._exits(paths, *self._barriers(interval, "interval"), rng, first)
+
+    def _extremes(self, paths: ArrayLike, signs: tuple[int, ...], rng: Seed, first: int) -> Array:
+        key, first, scales = new_key(rng), as_count(first, "first"), self._scales()
+
+        def find(out: Array, values: Array, heights: Array, row: int) -> None:
+            for found, sign in zip(out, signs, strict=True):
+                (maxima if sign > 0 else minima)(found, heights, scales, key, first + row)
+                if heights is not values:  # exp(log(value)) may miss the value, on either side
+                    peak = np.arange(len(found)), (np.argmax if sign > 0 else np.argmin)(values, 1)
+                    is_between = found != heights[peak]
+                    self.motion._show(found)
+                    is_between &= sign * found > sign * values[peak]
+                    found[:] = np.where(is_between, found, values[peak])
+
+        return self._each(paths, len(signs), find)
+
+    def _exits(
+        self, paths: ArrayLike, lower: float, upper: float, rng: Seed, first: int
+    ) -> tuple[Any, Any]:
+        key, first, scales = new_key(rng), as_count(first, "first"), self._scales()
+        times = np.append(0.0, self._elapsed)
+
+        def find(out: Array, values: Array, heights: Array, row: int) -> None:
+            exits(out[0], out[1], heights, scales, times, lower, upper, key, first + row)
+
+        elapsed, sides = self._each(paths, 2, find)
+        return self._times_after(elapsed), sides.astype(int)
+
+    def _times_after(self, elapsed: Array) -> Any:
+        """The times or dates this long after the start. Infinity becomes NaT."""
+        when = float(self._start) + elapsed
         if not self.points.columns.dated[0]:
             return when
         return np.where(
             np.isinf(when), np.datetime64("NaT", "us"), as_dates(np.nan_to_num(when, posinf=0))
         )[()]
 
-    def _extreme(self, paths: ArrayLike, sign: float, key: int, first: int) -> Any:
-        def find(heights: Array, variances: Array, row: int) -> Array:
-            found = sign * extremes.step_maxima(heights, variances, key, first + row).max(axis=1)
-            self.motion._show(found)
-            return found
-
-        return self._each(paths, sign, 0.0, find)
-
-    def _side(self, barrier: float) -> tuple[float, float]:
-        """The sign that puts the barrier above the start, and its height."""
-        height = float(self.motion._heights(np.array(real(barrier, "barrier")), "barrier"))
-        return 1.0 if np.all(barrier >= np.asarray(self.motion.initial)) else -1.0, height
+    def _initial(self) -> float:
+        if self.motion.components:
+            raise InputError("Extremes are for one component. Make a motion of that one alone.")
+        return float(np.asarray(self.motion.initial))
 
     @ignore_underflow
-    def _each(
-        self,
-        paths: ArrayLike,
-        sign: float,
-        level: float,
-        find: Callable[[Array, Array, int], Array],
-    ) -> Any:
-        motion = self.motion
-        if motion.components:
-            raise InputError("Extremes are for one component. Make a motion of that one alone.")
+    def _scales(self) -> Array:
+        """The standard deviation of each step's height."""
+        self._initial()
         gaps = np.diff(self._elapsed, prepend=0)
         if gaps.min() < 0:
             raise InputError(f"t goes back in row {np.argmax(gaps < 0)}. Sort the times.")
+        return abs(np.sqrt(gaps) * self.motion.volatility)  # -0.0 would turn distances around
+
+    def _barriers(self, barrier: ArrayLike, name: str) -> tuple[float, float]:
+        """The heights of the lower and the upper barrier. One that is absent is infinite."""
+        levels, initial = as_floats(barrier, name).ravel(), self._initial()
+        if len(levels) not in (1, 2):
+            raise InputError(
+                f"{name} must be one level or a pair (lower, upper); got {len(levels)} numbers."
+            )
+        if not np.isfinite(levels).all():
+            raise InputError(f"{name} must be finite.")
+        heights = self.motion._heights(levels, name).tolist()
+        if len(levels) == 1:
+            return (-np.inf, heights[0]) if levels[0] >= initial else (heights[0], np.inf)
+        lower, upper = levels
+        if lower >= upper:
+            raise InputError(
+                f"The lower barrier must be below the upper; got {lower:g} and {upper:g}."
+            )
+        if not lower <= initial <= upper:
+            raise InputError(
+                f"The barriers {lower:g} and {upper:g} must lie on either side of the initial "
+                f"value, {initial:g}."
+            )
+        return heights[0], heights[1]
+
+    @ignore_underflow
+    def _each(
+        self, paths: ArrayLike, count: int, find: Callable[[Array, Array, Array, int], None]
+    ) -> Array:
+        """Call `find(out, values, heights, first row)` on groups of paths, for `count` results.
+
+        The values begin with the initial one. As heights, they form a Wiener path.
+        """
         given = as_values(aligned(paths, self.points.axes, "paths"), len(self), "paths")
-        table, variances = np.atleast_2d(given), gaps * np.square(motion.volatility)
-        out = np.empty(len(table))
+        table, initial = np.atleast_2d(given), self._initial()
+        out = np.empty((count, len(table)))
 
         def work(rows: slice) -> None:
-            if not np.isfinite(table[rows]).all():
+            values = np.empty((rows.stop - rows.start, len(self) + 1))
+            values[:, 0] = initial
+            values[:, 1:] = table[rows]
+            if not np.isfinite(values).all():
                 raise InputError("paths must be finite.")
-            values = np.insert(table[rows], 0, motion.initial, axis=1)
-            out[rows] = find(
-                sign * (motion._heights(values, "paths") - level), variances, rows.start
-            )
+            find(out[:, rows], values, self.motion._heights(values, "paths"), rows.start)
 
         for_each(work, row_groups(len(table), 2 * len(self)))
-        return out[0] if given.ndim == 1 else out
+        return out[:, 0] if given.ndim == 1 else out

@@ -207,6 +207,12 @@ def test_an_interval_far_narrower_than_a_step():
     assert_mean(side, -0.5)
 
 
+def test_a_steep_path_escapes_a_barrier_just_behind_it():
+    at = cv.BrownianMotion(drift=1e20)([1])
+    _, side = at.first_exit(at.sample(20_000, rng=0), (-1e-20, 1e19), rng=0)
+    assert_mean(side == -1, np.exp(-2))
+
+
 def test_repeated_times_add_nothing():
     at = cv.BrownianMotion()([0, 0, 0.5, 0.5, 1, 1])
     paths = at.sample(20_000, rng=0)

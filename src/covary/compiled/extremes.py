@@ -193,15 +193,17 @@ def _passage(before: float, after: float, normal: float, uniform: float) -> floa
 
 
 @inlined
-def _unhindered(distance: float, width: float) -> float:
-    """The chance that a path which first goes `distance` at time 1 has missed the far barrier."""
+def _unhindered(ahead: float, behind: float) -> float:
+    """The chance that a path which first reaches `ahead` at time 1 has not reached `-behind`."""
+    width = ahead + behind
     if width < _NARROW:
         return 0.0
-    total, shift = 1.0, width
-    while 2 * shift * (shift - distance) < _NEGLIGIBLE:
-        total += (1 + 2 * shift / distance) * math.exp(-2 * shift * (shift + distance))
-        total += (1 - 2 * shift / distance) * math.exp(-2 * shift * (shift - distance))
+    total, shift, gap = 1.0, width, behind  # gap is shift - ahead, which subtraction could lose
+    while 2 * shift * gap < _NEGLIGIBLE:
+        total += (1 + 2 * shift / ahead) * math.exp(-2 * shift * (shift + ahead))
+        total += (1 - 2 * shift / ahead) * math.exp(-2 * shift * gap)
         shift += width
+        gap += width
     return total
 
 
@@ -228,7 +230,7 @@ def _exit(
         before, after, other = (up0, up1, down1) if is_upper else (down0, down1, up1)
         root = _passage(before, abs(after), box_muller(radial, angular)[0], _uniform(branch))
         later = _decay(2 * width * other / (1 - root * root)) if other > 0 else 1.0
-        chance = _unhindered(before / root, width / root)
+        chance = _unhindered(before / root, (down0 if is_upper else up0) / root)
         if _uniform(verdict) < chance * (later if above and below else 1 - later):
             return root, 1.0 if is_upper else -1.0
         draw += 3

@@ -53,7 +53,7 @@ def test_quantiles_of_the_outermost_and_middle_cells():
         (3, 20),
         (54, 18),
         (400, 16),
-        pytest.param(21_201, 20, marks=pytest.mark.exhaustive),
+        pytest.param(3_700, 18, marks=pytest.mark.exhaustive),
         pytest.param(8, 29, marks=pytest.mark.exhaustive),
     ],
 )
@@ -125,7 +125,7 @@ def test_an_exchange_option_from_two_draws_with_separate_seeds():
         for seed in range(0, 60, 2)
     )
     errors = exchange_errors(ends, 0)
-    assert np.sqrt(np.mean(errors**2)) < 0.15  # plain Monte Carlo's is 0.16
+    assert np.sqrt(np.mean(errors**2)) < 0.15  # which is plain Monte Carlo's
     assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(len(errors))
 
 

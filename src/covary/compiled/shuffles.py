@@ -22,8 +22,8 @@ def shuffle_block(key: Word, block: int, depth: int, order: OutTable) -> int:
     places[0] = 0
     for level in range(depth):
         for node in range((1 << level) - 1, -1, -1):
-            left = 2 * places[node] + _swaps(key, depth - 1 - level, (block << level) + node)
-            places[2 * node], places[2 * node + 1] = left, left ^ 1
+            left = 2 * places[U(node)] + _swaps(key, depth - 1 - level, (block << level) + node)
+            places[U(2 * node)], places[U(2 * node + 1)] = left, left ^ 1
     return source
 
 
@@ -40,10 +40,13 @@ def _swaps(key: Word, height: int, node: int) -> int:
 def take_paths(values: In3, order: Table, out: Out3) -> None:
     """Set `out[path, copy, point]` to `values[point, copy, order[0, path]]`."""
     points, copies, _ = values.shape
+    whole = points - points % 8
     for copy in range(copies):
-        for low in range(0, points, 8):  # one cache line of each path at a time
-            rows = values[low : low + 8]
+        for low in range(0, whole, 8):  # one cache line of each path at a time
             for path in range(len(out)):
-                place, target = U(order[0, path]), out[path, copy, low : low + 8]
-                for point in range(len(target)):
-                    target[point] = rows[point, copy, place]
+                place = U(order[0, path])  # unsigned, or Numba checks for a negative index
+                for k in range(8):
+                    out[path, copy, U(low + k)] = values[U(low + k), copy, place]
+        for point in range(whole, points):
+            for path in range(len(out)):
+                out[path, copy, U(point)] = values[U(point), copy, U(order[0, path])]

@@ -14,7 +14,6 @@ from covary.inputs.arrays import Array
 from covary.process.constructions import CONSTRUCTIONS
 from covary.runtime.threads import TILE, for_each
 
-
 # How many coordinates have a primitive polynomial of each degree, from 1 up. Joe and Kuo take them
 # all, in order of degree. The first coordinate, van der Corput's, counts as the polynomial x.
 _POLYNOMIALS = (2, 1, 2, 2, 6, 6, 18, 16, 48, 60, 176, 144, 630, 756, 1800, 2048, 7710, 7776)

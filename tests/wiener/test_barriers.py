@@ -288,3 +288,18 @@ def test_two_barriers_on_the_command_line():
     assert f"reaching -0.8 or 1 is about {chance.mean():.4g}" in result.stderr
     assert "either side of the initial" in covary(f"{command} --barrier 2", 2).stderr
     assert "twice for an interval" in covary(f"{command} --barrier 2 --barrier 3", 2).stderr
+
+
+def test_the_maximum_of_a_bridge_and_a_passage_in_years():
+    bridge = cv.BrownianMotion(drift=5)([1]).condition([0.5])
+    paths = bridge([0.3, 1])
+    reached = paths.crossing_probability(paths.sample(2**12, rng=0, sobol="bridge"), 1)
+    assert reached.mean() == pytest.approx(np.exp(-1), rel=2e-3)
+    dates = np.array(["2020-01-01", "2024-01-01"], "M8[D]")
+    line = cv.BrownianMotion(drift=1, volatility=0, time_unit="year")(dates)
+    late = line.first_passage([0, 4], 2) - np.datetime64("2021-12-31T12")
+    assert abs(late) < np.timedelta64(1, "s")
+    with pytest.raises(cv.InputError, match="every earlier time"):
+        bridge([0.5, 2]).maximum([0, 0])
+    with pytest.raises(cv.InputError, match="constant in time"):
+        cv.BrownianMotion(drift=np.sin)([1]).maximum([0])

@@ -31,11 +31,17 @@ def write_passages(ensemble: Ensemble, barriers: list[float], file: BinaryIO) ->
         }
         if batch.start == 0:
             file.write((",".join(columns) + "\n").encode())
-        rows = zip(*(map(repr, column.tolist()) for column in columns.values()), strict=True)
-        file.write("".join(",".join(row) + "\n" for row in rows).replace("inf", "").encode())
+        rows = zip(*map(_cells, columns.values()), strict=True)
+        file.write("".join(",".join(row) + "\n" for row in rows).encode())
         total += chances.sum()
     levels = " or ".join(f"{barrier:g}" for barrier in barriers)
     say(f"The chance of reaching {levels} is about {total / ensemble.size:.4g}.")
+
+
+def _cells(column: Array) -> list[str]:
+    """Empty for a time that never came."""
+    texts = column.astype(str).tolist() if column.dtype.kind == "M" else map(repr, column.tolist())
+    return ["" if text in ("inf", "NaT") else text for text in texts]
 
 
 def _drawn_columns(

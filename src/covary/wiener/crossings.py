@@ -13,7 +13,7 @@ from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array, Seed, as_count, as_floats, as_values, ignore_underflow
 from covary.inputs.points import as_dates
 from covary.runtime.threads import for_each, row_groups
-from covary.wiener.paths import BrownianMotionLike, Paths
+from covary.wiener.paths import Paths
 
 
 class BrownianPaths(Paths):
@@ -36,10 +36,8 @@ class BrownianPaths(Paths):
     True
     """
 
-    motion: BrownianMotionLike
-
     def extremes(self, paths: ArrayLike, *, rng: Seed = None, first: int = 0) -> tuple[Any, Any]:
-        """Draw each path's minimum and maximum over continuous time, from their joint law.
+        """Draw each path's minimum and maximum over continuous time, from their joint distribution.
 
         Parameters
         ----------
@@ -252,7 +250,7 @@ class BrownianPaths(Paths):
 
     def _times_after(self, elapsed: Array) -> Any:
         """The times or dates this long after the start. Infinity becomes NaT."""
-        when = float(self._start) + elapsed
+        when = float(self._start) + elapsed * self.motion._unit
         if not self.points.columns.dated[0]:
             return when
         return np.where(
@@ -268,6 +266,11 @@ class BrownianPaths(Paths):
     def _scales(self) -> Array:
         """The standard deviation of each step's height."""
         self._initial()
+        if callable(self._equation.shift) or callable(self._equation.intensity):
+            raise InputError("Extremes need a drift and a volatility that are constant in time.")
+        known = self._given.times if self._given else np.zeros(0)
+        if not np.isin(known[(known > 0) & (known < self._elapsed.max())], self._elapsed).all():
+            raise InputError("For extremes, t must hold every earlier time that was observed.")
         gaps = np.diff(self._elapsed, prepend=0)
         if gaps.min() < 0:
             raise InputError(f"t goes back in row {np.argmax(gaps < 0)}. Sort the times.")

@@ -43,7 +43,7 @@ def fit_motion(motion: Motion, t: Any, y: ArrayLike) -> MotionFit:
 
     found, warnings = [], []
     for number, column in enumerate(heights.T):
-        seen, label = ~np.isnan(column), outputs[number] if outputs else "y"
+        seen, label = ~np.isnan(column), outputs[number] if outputs else name_of(y) or "y"
         if seen.sum() < len(names) + 2:
             raise InputError(
                 f"{label} has values at {seen.sum()} times, and needs at least {len(names) + 2}."

@@ -153,9 +153,10 @@ class Motion:
             for name in self._each
             if name != "initial"
         }
-        intensity = combined(
-            lambda each: correlation * each[..., None] * each[..., None, :], read["volatility"]
-        )
+        with np.errstate(over="ignore", under="ignore"):  # draws can do without the squares
+            intensity = combined(
+                lambda each: correlation * each[..., None] * each[..., None, :], read["volatility"]
+            )
         initial = self._heights(np.zeros(count) + self.initial, "initial")
         return Equation(*self._drift(read), intensity, initial)
 

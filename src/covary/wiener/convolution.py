@@ -10,14 +10,15 @@ all the rest.
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial import legendre
 lazy from scipy import fft, special
-lazy from scipy.linalg import toeplitz
+lazy from scipy.linalg import qr, toeplitz
 
+from covary.compiled.jit import In2, Out2, compiled
 from covary.compiled.normals import Stream, normal_rows
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.planner import Plan
@@ -25,20 +26,25 @@ from covary.runtime.memory import require_memory
 from covary.runtime.threads import TILE, blas_threads, for_each, slices, thread_count
 
 _LONGEST_BY_MATRIX = 1024
-_DEGREES = 22  # the Legendre coefficients of f_1 fall by 3 + sqrt(8) a degree, and later ones faster
+_DEGREES = 22  # the Legendre coefficients of f_1 fall by 3 + sqrt(8) a degree
+_POWERS = 36  # and the terms of its power series by 3
 _NEAR = 1024  # lags that decide the basis
-_PANEL = 32  # columns of one product, which skips the zeros of a triangular matrix below them
+_PANEL = 32  # steps in one matrix product
+
+
+@cache
+def _powers_in_legendre() -> Array:
+    """Row k is (u - 1/2)^k in the orthonormal Legendre polynomials on (0, 1)."""
+    nodes, weights = legendre.leggauss(_POWERS)
+    polynomials = legendre.legvander(nodes, _DEGREES - 1) * np.sqrt(2 * np.arange(_DEGREES) + 1)
+    return np.tril(np.vander(nodes / 2, _POWERS, increasing=True).T * weights / 2 @ polynomials)
 
 
 def filters(hurst: float, steps: int) -> Array:
     """One row for each basis function, the constant first, and one column for each lag."""
     a, degree = hurst - 0.5, np.arange(_DEGREES)
-    nodes, weights = legendre.leggauss(2 * _DEGREES)
-    norms = np.sqrt(2 * degree + 1)
     # f_m is a power series in u - 1/2. These are the Legendre coefficients of its terms.
-    powers = np.vander(nodes / 2, 36, increasing=True).T
-    terms = (powers * weights / 2) @ legendre.legvander(nodes, _DEGREES - 1) * norms
-    terms = special.binom(a, np.arange(len(terms)))[:, None] * np.tril(terms)
+    terms = special.binom(a, np.arange(_POWERS))[:, None] * _powers_in_legendre()
 
     def coefficients(lags: slice, terms: Array) -> Array:
         middles = np.arange(lags.start, lags.stop) + 0.5
@@ -49,7 +55,7 @@ def filters(hurst: float, steps: int) -> Array:
     # f_0 is singular. What the polynomials miss of it is one more basis function.
     near = np.zeros((_DEGREES + 1, min(steps, _NEAR)))
     shares = np.cumprod(np.append(1.0, (a - degree) / (a + degree + 1)))
-    near[:-1, 0] = norms * shares[:-1] / (a + degree + 1)
+    near[:-1, 0] = np.sqrt(2 * degree + 1) * shares[:-1] / (a + degree + 1)
     near[-1, 0] = shares[-1] / math.sqrt(2 * hurst)
     near[:-1, 1:] = coefficients(slice(1, near.shape[1]), terms) if steps > 1 else 0
     # Leaving out a direction changes covariances by the square of its singular value.
@@ -77,7 +83,7 @@ class GridSampler(ABC):
         self.hurst, self.step, self.steps = hurst, step, steps
         skipped = steps + 1 - len(cells)
         is_in_order = np.array_equal(cells, np.arange(skipped, steps + 1))
-        self._cells = slice(skipped, None) if is_in_order else cells
+        self._cells = slice(skipped, steps + 1) if is_in_order else cells
 
     @property
     @abstractmethod
@@ -90,12 +96,12 @@ class GridSampler(ABC):
         """Roughly, in bytes."""
 
     @abstractmethod
-    def _set_up(self, filters: Array) -> Array:
-        """The operator that `_fill` applies."""
+    def _set_up(self, filters: Array) -> list[Array]:
+        """The operators that `_unit_paths` applies."""
 
     @abstractmethod
-    def _fill(self, z: Array, operator: Array, key: int, first: int) -> Array:
-        """Fill a block of z at unit steps from 1 on, and return the normals that drive w."""
+    def _unit_paths(self, operators: list[Array], key: int, first: int) -> tuple[Array, Array]:
+        """A block of w and one of z, for steps of 1. Column k is time k, up to `steps`."""
 
     @property
     def plan(self) -> Plan:
@@ -103,44 +109,47 @@ class GridSampler(ABC):
         return Plan("sample", self.method, (reason,), self.cost, self.memory)
 
     @cached_property
-    def _operator(self) -> Array:
+    def _operators(self) -> list[Array]:
         job = f"Drawing a Volterra path of {self.steps:,} steps"
         require_memory(self.memory, job, "Take fewer steps.")
         return self._set_up(filters(self.hurst, self.steps))
 
     def draw(self, out: Array, key: int, first: int) -> None:
         """Fill `out` with paths from number `first` on. Each row holds w, and then z."""
-        block, last, pairs = self.block, first + len(out), out.reshape(len(out), 2, -1)
-        scales = np.array([[math.sqrt(self.step)], [self.step**self.hurst]])
+        block, last, count = self.block, first + len(out), out.shape[1] // 2
 
         def work(start: int) -> None:
-            paths = np.empty((block, 2, self.steps + 1))
-            paths[:, :, 0] = 0
-            increments = self._fill(paths[:, 1, 1:], operator, key, start)
-            np.cumsum(increments, axis=1, out=paths[:, 0, 1:])
+            w, z = self._unit_paths(operators, key, start)
             low, high = max(start, first), min(start + block, last)
-            wanted = paths[low - start : high - start, :, self._cells]
-            np.multiply(wanted, scales, out=pairs[low - first : high - first])
+            rows, target = slice(low - start, high - start), out[low - first : high - first]
+            np.multiply(w[rows, self._cells], self.step**0.5, out=target[:, :count])
+            np.multiply(z[rows, self._cells], self.step**self.hurst, out=target[:, count:])
 
         with blas_threads(1):  # its rounding depends on its threads
-            operator = self._operator
+            operators = self._operators
             for_each(work, range(first - first % block, last, block))
 
 
-class ByMatrix(GridSampler):
-    """Two normals a step: one for w, and one for the Cholesky factor of z's covariance given w."""
+class ByCholesky(GridSampler):
+    """Two normals a step: one for w, and one for the Cholesky factor of z's covariance given w.
 
-    method, cost = "dense", "O(n³) once, and O(n²) a path"
+    The matrix that takes them to z is sequentially semiseparable: to rounding, the past reaches
+    the future through a state of about 20 numbers. So each panel of steps is one small product,
+    from the state and the panel's normals to its values and the next state.
+    """
+
+    method, cost = "semiseparable", "O(n³) once, and O(n log n) a path"
 
     @property
     def block(self) -> int:
-        return max(128, TILE // 8 // self.steps)
+        return 256
 
     @property
     def memory(self) -> int:
-        return 32 * self.steps * (self.steps + self.block * thread_count())
+        return 40 * self.steps * (self.steps + self.block * thread_count())
 
-    def _set_up(self, filters: Array) -> Array:
+    def _matrix(self, filters: Array) -> Array:
+        """One row for each normal, and one column for each time."""
         matrix = np.zeros((self.steps, 2, self.steps))
         matrix[:, 0] = np.triu(toeplitz(filters[0]))
         if len(filters) > 1:  # else H is 1/2, and w determines z
@@ -150,12 +159,31 @@ class ByMatrix(GridSampler):
             matrix[:, 1] = np.linalg.cholesky(covariance).T
         return matrix.reshape(-1, self.steps)
 
-    def _fill(self, z: Array, operator: Array, key: int, first: int) -> Array:
-        normals = normal_rows(key, Stream.DENSE, first, len(z), 2 * self.steps)
+    def _set_up(self, filters: Array) -> list[Array]:
+        matrix, stds = self._matrix(filters), np.arange(1, self.steps + 1) ** self.hurst
+        operators, reach = [], matrix[:0]  # the effect of the state on all later times
         for panel in slices(self.steps, _PANEL):
-            past = slice(2 * panel.stop)
-            np.matmul(normals[:, past], operator[past, panel], out=z[:, panel])
-        return normals[:, ::2]
+            effects = np.vstack([reach, matrix[2 * panel.start : 2 * panel.stop, panel.start :]])
+            present, future = effects[:, :_PANEL], effects[:, _PANEL:]
+            basis, triangle, _ = qr(future / stds[panel.stop :], mode="economic", pivoting=True)
+            basis = basis[:, abs(triangle.diagonal()) > 8 * EPSILON]
+            operators.append(np.hstack([present, basis]))
+            reach = basis.T @ future
+        return operators
+
+    def _unit_paths(self, operators: list[Array], key: int, first: int) -> tuple[Array, Array]:
+        normals = normal_rows(key, Stream.DENSE, first, self.block, 2 * self.steps)
+        _cumulative_sums(normals, 2, w := np.empty((self.block, self.steps + 1)))
+        z = np.empty((self.block, self.steps + max(each.shape[1] for each in operators) + 1))
+        z[:, 0] = 0
+        # A state is written past its panel's values, and moved on to the normals that are spent.
+        for panel, operator in zip(slices(self.steps, _PANEL), operators, strict=True):
+            (inputs, outputs), end = operator.shape, 2 * panel.stop
+            result = z[:, 1 + panel.start :][:, :outputs]
+            np.matmul(normals[:, end - inputs : end], operator, out=result)
+            state = result[:, _PANEL:]
+            normals[:, end - state.shape[1] : end] = state
+        return w, z
 
 
 class ByFFT(GridSampler):
@@ -165,30 +193,40 @@ class ByFFT(GridSampler):
 
     @property
     def block(self) -> int:
-        return max(1, TILE // 4 // self.steps)
+        return max(1, TILE // 8 // self.steps)
 
     @property
     def memory(self) -> int:
-        return self.steps * (224 + 160 * self.block * thread_count())
+        return self.steps * (176 + 352 * self.block * thread_count())
 
     @property
     def _length(self) -> int:
         return fft.next_fast_len(2 * self.steps - 1, real=True)
 
-    def _set_up(self, filters: Array) -> Array:
-        return fft.rfft(filters, self._length)
+    def _set_up(self, filters: Array) -> list[Array]:
+        return list(fft.rfft(filters, self._length))
 
-    def _fill(self, z: Array, operator: Array, key: int, first: int) -> Array:
-        normals = normal_rows(key, Stream.DENSE, first, len(z), len(operator) * self.steps)
-        normals = normals.reshape(len(z), len(operator), self.steps)
-        total = sum(
-            fft.rfft(normals[:, row], self._length) * spectrum
-            for row, spectrum in enumerate(operator)
-        )
-        z[:] = fft.irfft(total, self._length)[:, : self.steps]
-        return normals[:, 0]
+    def _unit_paths(self, operators: list[Array], key: int, first: int) -> tuple[Array, Array]:
+        normals = normal_rows(key, Stream.DENSE, first, self.block, len(operators) * self.steps)
+        w, z = np.zeros((2, self.block, self.steps + 1))
+        _cumulative_sums(normals, 1, w)
+        spectra = fft.rfft(normals.reshape(self.block, len(operators), -1), self._length)
+        for row, operator in enumerate(operators):
+            spectra[:, row] *= operator
+        z[:, 1:] = fft.irfft(spectra.sum(axis=1), self._length)[:, : self.steps]
+        return w, z
+
+
+@compiled
+def _cumulative_sums(normals: In2, stride: int, out: Out2) -> None:
+    """Of every `stride`-th normal in each row, from 0. NumPy's `cumsum` is four times slower."""
+    for path in range(len(out)):
+        total = out[path, 0] = 0.0
+        for k in range(out.shape[1] - 1):
+            total += normals[path, k * stride]
+            out[path, k + 1] = total
 
 
 def grid_sampler(hurst: float, step: float, steps: int, cells: Index) -> GridSampler:
-    """The quicker of the two, by the number of steps alone, so that a seed has one meaning."""
-    return (ByMatrix if steps <= _LONGEST_BY_MATRIX else ByFFT)(hurst, step, steps, cells)
+    """Chosen by the number of steps alone, so that a path does not depend on how many are drawn."""
+    return (ByCholesky if steps <= _LONGEST_BY_MATRIX else ByFFT)(hurst, step, steps, cells)

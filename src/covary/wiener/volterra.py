@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from covary.errors import InputError
 from covary.inference.finite_gp import FiniteGP, bind
 from covary.inference.gaussian import Gaussian
 from covary.inputs.arrays import ZERO, Array, Seed
@@ -18,6 +19,7 @@ from covary.planner import Plan
 from covary.process import GP, Marginal
 from covary.process.ensemble import Construction, Drawable, Fill
 from covary.runtime.devices import CPU
+from covary.runtime.memory import require_memory
 from covary.runtime.threads import slices
 from covary.wiener.convolution import GridSampler, grid_sampler
 from covary.wiener.walk import elapsed
@@ -99,6 +101,8 @@ class VolterraPaths(Marginal):
     """
 
     def __init__(self, process: Volterra, points: Points) -> None:
+        if (columns := len(points.columns)) > 1:
+            raise InputError(f"t must be one column of times; got {columns} columns.")
         self._volterra = process
         process._kernel.started_by(points).accept(points, "t")  # so that errors speak of t
         super().__init__(GP(process._kernel)._started_by(points), points, None, None, None, CPU)
@@ -186,9 +190,11 @@ class _Pairs(Drawable):
 
     def __init__(self, hurst: float, times: Array) -> None:
         rows = np.column_stack([np.tile(times, 2), np.repeat([0.0, 1.0], len(times))])
-        self._joint = bind(WithDriver(hurst=hurst), rows, ZERO, ZERO)
-        if sampler := _sampler_for(hurst, times):
-            self._joint = _OnGrid(self._joint, sampler)
+        joint, sampler = bind(WithDriver(hurst=hurst), rows, ZERO, ZERO), _sampler_for(hurst, times)
+        if not sampler:
+            job = f"Drawing a Volterra path at {len(times):,} uneven times"
+            require_memory(8 * len(rows) ** 2, job, "Take an even grid through the start.")
+        self._joint = _OnGrid(joint, sampler) if sampler else joint
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -56,6 +56,7 @@ from covary.wiener import (
     LinearSDE,
     MeanReversion,
     RandomWalk,
+    Volterra,
     wiener_increments,
     wiener_logpdf,
 )
@@ -119,6 +120,7 @@ __all__ = [
     "Variogram",
     "VaryingNoise",
     "Vecchia",
+    "Volterra",
     "White",
     "Wiener",
     "check",

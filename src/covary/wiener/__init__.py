@@ -7,6 +7,7 @@ from covary.wiener.motions import (
     MeanReversion,
     Motion,
 )
+from covary.wiener.volterra import Volterra
 from covary.wiener.walk import RandomWalk, wiener_increments, wiener_logpdf
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "MeanReversion",
     "Motion",
     "RandomWalk",
+    "Volterra",
     "wiener_increments",
     "wiener_logpdf",
 ]

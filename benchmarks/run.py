@@ -10,13 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from importlib.metadata import version
+from importlib.metadata import distributions
 
 import corners
 import fitting
 import numpy as np
 import processes
 import readings
+import rough
 import scattered
 import simulation
 from timing import best_times, milliseconds, one_time_each, peak_megabytes
@@ -24,6 +25,7 @@ from timing import best_times, milliseconds, one_time_each, peak_megabytes
 SECTIONS = {
     "processes": processes.ROWS,
     "simulation": simulation.ROWS,
+    "rough": rough.ROWS,
     "fitting": fitting.ROWS,
     "vecchia": scattered.ROWS,
     "readings": readings.ROWS,
@@ -73,7 +75,8 @@ def main(wanted=""):
         "smolgp",
     )
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},")
-    print(", ".join(f"{name} {version(name)}" for name in packages), "\n")
+    installed = {each.name.lower().replace("_", "-"): each.version for each in distributions()}
+    print(", ".join(f"{name} {installed.get(name.lower(), 'absent')}" for name in packages), "\n")
     print("| Work | covary, ms | Fastest peer | Peer, ms | Ratio | covary's arrays, MB |")
     print("|---|--:|---|--:|--:|--:|")
     named = {name: row for own in SECTIONS.values() for name, row in own.items() if wanted in name}

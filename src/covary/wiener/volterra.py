@@ -21,8 +21,8 @@ from covary.process.ensemble import Construction, Drawable, Fill
 from covary.runtime.devices import CPU
 from covary.runtime.memory import require_memory
 from covary.runtime.threads import slices
+from covary.wiener.clock import elapsed
 from covary.wiener.convolution import GridSampler, grid_sampler
-from covary.wiener.walk import elapsed
 
 
 @dataclass(frozen=True)

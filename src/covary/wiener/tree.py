@@ -158,7 +158,7 @@ class BrownianTree:
     def _template(self, s: Any, t: Any) -> Any:
         """The tensor that results should be like, if there is one."""
         for each in (self._like, t, s):
-            if _is_tensor(each):
+            if each is not None and _is_tensor(each):
                 return each if each.is_floating_point() else each.double()
         return None
 

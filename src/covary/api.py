@@ -52,6 +52,7 @@ from covary.planner import Plan, Vecchia
 from covary.process import GP, Expansion, Marginal, Path, Posterior
 from covary.wiener import (
     BrownianMotion,
+    BrownianTree,
     GeometricBrownianMotion,
     LinearSDE,
     MeanReversion,
@@ -68,6 +69,7 @@ __all__ = [
     "Averages",
     "BrownianBridge",
     "BrownianMotion",
+    "BrownianTree",
     "ConflictError",
     "Constant",
     "Coregional",

@@ -8,10 +8,12 @@ from covary.wiener.motions import (
     Motion,
 )
 from covary.wiener.volterra import Volterra
+from covary.wiener.tree import BrownianTree
 from covary.wiener.walk import RandomWalk, wiener_increments, wiener_logpdf
 
 __all__ = [
     "BrownianMotion",
+    "BrownianTree",
     "GeometricBrownianMotion",
     "LinearSDE",
     "MeanReversion",

@@ -20,12 +20,14 @@ import readings
 import rough
 import scattered
 import simulation
+import tree
 from timing import best_times, milliseconds, one_time_each, peak_megabytes
 
 SECTIONS = {
     "processes": processes.ROWS,
     "simulation": simulation.ROWS,
     "rough": rough.ROWS,
+    "tree": tree.ROWS,
     "fitting": fitting.ROWS,
     "vecchia": scattered.ROWS,
     "readings": readings.ROWS,

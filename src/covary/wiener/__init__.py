@@ -7,8 +7,8 @@ from covary.wiener.motions import (
     MeanReversion,
     Motion,
 )
-from covary.wiener.volterra import Volterra
 from covary.wiener.tree import BrownianTree
+from covary.wiener.volterra import Volterra
 from covary.wiener.walk import RandomWalk, wiener_increments, wiener_logpdf
 
 __all__ = [

@@ -54,15 +54,17 @@ def tinygp_logpdf(jax, t, y):
     return logpdf
 
 
-def one_call(n, mean=0.0):
+def one_call(n, mean=0.0, repeats=0):
     jax, (t, y) = jax_in_float64(), series(n)
+    t[1 : 1 + repeats] = t[0]
     ours, theirs = matern_likelihood(t, y, mean), celerite_logpdf(celerite2, np.exp, t, y)
     compiled, theta = jax.jit(tinygp_logpdf(jax, t, y)), jax.numpy.array(THETA)
     peers = {
         "celerite2": lambda: theirs(THETA),
         "tinygp": lambda: compiled(theta).block_until_ready(),
     }
-    return Contest(lambda: ours(THETA), peers, comparable=mean == 0)
+    start = np.append(THETA, np.zeros(len(ours.names) - len(THETA)))
+    return Contest(lambda: ours(start), peers, comparable=mean == 0)
 
 
 def markov_gradient(n, mean=0.0):
@@ -224,8 +226,11 @@ warnings.simplefilter("ignore", cv.FitWarning)
 ROWS = {
     "`Likelihood` call, Matérn 3/2, n = 100": lambda: one_call(100),
     "`Likelihood` call, n = 100, with `Trend(0)`": lambda: one_call(100, cv.Trend(0)),
+    "`Likelihood` call, n = 100, with a free mean": lambda: one_call(100, cv.Param(0.0)),
+    "`Likelihood` call, n = 100, with a repeated time": lambda: one_call(100, repeats=1),
     "`Likelihood` call, n = 1,000": lambda: one_call(1_000),
     "`Likelihood` call, n = 1,000, with `Trend(0)`": lambda: one_call(1_000, cv.Trend(0)),
+    "Matérn 3/2 value and gradient, n = 200": lambda: markov_gradient(200),
     "Matérn 3/2 value and gradient, n = 1,000": lambda: markov_gradient(1_000),
     "Matérn 3/2 value and gradient, n = 1e6": lambda: markov_gradient(10**6),
     "Matérn 3/2 value and gradient, n = 1e6, with `Trend(0)`": lambda: markov_gradient(

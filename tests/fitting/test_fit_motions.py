@@ -101,6 +101,13 @@ def test_correlated_components_and_their_errors():
     assert fit.stderr["correlation"][0, 1] < 0.006
 
 
+def test_a_portfolio_is_printed_and_forecast():
+    y = cv.GeometricBrownianMotion(initial=[1] * 120, volatility=0.1)(T).sample(rng=0)
+    fit = cv.fit(cv.GeometricBrownianMotion(), T, y)
+    assert "volatility[119]" in repr(fit)
+    assert_allclose(fit.predict([T[-1] + 1]).mean[0], y[-1] * np.exp(fit.params["drift"]))
+
+
 def test_a_random_walk_is_not_taken_for_mean_reversion():
     with pytest.warns(cv.FitWarning, match="little mean reversion"):
         cv.fit(cv.MeanReversion(), T, cv.BrownianMotion(drift=1)(T).sample(rng=0))
@@ -143,6 +150,9 @@ def test_from_the_command_line(tmp_path, monkeypatch, columns):
 def test_a_formula_in_time_on_the_command_line():
     line = "sample --process 'BrownianMotion(drift=[2 * t, 1], volatility=0)' --grid 0:2:3"
     assert_allclose(table(covary(line))["path_0"], [0, 0, 1, 1, 4, 2])
+    process = "BrownianMotion(drift=1, volatility=0, time_unit='week')"
+    found = table(covary(f'sample --process "{process}" --grid 2026-01-01:2026-01-15:3'))
+    assert_allclose(found["path_0"], [0, 1, 2])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, linalg, stats
+from scipy import integrate, linalg, special, stats
 
 import covary as cv
 
@@ -138,6 +138,33 @@ def test_steps_of_any_length_keep_their_digits(gap):
     assert_allclose(integral.cov, [[gap, gap**2 / 2], [gap**2 / 2, gap**3 / 3]], rtol=1e-12)
 
 
+@pytest.mark.parametrize("drift", [0, np.zeros_like])
+def test_a_long_chain_of_integrals(drift):
+    paths = cv.LinearSDE(matrix=np.eye(9, k=1), volatility=[0] * 8 + [1], drift=drift)([2])
+    order = np.arange(9)[::-1]
+    expected = 2.0 ** (2 * order + 1) / ((2 * order + 1) * special.factorial(order) ** 2)
+    assert_allclose(paths.var[0], expected, rtol=1e-10)
+
+
+def test_columns_are_matched_by_name():
+    paths = cv.BrownianMotion(volatility=pd.Series({"a": 1, "b": 5}))([1])
+    swapped = pd.DataFrame({"b": [3.0], "a": [1.0]})
+    assert_allclose(paths.logpdf(swapped), stats.norm.logpdf([1, 3], 0, [1, 5]).sum())
+    assert_allclose(paths.condition(swapped)([2]).mean, [[1, 3]])
+
+
+def test_a_value_that_is_determined_has_no_jacobian():
+    paths = cv.GeometricBrownianMotion(volatility=0.3, correlation=np.ones((2, 2)))([1])
+    assert_allclose(paths.logpdf([[2, 2]]), stats.lognorm.logpdf(2, 0.3, scale=np.exp(-0.045)))
+
+
+def test_pickling():
+    motion = cv.MeanReversion(level=np.sin, rate=np.cosh, volatility=np.exp)
+    for each in (motion(T), motion([0.1]).condition([1])(T), (2 * motion + motion / 3)(T)):
+        drawn = each.sample(rng=0)
+        assert_array_equal(pickle.loads(pickle.dumps(each)).sample(rng=0), drawn)
+
+
 def test_a_long_series_crosses_chunks():
     t = np.linspace(0, 1, 20_001)[1:]
     paths = cv.BrownianMotion(volatility=lambda t: 1 + t)(t)
@@ -166,6 +193,7 @@ def test_a_bridge_and_a_forecast():
     assert_allclose([bridge([6]).mean, bridge([6]).var], [[17], [8]])
     assert_allclose(bridge([2]).condition([0])([1, 3, 5]).mean, [0.5, 1.5, 10])
     assert_allclose(bridge([5]).condition([0])([6]).mean, 7)
+    assert_allclose(bridge([5]).condition([0])([2, 4.5]).mean, [2, 1.5])
     assert_allclose(pickle.loads(pickle.dumps(bridge))(t).mean, bridge(t).mean)
     assert_allclose(cv.BrownianMotion()([1]).condition([np.nan])([2]).var, 2)
 
@@ -227,6 +255,10 @@ def test_the_start_is_drawn_exactly():
         (lambda: cv.BrownianMotion(drift=lambda t: np.c_[t, t])([1]).mean, "initial as a list"),
         (lambda: cv.BrownianMotion(initial=np.sin), "finite number"),
         (lambda: cv.BrownianMotion(time_unit="fortnight"), "'year'"),
+        (lambda: cv.BrownianMotion(time_unit="year")([1]), "is for dates"),
+        (lambda: cv.BrownianMotion().gp(np.array(["2020"], "M8[D]")), "takes numbers"),
+        (lambda: cv.BrownianMotion(drift=cv.Param()).gp, "holds its parameters"),
+        (lambda: cv.BrownianMotion(names=["a", "b"])([1]).logpdf({"a": [0]}), "components are"),
         (lambda: cv.LinearSDE(matrix=[1, 2]), r"shape \(2, 2\)"),
         (lambda: cv.BrownianMotion()([1, 2]).logpdf([1, 2, 3]), r"has shape \(2,\)"),
         (lambda: cv.GeometricBrownianMotion()([1]).condition([-1]), "must be positive"),

@@ -1,5 +1,6 @@
 """`covary sample --barrier`: one row a path, on what it did in continuous time."""
 
+import re
 from typing import BinaryIO
 
 import numpy as np
@@ -61,7 +62,8 @@ def _drawn_columns(
 
 
 def of_motion(text: str, grid: list[str], paths: int, seed: int, device: str | None) -> Ensemble:
-    motion, (times,) = parse_motion(text), places.read_grid(grid, ["t"], [False]).axes
+    motion, is_dated = parse_motion(text), bool(re.match(r"\s*\d{4}-\d\d", grid[0]))
+    (times,) = places.read_grid(grid, ["t"], [is_dated]).axes
     columns = {"t": times}
     for count in motion.components:
         columns = {"t": times.repeat(count), "component": np.tile(np.arange(count), len(times))}

@@ -128,8 +128,8 @@ def combination(*terms: tuple[float, MeanFunction]) -> MeanLike:
             raise InputError("A Trend can be added only to a number, or to the same Trend.")
         return trends.pop()  # whose unknown coefficients absorb any factor and level
     level = sum(factor * (mean.level or 0.0) for factor, mean in given)
+    return partial(_sum_of_means, level, functions) if functions else level
 
-    def sum_of_means(x: Array) -> Array:
-        return level + sum(factor * mean._values(x) for factor, mean in functions)  # type: ignore[return-value]
 
-    return sum_of_means if functions else level
+def _sum_of_means(level: float, terms: list[tuple[float, CallableMean]], x: Array) -> Any:
+    return level + sum(factor * mean._values(x) for factor, mean in terms)

@@ -19,12 +19,12 @@ def path_and_forecast(
     rows = np.argsort(points.values[:, 0])
     first, last = points.values[rows[~np.isnan(y[rows])][[0, -1]], 0]
     if x is None:
-        new = np.linspace(last, last + (last - first) / 5, 200)
+        new = np.linspace(last, last + (last - first) / 5, 200)[1:]
     else:
         new = as_points(x).matched_to(points.columns, "x", "the data").values[:, 0]
     if new.min() >= last:
         recent = points.values[rows, 0] >= last - 6 * (new.max() - last)
-        rows, new = rows[-max(int(recent.sum()), 100) :], np.append(last, new)
+        rows, new = rows[-max(int(recent.sum()), 100) :], np.append(last + 1e-6 * np.ptp(new), new)
     at = points.like(np.unique(new)[:, None])
     prediction, t = model.predict(at), at.column(0)
     curves = np.array(list(map(on_host, (*prediction.interval(level), prediction.mean))))

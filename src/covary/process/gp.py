@@ -234,7 +234,8 @@ class GP:
         return Marginal(self._started_by(points), points, noise, yerr, method, where)
 
     def __repr__(self) -> str:
-        mean = getattr(self._mean.given, "__name__", self._mean.given)
+        given_mean = getattr(self._mean.given, "func", self._mean.given)
+        mean = getattr(given_mean, "__name__", given_mean)
         given = "" if isinstance(mean, LeftOut) else f", mean={mean}"
         return f"GP({self._kernel!r}{given}){self._calls}"
 

@@ -1,13 +1,19 @@
 """Reading what users give for a motion: coefficients, a correlation and a unit of time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.errors import InputError
+from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array, as_floats
+from covary.inputs.frames import Axis
+from covary.inputs.observables import named_columns
+from covary.inputs.points import Points
 from covary.means.calls import call
 from covary.parameters import Fixed, Param, length
 from covary.wiener.equation import Coefficient
@@ -55,31 +61,35 @@ def shifted(given: Any, offset: float) -> Any:
     """What `read` gave, for a clock that starts later by `offset`."""
     if isinstance(given, list):
         return [shifted(each, offset) for each in given]
-    return (lambda t: given(t + offset)) if callable(given) else given
+    return partial(_later, given, offset) if callable(given) and offset else given
+
+
+def _later(function: Callable[[Array], Any], offset: float, t: Array) -> Any:
+    return function(t + offset)
 
 
 def as_coefficient(given: Any, name: str, shape: tuple[int, ...]) -> Coefficient:
     """From what `read` gave."""
     if not varies(given):
         return np.zeros(shape) + given
+    return partial(_values, given, name, shape)
 
-    def values(part: Any, shape: tuple[int, ...], t: Array) -> Array:
-        if isinstance(part, list):
-            return np.stack([values(each, shape[1:], t) for each in part], axis=1)
-        found = call(part, t, name, strict=False) if callable(part) else np.array(part)
-        if found.shape == t.shape and (len(shape) < 2 or shape == (1, 1)):
-            found = found.reshape(-1, *(1,) * len(shape))
-        elif found.shape not in ((), (len(t), *shape)):
-            raise InputError(
-                f"{name} gave shape {found.shape} for {len(t)} times, and should give "
-                f"{(len(t), *shape)}. For several components, give initial as a list."
-            )
-        if not (is_finite := np.isfinite(found := np.broadcast_to(found, (len(t), *shape)))).all():
-            raise InputError(f"{name} is not finite at t = {t[np.nonzero(~is_finite)[0][0]]:g}.")
-        _require_allowed(found, name, f"it reaches {found.min():g}")
-        return found
 
-    return lambda t: values(given, shape, t)
+def _values(part: Any, name: str, shape: tuple[int, ...], t: Array) -> Array:
+    if isinstance(part, list):
+        return np.stack([_values(each, name, shape[1:], t) for each in part], axis=1)
+    found = call(part, t, name, strict=False) if callable(part) else np.array(part)
+    if found.shape == t.shape and (len(shape) < 2 or shape == (1, 1)):
+        found = found.reshape(-1, *(1,) * len(shape))
+    elif found.shape not in ((), (len(t), *shape)):
+        raise InputError(
+            f"{name} gave shape {found.shape} for {len(t)} times, and should give "
+            f"{(len(t), *shape)}. For several components, give initial as a list."
+        )
+    if not (is_finite := np.isfinite(found := np.broadcast_to(found, (len(t), *shape)))).all():
+        raise InputError(f"{name} is not finite at t = {t[np.nonzero(~is_finite)[0][0]]:g}.")
+    _require_allowed(found, name, f"it reaches {found.min():g}")
+    return found
 
 
 def _require_allowed(values: Array, name: str, found: str) -> None:
@@ -112,3 +122,34 @@ def days_in(time_unit: Any) -> float:
             f"got {time_unit!r}."
         )
     return days
+
+
+def require_dates(time_unit: Any, points: Points) -> None:
+    """Numbers might count years or days, so a unit with a name cannot be applied to them."""
+    if isinstance(time_unit, str | timedelta | np.timedelta64) and not points.columns.dated[0]:
+        raise InputError(
+            f"time_unit={time_unit!r} is for dates, and the times are numbers. If they are in that "
+            f"unit, leave it out. If they count days, give time_unit={days_in(time_unit):g}."
+        )
+
+
+def in_order(values: Any, names: Sequence[str] | None, axes: Sequence[Axis]) -> Any:
+    """Any named columns of values, as a dict in the order of the components' `names`."""
+    if not (names and (columns := named_columns(values, axes))):
+        return values
+    columns = {str(name): column for name, column in columns.items()}
+    if set(columns) != set(names):
+        raise InputError(
+            f"The columns are {', '.join(columns)}, but the components are {', '.join(names)}."
+        )
+    return {name: columns[name] for name in names}
+
+
+def as_table(values: Any, axes: Sequence[Axis], name: str, *, trailing: int) -> Array:
+    """With one row a time, in the order of the times. Named columns stand side by side."""
+    if not (trailing and (columns := named_columns(values, axes))):
+        return as_floats(aligned(values, axes, name, trailing=trailing), name)
+    each = [as_floats(aligned(column, axes, name), name) for column in columns.values()]
+    if len({column.shape for column in each}) > 1:
+        raise InputError(f"The columns of {name} have different lengths.")
+    return np.stack(each, axis=-1)

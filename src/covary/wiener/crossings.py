@@ -270,7 +270,10 @@ class BrownianPaths(Paths):
             raise InputError("Extremes need a drift and a volatility that are constant in time.")
         known = self._given.times if self._given else np.zeros(0)
         if not np.isin(known[(known > 0) & (known < self._elapsed.max())], self._elapsed).all():
-            raise InputError("For extremes, t must hold every earlier time that was observed.")
+            raise InputError(
+                "For extremes, t must hold every earlier time that was observed, or else begin "
+                "after the last of them."
+            )
         gaps = np.diff(self._elapsed, prepend=0)
         if gaps.min() < 0:
             raise InputError(f"t goes back in row {np.argmax(gaps < 0)}. Sort the times.")

@@ -1,12 +1,14 @@
 """A linear SDE: its mean, its covariance, and the kernel that hands it to the solvers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from covary.errors import InputError
 from covary.inputs.arrays import Array, Index
+from covary.inputs.points import Points
 from covary.kernels import Kernel, Wiener
 from covary.kernels.leaf import FormulaKernel
 from covary.parameters import parametrised
@@ -14,7 +16,7 @@ from covary.runtime.devices import on_host, to_device_of
 from covary.structures import MarkovComponent, Structure, features_of
 from covary.structures.algebra import MAX_STATE_SIZE
 from covary.structures.dynamics import Dynamics
-from covary.wiener.transitions import Steps, accumulated, solved
+from covary.wiener.transitions import Steps, accumulated, by_collocation, by_series
 
 Coefficient = Array | Callable[[Array], Array]
 """A constant, or a function from n times to n of them."""
@@ -46,7 +48,7 @@ class Equation(Dynamics):
         """Of the solution. Its columns are the time and, if there are several, the component."""
         if self.size == 1 and self.rates == 0 and not callable(self.intensity):
             return Wiener(self.intensity.item())
-        return _Solution(equation=self)
+        return Solution(equation=self)
 
     def mean(self, t: Array) -> Array:
         """With shape (times, components)."""
@@ -103,13 +105,12 @@ class Equation(Dynamics):
         return self._solved(np.append(0, times[:-1]), times)
 
     def _solved(self, s: Array, t: Array) -> Steps:
-        coefficients = self.matrix, self.shift, self.intensity
-
-        def at(times: Array) -> tuple[Array, Array, Array]:
-            F, b, W = (values_at(each, times) for each in coefficients)
-            return F, b, W
-
-        return solved(at, s, t, constant=not any(map(callable, coefficients)))
+        F, b, W = self.matrix, self.shift, self.intensity
+        if not (callable(F) or callable(b) or callable(W)):
+            return by_series(F, b, W, t - s)
+        return by_collocation(
+            lambda u: (values_at(F, u), values_at(b, u), values_at(W, u)), self.size, s, t
+        )
 
 
 def values_at(coefficient: Coefficient, times: Array) -> Array:
@@ -122,7 +123,11 @@ def combined(rule: Callable[..., Array], *coefficients: Coefficient) -> Coeffici
     """A coefficient made of others, by a `rule` that takes any leading axis."""
     if not any(map(callable, coefficients)):
         return rule(*coefficients)
-    return lambda times: rule(*(values_at(each, times) for each in coefficients))
+    return partial(_combined_at, rule, coefficients)
+
+
+def _combined_at(rule: Callable[..., Array], parts: Sequence[Coefficient], times: Array) -> Array:
+    return rule(*(values_at(each, times) for each in parts))
 
 
 def decayed_time(rate: Array | float, time: Array) -> Array:
@@ -133,7 +138,9 @@ def decayed_time(rate: Array | float, time: Array) -> Array:
 
 
 @parametrised
-class _Solution(FormulaKernel):
+class Solution(FormulaKernel):
+    """The covariance of an equation's solution."""
+
     equation: Equation = field(kw_only=True)
 
     why_valid = "it is the covariance of the solution of a stochastic differential equation"
@@ -144,6 +151,11 @@ class _Solution(FormulaKernel):
     @property
     def interval(self) -> tuple[float, float]:
         return 0.0, np.inf
+
+    def require_times(self, points: Points, columns: Sequence[int], name: str) -> None:
+        if any(points.columns.dated):
+            raise InputError("As a GP, a motion takes numbers. Give the time since its start.")
+        super().require_times(points, columns, name)
 
     def formula(self, s: Array, t: Array) -> Array:
         pairs = (part for x in map(on_host, (s, t)) for part in (x[..., 0], self._components(x)))

@@ -1,8 +1,9 @@
 """Solutions of linear SDEs, in their usual terms. Each is exact at any times."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from covary.process import GP
 from covary.wiener import coefficients
 from covary.wiener.coefficients import CoefficientLike
 from covary.wiener.crossings import BrownianPaths
-from covary.wiener.equation import Coefficient, Equation, combined
+from covary.wiener.equation import Coefficient, Equation, Solution, combined
 from covary.wiener.paths import Paths
 
 
@@ -35,6 +36,7 @@ class Motion:
     correlation: Any = None
     start: Any = None
     time_unit: Any = None
+    names: Sequence[str] | None = None
 
     _each: ClassVar[tuple[str, ...]] = ("volatility", "initial")
     _is_geometric: ClassVar[bool] = False
@@ -55,6 +57,9 @@ class Motion:
         orders = {tuple(each) for each in (*indexes, *map(columns_of, given)) if each is not None}
         if len(set(map(frozenset, orders))) < len(orders):
             raise InputError("The parameters' labels are in different orders. Give all in one.")
+        labels = [order for order in orders if all(isinstance(label, str) for label in order)]
+        if self.names is not None or len(labels) == 1:
+            vars(self)["names"] = tuple(map(str, labels[0] if self.names is None else self.names))
         for name in self._each:
             vars(self)[name] = coefficients.read(getattr(self, name), name, 1 + (name == "matrix"))
         self._root, self._unit  # noqa: B018 (which checks them)
@@ -92,7 +97,7 @@ class Motion:
         """The shape of one value."""
         given = [getattr(self, name) for name in self._each]
         sizes = {len(each) for each in given if isinstance(each, list)}
-        sizes |= set(np.shape(self.correlation)[:1])
+        sizes |= {*np.shape(self.correlation)[:1], *([len(self.names)] if self.names else [])}
         if len(sizes) > 1:
             raise InputError(
                 f"The parameters are for different numbers of components: {sorted(sizes)}."
@@ -101,13 +106,18 @@ class Motion:
 
     @property
     def gp(self) -> GP:
-        """The same process as a `GP` on numbers, to observe with noise or to add to others."""
+        """The same process as a `GP` on numbers, with its parameters held."""
         if self.components or self._is_geometric:
             raise InputError(f"{self!r} is not a Gaussian process of one component.")
+        if any(isinstance(mark, Param) for mark in self.marks.values()):
+            raise InputError(
+                "As a GP, a motion holds its parameters. To fit them to noisy values, take a "
+                "kernel such as Wiener() or OrnsteinUhlenbeck()."
+            )
         if self.time_unit is not None or self.start not in (None, 0):
             raise InputError("As a GP, a motion starts at 0 and has no time_unit.")
         equation = self._equation(0.0)
-        return GP(equation.kernel, equation.mean_at)
+        return GP(Solution(equation=equation), equation.mean_at)
 
     __array_ufunc__ = None  # so that a NumPy number on the left leaves the arithmetic to this
 
@@ -119,6 +129,9 @@ class Motion:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> GP:
+        return self.gp / divisor
 
     def __neg__(self) -> GP:
         return -self.gp
@@ -154,9 +167,7 @@ class Motion:
             if name != "initial"
         }
         with np.errstate(over="ignore", under="ignore"):  # draws can do without the squares
-            intensity = combined(
-                lambda each: correlation * each[..., None] * each[..., None, :], read["volatility"]
-            )
+            intensity = combined(partial(_intensity, correlation), read["volatility"])
         initial = self._heights(np.zeros(count) + self.initial, "initial")
         return Equation(*self._drift(read), intensity, initial)
 
@@ -182,6 +193,19 @@ class Motion:
         if (values <= 0).any():
             raise InputError(f"{name} must be positive, for a geometric Brownian motion.")
         return np.log(values)
+
+
+def _intensity(correlation: Array, volatility: Array) -> Array:
+    return correlation * volatility[..., None] * volatility[..., None, :]
+
+
+def _log_drift(drift: Array, volatility: Array) -> Array:
+    """By Itô's lemma."""
+    return drift - 0.5 * volatility**2
+
+
+def _decay(rate: Array) -> Array:
+    return -rate[..., None] * np.eye(rate.shape[-1])
 
 
 def _shown(value: Any) -> str:
@@ -213,7 +237,10 @@ class BrownianMotion(Motion):
         dates.
     time_unit
         The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
-        "second", a duration, or a number. By default 1, which with dates is a day.
+        "second", or a duration, for dates; or a number. By default 1, or with dates a day.
+    names
+        Of the components, by which the columns of a data frame are matched. By default, any labels
+        of the parameters.
     drift
         The mean change per unit of time.
 
@@ -255,8 +282,8 @@ class BrownianMotion(Motion):
 
     def _drift(self, read: dict[str, Coefficient]) -> tuple[Coefficient, Coefficient]:
         drift = read["drift"]
-        if self._is_geometric:  # by Itô's lemma
-            drift = combined(lambda drift, each: drift - 0.5 * each**2, drift, read["volatility"])
+        if self._is_geometric:
+            drift = combined(_log_drift, drift, read["volatility"])
         return np.zeros(self._root.shape), drift
 
 
@@ -285,7 +312,10 @@ class GeometricBrownianMotion(BrownianMotion):
         dates.
     time_unit
         The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
-        "second", a duration, or a number. By default 1, which with dates is a day.
+        "second", or a duration, for dates; or a number. By default 1, or with dates a day.
+    names
+        Of the components, by which the columns of a data frame are matched. By default, any labels
+        of the parameters.
     drift
         The growth rate of the mean, continuously compounded, per unit of time.
 
@@ -333,7 +363,10 @@ class MeanReversion(Motion):
         dates.
     time_unit
         The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
-        "second", a duration, or a number. By default 1, which with dates is a day.
+        "second", or a duration, for dates; or a number. By default 1, or with dates a day.
+    names
+        Of the components, by which the columns of a data frame are matched. By default, any labels
+        of the parameters.
     rate
         The speed of mean reversion per unit of time: positive, and shared or one a component.
     level
@@ -352,7 +385,7 @@ class MeanReversion(Motion):
     _each = (*Motion._each, "rate", "level")
 
     def _drift(self, read: dict[str, Coefficient]) -> tuple[Coefficient, Coefficient]:
-        matrix = combined(lambda rate: -rate[..., None] * np.eye(rate.shape[-1]), read["rate"])
+        matrix = combined(_decay, read["rate"])
         return matrix, combined(np.multiply, read["rate"], read["level"])
 
 
@@ -381,7 +414,10 @@ class LinearSDE(Motion):
         dates.
     time_unit
         The time that the coefficients are per: "year", "month", "week", "day", "hour", "minute",
-        "second", a duration, or a number. By default 1, which with dates is a day.
+        "second", or a duration, for dates; or a number. By default 1, or with dates a day.
+    names
+        Of the components, by which the columns of a data frame are matched. By default, any labels
+        of the parameters.
     matrix
         Entry (i, j) is the effect of component j on the drift of i. Shape (m, m), or a
         number for one component.

@@ -1,24 +1,26 @@
 """A motion at some times, and a motion given its values at some times."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covary.errors import ConflictError, InputError
+from covary.errors import ConflictError, DomainError, InputError
 from covary.inference.gaussian import Gaussian
-from covary.inputs.alignment import aligned
-from covary.inputs.arrays import Array, as_floats, ignore_underflow
+from covary.inputs.arrays import Array, ignore_underflow
 from covary.inputs.coercion import as_points
-from covary.inputs.points import Columns, Points
+from covary.inputs.points import Points
 from covary.parameters import instant
 from covary.planner import Plan
 from covary.process import GP, Marginal
 from covary.process.pointwise import Pointwise
-from covary.runtime.devices import on_host
+from covary.runtime.devices import as_device, on_host
 from covary.runtime.threads import for_each, row_groups
 from covary.wiener.clock import elapsed, start_of
+from covary.wiener.coefficients import as_table, in_order, require_dates
 from covary.wiener.equation import Equation
 
 
@@ -34,6 +36,10 @@ class MotionLike(Protocol):
     @property
     def volatility(self) -> Any: ...
     @property
+    def time_unit(self) -> Any: ...
+    @property
+    def names(self) -> Sequence[str] | None: ...
+    @property
     def components(self) -> tuple[int, ...]: ...
     @property
     def _unit(self) -> float: ...
@@ -45,25 +51,35 @@ class MotionLike(Protocol):
     def _heights(self, values: Array, name: str) -> Array: ...
 
 
-class Given(NamedTuple):
-    """What a motion has been conditioned on.
+@dataclass(eq=False)
+class Given:
+    """What a motion has been conditioned on: the `heights` of its Gaussian process at some `paths`.
 
     Attributes
     ----------
-    process
-        The posterior of the Gaussian process behind it.
     times
-        Those that have any value, since the start.
+        Those that have any value, since the start. They include what the `paths` were given.
     end, last
         The last of them as it was given, and the values there, some of which may be NaN.
     """
 
-    process: GP
-    start: float
-    columns: Columns
+    paths: Paths
+    heights: Array
     times: Array
     end: float
     last: Array
+
+    @cached_property
+    def process(self) -> GP:
+        """The posterior of the Gaussian process. A forecast does without it."""
+        try:
+            return self.paths._joint.condition(self.heights)
+        except ConflictError:
+            raise ConflictError(
+                f"The motion cannot have these values. It starts at {self.paths.motion.initial}, "
+                "has one value at each time, and does not stray where its volatility is 0. If y "
+                "begins at the start, give its first value as initial=."
+            ) from None
 
 
 class Paths(Pointwise):
@@ -95,8 +111,13 @@ class Paths(Pointwise):
         given: Given | None = None,
     ) -> None:
         self.motion, self.points, self._given = motion, as_points(t, "t"), given
-        self._start = given.start if given else start_of(self.points, motion.start)
-        self._elapsed = elapsed(self.points, self._start) / motion._unit
+        self._start: float = given.paths._start if given else start_of(self.points, motion.start)
+        require_dates(motion.time_unit, self.points)
+        try:
+            self._elapsed = elapsed(self.points, self._start) / motion._unit
+        except DomainError as error:
+            message = str(error).replace("The Wiener process", "The motion")
+            raise DomainError(message.partition(" Shift")[0] if given else message) from None
         clock = 0.0 if self.points.columns.dated[0] else self._start / motion._unit
         self._equation, self._device_name = motion._equation(clock), device
         # Components that differ only by a constant mixing are drawn as independent copies.
@@ -105,10 +126,13 @@ class Paths(Pointwise):
         if not (given or rates is None or callable(self._equation.intensity) or np.ptp(rates)):
             self._mix = motion._root * np.asarray(motion.volatility)
             self._copies = len(rates)
-            one = Equation(-rates[:1, None], np.zeros(1), np.ones((1, 1)), np.zeros(1))
-            self._drawn = GP(one.kernel)(self._elapsed, device=device)
-        else:
-            self._drawn = self._joint
+        as_device(device)
+        self._whole: Paths | None = None
+        """For a forecast that was started anew: the same times, given all the data."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.motion, self.points, self._device_name, self._given
+        return type(self), arguments, {"_whole": self._whole}
 
     def __len__(self) -> int:
         return len(self._elapsed)
@@ -186,12 +210,7 @@ class Paths(Pointwise):
         heights = self.motion._heights(np.where(is_outside, np.nan, paths), "y")
         logpdf = on_host(self._joint.logpdf(heights.reshape(len(paths), -1)))
         if self.motion._is_geometric:
-            # The Jacobian has one factor for each value that is random, however often it is given.
-            _, first, places = np.unique(self._elapsed, return_index=True, return_inverse=True)
-            distinct = np.full((len(paths), len(first), self._equation.size), np.nan)
-            np.fmax.at(distinct.swapaxes(0, 1), places, heights.swapaxes(0, 1))
-            is_random = on_host(self._variance).reshape(len(self), -1)[first] > 0
-            logpdf = logpdf - np.nansum(distinct * is_random, axis=(1, 2))
+            logpdf = logpdf - self._log_jacobians(heights.reshape(len(paths), -1))
             logpdf[is_outside.any(axis=(1, 2))] = -np.inf
         return float(logpdf[0]) if values.shape == self.shape else self._device.put(logpdf)
 
@@ -216,25 +235,22 @@ class Paths(Pointwise):
         >>> bridge([0, 2, 4]).mean, bridge([0, 2, 4]).std
         (array([1., 2., 3.]), array([0., 1., 0.]))
         """
-        if (values := self._read(y)).shape != self.shape:
+        conditioned = (self._whole or self)._conditioned(self._read(y))
+        if conditioned._given:
+            conditioned._given.process  # noqa: B018 (values that cannot be are refused now)
+        return conditioned
+
+    def _conditioned(self, values: Array) -> ConditionedMotion:
+        if values.shape != self.shape:
             raise InputError(f"y has shape {values.shape}. Condition on one path, {self.shape}.")
         values, given = values.reshape(len(self), -1), self._given
         if len(seen := np.flatnonzero(~np.isnan(values).all(axis=1))):
-            heights = self.motion._heights(values, "y").ravel()
-            try:
-                process = self._joint.condition(heights)
-            except ConflictError:
-                raise ConflictError(
-                    f"The motion cannot have these values. It starts at {self.motion.initial}, has "
-                    "one value at each time, and does not stray where its volatility is 0. If y "
-                    "begins at the start, give its first value as initial=."
-                ) from None
             row = seen[self._elapsed[seen].argmax()]
             end, last = instant(self.points.take(np.array([row])), "t"), values[row].copy()
             times = np.union1d(self._elapsed[seen], given.times if given else [])
             if given and times[-1] > self._elapsed[row]:
                 end, last = given.end, given.last
-            given = Given(process, self._start, self.points.columns, times, end, last)
+            given = Given(self, self.motion._heights(values, "y").flatten(), times, end, last)
         return ConditionedMotion(self.motion, given, type(self), self._device_name)
 
     def plan(self, task: str = "sample") -> Plan:
@@ -257,6 +273,25 @@ class Paths(Pointwise):
         'markov'
         """
         return (self._drawn if task == "sample" else self._joint).plan(task)
+
+    @cached_property
+    def _drawn(self) -> Marginal:
+        """What is drawn: one of the copies that are mixed, or else all the values."""
+        if self._mix is None or (rates := self._equation.rates) is None:
+            return self._joint
+        one = Equation(-rates[:1, None], np.zeros(1), np.ones((1, 1)), np.zeros(1))
+        return GP(one.kernel)(self._elapsed, device=self._device_name)
+
+    def _log_jacobians(self, heights: Array) -> Array:
+        """Of the exponential. Each value has a factor, unless the others determine it."""
+        patterns, numbers = np.unique(~np.isnan(heights), axis=0, return_inverse=True)
+        totals = np.zeros(len(heights))
+        for number, seen in enumerate(patterns & (on_host(self._variance).ravel() > 0)):
+            if seen.any():
+                prior, chosen = self._joint._prior.subset(seen), heights[numbers == number][:, seen]
+                free = np.delete(prior.unique.first_rows, prior.density(chosen[:1]).determined)
+                totals[numbers == number] = chosen[:, free].sum(axis=1)
+        return totals
 
     @cached_property
     def _joint(self) -> Marginal:
@@ -293,8 +328,8 @@ class Paths(Pointwise):
             return np.log(np.maximum(values, 0))
 
     def _by_point(self, values: ArrayLike, name: str) -> Array:
-        trailing = len(self.motion.components)
-        return as_floats(aligned(values, self.points.axes, name, trailing=trailing), name)
+        axes, trailing = self.points.axes, len(self.motion.components)
+        return as_table(in_order(values, self.motion.names, axes), axes, name, trailing=trailing)
 
     def _read(self, y: ArrayLike) -> Array:
         values = np.atleast_1d(self._by_point(y, "y"))
@@ -360,15 +395,17 @@ class ConditionedMotion:
         Returns
         -------
         Paths
-            If none of the times is before the last observation, and some are after it, those of
-            the motion started anew from there.
+            If all the times follow the last observation, those of the motion started anew from
+            there, by the Markov property.
         """
         motion, given, device = self.motion, self._given, device or self._device
         if not given:
             return self._paths(motion, t, device)
-        points = as_points(t, "t").matched_to(given.columns, "t", "the data")
-        times, end = elapsed(points, given.start) / motion._unit, given.times[-1]
-        if times.min() >= end < times.max() and not np.isnan(given.last).any():  # Markov property
-            clock = end if points.columns.dated[0] else 0.0
-            return self._paths(motion._restarted(given.end, given.last, clock), points, device)
-        return self._paths(motion, points, device, given)
+        points = as_points(t, "t").matched_to(given.paths.points.columns, "t", "the data")
+        whole, end = self._paths(motion, points, device, given), given.times[-1]
+        if whole._elapsed.min() <= end or np.isnan(given.last).any():
+            return whole
+        clock = end if points.columns.dated[0] else 0.0
+        ahead = self._paths(motion._restarted(given.end, given.last, clock), points, device)
+        ahead._whole = whole
+        return ahead

@@ -1,10 +1,9 @@
 """The transitions of a linear SDE whose coefficients have no closed-form solution.
 
-Each step is solved by Chebyshev collocation, and bisected until that agrees with its two halves to
-rounding. So a coefficient may have jumps and kinks, and nothing depends on the size of a step.
+If they change with time, each step is solved by Chebyshev collocation, and bisected until that
+agrees with its two halves to rounding. So they may have jumps and kinks.
 """
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -65,27 +64,37 @@ def accumulated(steps: Steps) -> Steps:
     return totals
 
 
-def solved(coefficients: Coefficients, s: Array, t: Array, *, constant: bool) -> Steps:
-    """The step from each s to its t. If the coefficients are `constant`, by repeated squaring."""
-    F = coefficients(s[:1])[0]
-    count, size = len(t), F.shape[1]
-    matrices, vectors = (count, size, size), (count, size)
+def by_series(F: Array, b: Array, W: Array, gaps: Array) -> Steps:
+    """Steps of these lengths at constant coefficients: Taylor's series, scaled and squared."""
+    gaps, places = np.unique(gaps, return_inverse=True)
+    speed = max(float(abs(np.linalg.eigvals(abs(F))).max()), 1 / float(gaps[-1] or 1))
+    halvings = np.ceil(np.log2(np.maximum(1, speed * gaps))).astype(int)
+    # An entry may begin as late as the power 2 m, where noise goes through a chain of components.
+    terms = [(np.eye(len(F)), 0 * b, 0 * W), (F / speed, b / speed, W / speed)]
+    for power in range(2, 25 + 2 * len(F)):
+        A, shift, Q = (F @ each / (speed * power) for each in terms[-1])
+        terms.append((A, shift, Q + Q.T))
+    powers = np.ldexp(speed * gaps, -halvings)[:, None] ** np.arange(len(terms))
+    A, shift, Q = (np.tensordot(powers, np.array(each), 1) for each in zip(*terms, strict=True))
+    steps = Steps(A, shift, Q, abs(shift))
+    for level in range(halvings.max()):
+        part = steps.take(halvings > level)
+        steps.put(halvings > level, part.then(part))
+    return steps.take(places)
+
+
+def by_collocation(coefficients: Coefficients, size: int, s: Array, t: Array) -> Steps:
+    """The step from each s to its t, for `size` components."""
+    matrices, vectors = (len(t), size, size), (len(t), size)
     steps = Steps(np.zeros(matrices) + np.eye(size), *map(np.zeros, (vectors, matrices, vectors)))
     moving = np.flatnonzero(t > s)
-    widest = math.inf if constant else (t.max() - s.min()) / _FEWEST_PIECES
-    solver = _Bisection(coefficients, widest, _MOST_PIECES + 4 * count)
+    solver = _Bisection(
+        coefficients, (t.max() - s.min()) / _FEWEST_PIECES, _MOST_PIECES + 4 * len(t)
+    )
     for batch in slices(len(moving), solver.batch(size)):
         rows = moving[batch]
-        start, end = s[rows], t[rows]
-        halvings = np.zeros(len(rows), dtype=int)
-        if constant:
-            halvings = np.ceil(np.log2(np.maximum(1, _speed(F) * (end - start)))).astype(int)
-            start, end = 0 * start, np.ldexp(end - start, -halvings)
-        found = solver.refined(start, end, _collocated(coefficients, start, end)[0], _TOLERANCE)
-        for level in range(halvings.max()):
-            part = found.take(halvings > level)
-            found.put(halvings > level, part.then(part))
-        steps.put(rows, found)
+        whole = _collocated(coefficients, s[rows], t[rows])[0]
+        steps.put(rows, solver.refined(s[rows], t[rows], whole, _TOLERANCE, [0.0] * 3))
     return steps
 
 
@@ -98,8 +107,13 @@ class _Bisection:
         """How many steps are solved at once."""
         return max(1, 2**20 // (_NODES * size) ** 2)
 
-    def refined(self, s: Array, t: Array, whole: Steps, tolerance: float) -> Steps:
-        """A half is allowed twice the relative error, so the bisection of a jump ends."""
+    def refined(
+        self, s: Array, t: Array, whole: Steps, tolerance: float, outer: list[Any]
+    ) -> Steps:
+        """A half is allowed twice the relative error, so the bisection of a jump ends.
+
+        An error is negligible too beside the `outer` scales, of a longer piece that holds this one.
+        """
         self._pieces_left -= 2 * len(s)
         if self._pieces_left < 0:
             raise InputError(
@@ -117,14 +131,18 @@ class _Bisection:
             joined.size,
             deviations[:, None] * deviations[..., None],
         )
-        is_done = is_slow[:count] & is_slow[count:] & (t - s <= self._widest)
-        for fine, coarse, scale in zip(joined, whole, scales, strict=False):
-            is_done &= (abs(fine - coarse) <= tolerance * scale).reshape(count, -1).all(axis=1)
+        is_slow = is_slow[:count] & is_slow[count:]
+        is_done, inner = is_slow & (t - s <= self._widest), []
+        for fine, coarse, scale, floor in zip(joined, whole, scales, outer, strict=False):
+            allowed = tolerance * scale + 0.01 * _TOLERANCE * floor
+            is_done &= (abs(fine - coarse) <= allowed).reshape(count, -1).all(axis=1)
+            inner.append((np.maximum(scale, floor).T * is_slow).T)
         unsettled = np.flatnonzero(~is_done & (s < middle) & (middle < t) & (tolerance < 1))
         for batch in slices(len(unsettled), self.batch(whole.A.shape[1])):
             rows = unsettled[batch]
             both = np.append(rows, rows + count)
-            parts = self.refined(starts[both], ends[both], halves.take(both), 2 * tolerance)
+            floors = [each[both % count] for each in inner]
+            parts = self.refined(starts[both], ends[both], halves.take(both), 2 * tolerance, floors)
             joined.put(rows, parts.take(slice(len(rows))).then(parts.take(slice(len(rows), None))))
         return joined
 

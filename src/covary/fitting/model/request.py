@@ -28,6 +28,7 @@ from covary.parameters import Fixed, LeftOut, Param, read_marked, with_values
 from covary.planner import Method
 from covary.process import GP, Posterior
 from covary.runtime.devices import CPU, Device, as_device
+from covary.wiener import Motion
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,8 @@ def request_for(
 
 
 def as_process(gp: GP | Kernel) -> GP:
+    if isinstance(gp, Motion):
+        raise InputError("Only fit takes a motion. Call it for each, and compare their .aic.")
     if isinstance(gp, Posterior):
         raise InputError("A posterior cannot be fitted. Fit its .prior, to all the data.")
     if isinstance(gp, GP) and not gp.is_whole:

@@ -10,8 +10,7 @@ from covary.errors import ConflictError, InputError
 from covary.fitting.model.observations import Labels
 from covary.fitting.motions.component import Transitions, Values, estimate
 from covary.fitting.motions.result import MotionFit
-from covary.inputs.alignment import aligned
-from covary.inputs.arrays import Array, as_floats, unobserved
+from covary.inputs.arrays import Array, unobserved
 from covary.inputs.coercion import as_points
 from covary.inputs.frames import name_of
 from covary.inputs.observables import named_columns
@@ -19,13 +18,14 @@ from covary.inputs.points import Points
 from covary.parameters import Fixed, Param, instant
 from covary.wiener import BrownianMotion, MeanReversion, Motion
 from covary.wiener.clock import elapsed, start_of
-from covary.wiener.coefficients import varies
+from covary.wiener.coefficients import as_table, in_order, require_dates, varies
 from covary.wiener.equation import decayed_time
 
 
 def fit_motion(motion: Motion, t: Any, y: ArrayLike) -> MotionFit:
     names = _names(motion)
     points = as_points(t, "t")
+    require_dates(motion.time_unit, points)
     table, outputs = _read(y, points, motion)
     count = table.shape[1]
     complete = np.flatnonzero(~np.isnan(table).any(axis=1))
@@ -38,6 +38,11 @@ def fit_motion(motion: Motion, t: Any, y: ArrayLike) -> MotionFit:
     origin = start if is_known else instant(points.take(points.from_origin.argmin(0)), "t")
     times, rows = elapsed(points, origin) / motion._unit, table
     if is_known:
+        if (~np.isnan(table) & (table != initial))[times == 0].any():
+            raise ConflictError(
+                f"initial is held at {motion.initial}, but y has another value at the start. "
+                "Leave initial out, or give an earlier start=."
+            )
         times, rows = np.append(0, times), np.vstack([initial, table])
     times, heights = _distinct(times, motion._heights(rows, "y"))
 
@@ -69,6 +74,7 @@ def fit_motion(motion: Motion, t: Any, y: ArrayLike) -> MotionFit:
         values["correlation"], stderr["correlation"] = _correlation(
             motion, times, heights, estimates
         )
+    values["names"] = outputs or None
     fitted = replace(motion, start=start, initial=initial if outputs else initial.item(), **values)
     x_name = points.columns.names[0] if points.columns.names else name_of(t)
     labels = Labels((str(x_name or "t"),), ", ".join(outputs) or name_of(y) or "y")
@@ -96,11 +102,9 @@ def _names(motion: Motion) -> tuple[str, ...]:
 
 def _read(y: Any, points: Points, motion: Motion) -> tuple[Array, tuple[str, ...]]:
     """The values with one column a component, and the names of those if there are several."""
-    if columns := named_columns(y, points.axes):
-        each = [as_floats(aligned(column, points.axes, "y"), "y") for column in columns.values()]
-        values = np.column_stack(each) if len({part.shape for part in each}) == 1 else each[0][:0]
-    else:
-        values = as_floats(aligned(y, points.axes, "y", trailing=1), "y")
+    y = in_order(y, motion.names, points.axes)
+    columns = motion.names or named_columns(y, points.axes)
+    values = as_table(y, points.axes, "y", trailing=1)
     if values.ndim not in (1, 2) or len(values) != len(points) or not values.size:
         raise InputError(
             f"y has shape {values.shape}, but there are {len(points)} times. Give one row a time."

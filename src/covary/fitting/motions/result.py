@@ -24,6 +24,7 @@ from covary.runtime.files import atomic
 from covary.wiener import BrownianMotion, GeometricBrownianMotion, MeanReversion, Motion
 from covary.wiener.paths import ConditionedMotion, Paths
 
+_MOST_SCORED = 16  # components, in a summary: the time for a density grows as their fourth power
 _CLASSES = {
     each.__name__: each for each in (BrownianMotion, GeometricBrownianMotion, MeanReversion)
 }
@@ -35,7 +36,7 @@ class MotionFit:
     Attributes
     ----------
     motion
-        The fitted motion. It starts from the first observation.
+        The fitted motion. It starts from the first row that has every component.
     stderr
         The standard errors of `params`, from the curvature of the likelihood. NaN on a bound.
     points, y
@@ -98,7 +99,7 @@ class MotionFit:
 
     @cached_property
     def logpdf(self) -> float:
-        """The log density of the data, given the value at the start."""
+        """The log density of the data from the start of `motion` on, given the value there."""
         paths, y = self._from_start
         return float(paths.logpdf(y))
 
@@ -116,7 +117,7 @@ class MotionFit:
     def posterior(self) -> ConditionedMotion:
         """The fitted motion given the data. Call it on times."""
         paths, y = self._from_start
-        return paths.condition(y)
+        return paths._conditioned(y)
 
     def predict(self, t: ArrayLike | Points) -> Paths:
         """The distribution at some times, given the data: a forecast, or the filling of gaps.
@@ -205,7 +206,12 @@ class MotionFit:
             rows = zip(names, self.params["correlation"], strict=True)
             cells = [[name, *map("{:.3f}".format, row)] for name, row in rows]
             yield from (Table(["correlation", *names], cells), "")
-        yield f"logpdf {self.logpdf:.4f}, AIC {self.aic:.2f}"
+        if len(names) <= _MOST_SCORED:
+            scored = np.isfinite(self._from_start[1]).sum()
+            part = f", of the {scored:,} values from the first complete row on" * int(
+                scored < count
+            )
+            yield f"logpdf {self.logpdf:.4f}, AIC {self.aic:.2f}{part}"
         yield from (f"Warning: {message}" for message in self.warnings)
 
 
@@ -213,8 +219,9 @@ def motion_from_json(model: dict[str, Any]) -> MotionFit:
     points, y, labels = storage.data_from_json(model)
     start = Instant(model["start"][0])
     start.remainder, start.is_zoned = float(model["start"][1]), model["start"][2]
-    motion = _CLASSES[model["motion"]](start=start, time_unit=model["time_unit"], **model["values"])
     outputs = tuple(map(str, model["outputs"]))
+    settings = {"start": start, "time_unit": model["time_unit"], "names": outputs or None}
+    motion = _CLASSES[model["motion"]](**settings, **model["values"])
     errors = {name: array_from_json(error) for name, error in model["stderr"]}
     shapes = {name: np.shape(model["values"][name]) for name in errors}
     if (

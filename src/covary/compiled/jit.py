@@ -165,8 +165,32 @@ def _scratch(context: Any, rows: Any, columns: Any) -> Any:
     return matrix(types.int64, types.int64), emit
 
 
+@intrinsic
+def _interleave(context: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        module = builder.module
+        hint = module.add_metadata(["llvm.loop.interleave.count", llvmlite.ir.IntType(32)(4)])
+        loop = llvmlite.ir.MDValue(module, [], name=str(len(module.metadata)))
+        loop.operands = loop, hint  # LLVM knows a loop's hints by their reference to themselves
+
+        def branch_back(header: Any) -> None:
+            del builder.branch
+            builder.branch(header).set_metadata("llvm.loop", loop)
+
+        builder.branch = branch_back  # the hints go on the next branch, which is yet to be emitted
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
 fma = cast("Callable[[float, float, float], float]", _fma)
 """a * b + c, in one instruction where the processor has it."""
 
 scratch = cast("Callable[[int, int], Out2]", _scratch)
 """A small uninitialised matrix on the stack. One of constant size can live in registers."""
+
+interleave = cast("Callable[[], None]", _interleave)
+"""As a loop's last statement: work on four vectors at once, to hide each one's latency.
+
+The compiler does that unasked only for short loops. No value changes.
+"""

@@ -75,6 +75,8 @@ def covariance_filter(
 ) -> None:
     """The Kalman filter. It also replaces paths[:, offset:] by their innovations.
 
+    `noise` has one entry a step, or one for all.
+
     Each update is applied late, as A P A' + Q - (A c)(A c)' / variance, so that the processor can
     work out the rest while it divides.
     """
@@ -111,12 +113,13 @@ def covariance_filter(
 
         for i in range(d):
             c[i] = PH[k, i] = observed(layout, H, k, P[i], -0.0)
-        variance = observed(layout, H, k, c, noise[k])
+        added = noise[k if len(noise) > 1 else 0]
+        variance = observed(layout, H, k, c, added)
         precision = 1 / variance if variance else 0.0
         if d > 1:
             pending = precision
         elif precision:  # this form subtracts nothing, so it holds at any noise
-            P[0, 0] *= noise[k] * precision
+            P[0, 0] *= added * precision
         inverse_std[k] = root = math.sqrt(precision)
         innovate_step(layout, A, H, PH, k, root, offset, state_means, paths, record, moved)
         if len(record):

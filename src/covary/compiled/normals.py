@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from covary.compiled.jit import In1, Out1, Word, compiled, fma, inlined, portable
+from covary.compiled.jit import In1, Out1, Word, compiled, fma, inlined, interleave, portable
 from covary.inputs.arrays import Array, Seed, as_generator, at_rows
 from covary.runtime.devices import CPU, Device, device_of
 from covary.runtime.threads import for_each, row_groups, slices
@@ -160,3 +160,4 @@ def normal_pair(key: U, stream: U, counter: U) -> tuple[float, float]:
 def _fill(out: Out1, key: Word, stream: Word, first_pair: Word) -> None:
     for k in range(len(out) // 2):
         out[2 * k], out[2 * k + 1] = normal_pair(U(key), U(stream), U(first_pair) + U(k))
+        interleave()

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from covary.compiled.jit import In1, In2, In3, Out3, compiled, fma, inlined, scratch
+from covary.compiled.jit import In1, In2, In3, Out3, compiled, fma, inlined, interleave, scratch
 
 _RUN = 256  # steps worked on together, to stay in the first-level cache
-_TERMS_A_PASS = 7  # of a series, between two stores
+_TERMS_A_PASS = 11  # of a series, between two stores
 _OSCILLATOR_TERMS = 15
 _OSCILLATOR_REACH = 0.25  # the largest step, times the fastest rate, that those terms serve
 _FORGOTTEN = 700.0  # after a step this long, the state keeps nothing of its past
@@ -44,10 +44,15 @@ def matern(gaps: In1, rate: float, stationary: In3, A: Out3, Q: Out3) -> None:
     size = len(A)
     top = 2 * size - 1
     # Below `switch`, a series gives P(top, 2 tau). Above it, 1 minus a sum loses no digits.
-    switch, last, neglected = 0.375 * top - 0.125, top, 1.0
+    switch, terms, neglected = 0.375 * top - 0.125, 0, 1.0
     while neglected > 2e-17:
-        last += 1
-        neglected *= 2 * switch / last
+        terms += 1
+        neglected *= 2 * switch / (top + terms)
+    series, coefficient = scratch(-(-terms // _TERMS_A_PASS), _TERMS_A_PASS), 1.0
+    for n in range(series.size):  # of the powers of tau, the highest first
+        place = series.size - 1 - n
+        series[place // _TERMS_A_PASS, place % _TERMS_A_PASS] = coefficient
+        coefficient *= 2 / (top + n + 1)
     poisson, work = scratch(top + 1, _RUN), scratch(4, _RUN)
     gamma, rest, step, factor = work[0], work[1], work[2], work[3]
     for low in range(0, len(gaps), _RUN):
@@ -56,21 +61,24 @@ def matern(gaps: In1, rate: float, stationary: In3, A: Out3, Q: Out3) -> None:
         for k in range(count):
             step[k] = min(gap[k] * rate, _FORGOTTEN)
             factor[k] = _decay(step[k])
-            poisson[0, k], gamma[k], rest[k] = factor[k] * factor[k], 1.0, 1.0
+            poisson[0, k], gamma[k], rest[k] = factor[k] * factor[k], 0.0, 1.0
+            interleave()
         for order in range(top):
             before, term, ratio = poisson[order], poisson[order + 1], 2 / (order + 1)
             for k in range(count):
                 rest[k] -= before[k]
                 term[k] = before[k] * step[k] * ratio
-        for group in range((last - top - 1) // _TERMS_A_PASS, -1, -1):
+                interleave()
+        for group in range(len(series)):
             for k in range(count):
                 nested = gamma[k]
-                for n in range(_TERMS_A_PASS, 0, -1):
-                    nested = fma(nested, step[k] * (2 / (top + group * _TERMS_A_PASS + n)), 1.0)
+                for n in range(_TERMS_A_PASS):
+                    nested = fma(nested, step[k], series[group, n])
                 gamma[k] = nested
+                interleave()
         for k in range(count):
-            series, difference = gamma[k] * poisson[top, k], rest[k]
-            gamma[k] = series if step[k] < switch else difference
+            summed, difference = gamma[k] * poisson[top, k], rest[k]
+            gamma[k] = summed if step[k] < switch else difference
 
         for total in range(top):
             for i in range(max(0, total - size + 1), min(total + 1, size)):
@@ -90,6 +98,23 @@ def matern(gaps: In1, rate: float, stationary: In3, A: Out3, Q: Out3) -> None:
                 else:
                     for k in range(count):
                         entry[k] = factor[k] if i == j else 0.0
+
+
+@compiled
+def integrated_wiener(gaps: In1, A: Out3, Q: Out3) -> None:
+    """Steps of x_i' = x_(i+1), where white noise drives the last x."""
+    size = len(A)
+    for i in range(size):
+        for j in range(size):
+            entry, before = A[i, j], A[i, j - 1]
+            for k in range(len(gaps)):
+                entry[k] = before[k] * gaps[k] / (j - i) if j > i else 1.0 if j == i else 0.0
+    for i in range(size):
+        for j in range(size):
+            entry, left, right = Q[i, j], A[i, size - 1], A[j, size - 1]
+            ratio = 1 / (2 * size - 1 - i - j)
+            for k in range(len(gaps)):
+                entry[k] = left[k] * right[k] * ratio * gaps[k]
 
 
 @compiled
@@ -164,7 +189,7 @@ def oscillator(tau: In1, friction: float, A: Out3, Q: Out3) -> None:
 def cholesky(Q: Out3) -> None:
     """Replace the lower triangle of each step's covariance by its factor. Q may be singular."""
     size, steps = Q.shape[1:]
-    diagonal, inverse = scratch(1, _RUN)[0], scratch(1, _RUN)[0]
+    diagonal = scratch(1, _RUN)[0]
     for low in range(0, steps, _RUN):
         count = min(_RUN, steps - low)
         for j in range(size):
@@ -179,8 +204,7 @@ def cholesky(Q: Out3) -> None:
                         entry[k] = fma(-left[k], right[k], entry[k])
                 if i == j:
                     for k in range(count):
-                        inverse[k] = (
-                            1 / math.sqrt(pivot[k]) if pivot[k] > 1e-15 * diagonal[k] else 0.0
-                        )
-                for k in range(count):
-                    entry[k] *= inverse[k]
+                        pivot[k] = math.sqrt(pivot[k]) if pivot[k] > 1e-15 * diagonal[k] else 0.0
+                else:
+                    for k in range(count):
+                        entry[k] = entry[k] / pivot[k] if pivot[k] else 0.0

@@ -107,11 +107,11 @@ class Gaussian(ABC):
                     out[batch] = device_of(out).put(at_unique)
                 else:
                     take_columns(at_unique, index, out[batch])
-        if self.noise.any():
+        if np.count_nonzero(self.noise):
             add_normals(out, self.noise, key, Stream.NOISE, first)
 
     def add_mean(self, out: Array) -> None:
-        if self.mean.any():
+        if np.count_nonzero(self.mean):
             device = device_of(out)
             mean = device.put(self.mean)
             groups = row_groups(len(out), self.count, device)

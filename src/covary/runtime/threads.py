@@ -106,7 +106,10 @@ def for_each[Item](
         for item in items:
             work(item)
         return
-    pending = deque(items)
+    # Items that are in hand together lie far apart. Two threads that first touch the same huge
+    # page would both have to clear it.
+    stride = -(-len(items) // (workers + 1))
+    pending = deque(item for start in range(stride) for item in items[start::stride])
 
     def drain() -> None:
         try:

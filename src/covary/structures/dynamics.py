@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -226,14 +225,7 @@ class IntegratedWienerSDE(Dynamics):
         return steps(self, np.array(self.start), t)[1]
 
     def step(self, s: Array, t: Array, A: Array, Q: Array) -> None:
-        gap = t - s
-        taylor: list[Array | float] = [1.0]
-        for order in range(1, self.size):
-            taylor.append(taylor[-1] * gap / order)
-        for i, j in product(range(self.size), repeat=2):
-            a, b = self.size - 1 - i, self.size - 1 - j
-            A[i, j] = taylor[j - i] if j >= i else 0.0
-            np.multiply(taylor[a] * taylor[b] / (a + b + 1), gap, out=Q[i, j])
+        transitions.integrated_wiener(t - s, A, Q)
 
     def drift(self) -> list[Drift]:
         return [Drift(1.0, np.eye(self.size, k=1), _driving_the_last(self.size, 1.0))]
@@ -317,7 +309,8 @@ class ProductSDE(Dynamics):
 
 def steps(dynamics: Dynamics, s: Array, t: Array) -> tuple[Array, Array]:
     """A and Q, in new arrays."""
-    A, Q = np.empty((2, dynamics.size, dynamics.size, len(t)))
+    shape = dynamics.size, dynamics.size, len(t)
+    A, Q = np.empty(shape), np.empty(shape)
     dynamics.step(s, t, A, Q)
     return A, Q
 

@@ -49,7 +49,7 @@ class Markov(StateSpaceModel, Factor):
             groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
         for chunk, made in prefetch(prepare, timeline.spans):
             for_each(partial(advance, chunk, made), groups)
-        if self.noise.any():
+        if np.count_nonzero(self.noise):
             add_normals(out, self.noise, key, Stream.WHITE, first)
 
     def whiten(self, paths: Array) -> Whitened:

@@ -107,8 +107,7 @@ class StateSpaceModel:
 
     def block_of(self, chunk: Chunk, block: int) -> tuple[Array, Array, Array]:
         """Its part of A, Q and H."""
-        ends = self.timeline.layout[1:, block : block + 2].tolist()
-        entries, rows = slice(*ends[0]), slice(*ends[1])
+        entries, rows = self.timeline.rows_of_blocks[block]
         return chunk.A[entries], chunk.Q[entries], chunk.H[rows]
 
     def has_little_noise(
@@ -128,7 +127,9 @@ class StateSpaceModel:
     def floor(self, chunk: Chunk) -> Array:
         """The variance at which an observation is determined. One with noise never is."""
         variance = self._prior_variance(chunk.span, chunk.weights)
-        return np.where(self._noise_at(chunk.span) > 0, 0.0, self.resolution**2 * variance)
+        floor = np.empty(chunk.H.shape[1])
+        floor[:] = np.where(at_rows(self.noise, chunk.span) > 0, 0.0, self.resolution**2 * variance)
+        return floor
 
     def rounding(self, chunk: Chunk, floor: Array) -> Array:
         """The variance of a noise-free value's rounding, where it matters, in a factored chunk.
@@ -185,7 +186,7 @@ class StateSpaceModel:
         back: Array = NO_RECORD,
     ) -> Array:
         """Take the state and paths[:, offset:] through a chunk, and give its P H'."""
-        timeline, steps, noise = self.timeline, len(inverse_std), self._noise_at(chunk.span)
+        timeline, steps, noise = self.timeline, len(inverse_std), at_rows(self.noise, chunk.span)
         PH = np.empty((steps, timeline.size))
         model = timeline.layout, chunk.A, chunk.Q, chunk.H
         outputs = (state.covariance, PH, inverse_std, offset, state.means, paths, record)
@@ -222,11 +223,8 @@ class StateSpaceModel:
         pairs, t = zip(self.structure.components, weights, strict=True), self.timeline.times[span]
         return reduce(np.add, [component.magnitude(values, t) for component, values in pairs])
 
-    def _noise_at(self, span: slice) -> Array:
-        noise = self.noise
-        return noise[span] if len(noise) > 1 else noise.repeat(span.stop - span.start)
-
     def _factor(self, chunk: Chunk) -> Chunk:
-        for (size, _), entry in zip(self.timeline.blocks, self.timeline.layout[1], strict=False):
-            cholesky(chunk.Q[entry : entry + size * size].reshape(size, size, -1))
+        timeline = self.timeline
+        for (size, _), (entries, _) in zip(timeline.blocks, timeline.rows_of_blocks, strict=True):
+            cholesky(chunk.Q[entries].reshape(size, size, -1))
         return chunk

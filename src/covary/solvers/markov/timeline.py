@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -15,6 +16,12 @@ def _dimensions(blocks: Blocks) -> tuple[int, int, int, int]:
     size, entries, observed = layout_of(blocks)[:, -1].tolist()
     # Setting bit 3 rules out a power of two, whose rows would share the same cache lines.
     return size, entries, observed, max(256, 2 * TILE // (entries + 2)) | 8
+
+
+@cache
+def _rows_of_blocks(blocks: Blocks) -> list[tuple[slice, slice]]:
+    in_A, in_H = (starmap(slice, pairwise(ends)) for ends in layout_of(blocks)[1:].tolist())
+    return list(zip(in_A, in_H, strict=True))
 
 
 class Timeline:
@@ -44,6 +51,11 @@ class Timeline:
         starts[0], starts[1:] = ends[0] if start is None else start, ends[:-1]
         self._first = starts, ends
         self._credit = WORTH_UNROLLING // 40 * often
+
+    @property
+    def rows_of_blocks(self) -> list[tuple[slice, slice]]:
+        """Each block's rows in A and Q, and in H."""
+        return _rows_of_blocks(self.blocks)
 
     def intervals(self, span: slice) -> tuple[Array, Array]:
         """When each step begins and ends. With no start, the very first takes no time."""

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from covary.compiled.jit import In1, In2, Out1, Out2, Out3, Table, compiled, fma, inlined, scratch
 from covary.compiled.layouts import FIXED, add_H, observed
 
@@ -30,7 +32,7 @@ def _innovate(
             moved[low + i] = total
     error = -observed(layout, H, k, moved, -y)
     for i in range(layout[0, -1]):
-        mean[i] = fma(PH[k, i] * inverse_std * inverse_std, error, moved[i])
+        mean[i] = fma(PH[k, i] * (inverse_std * inverse_std), error, moved[i])
     return error * inverse_std if inverse_std else error
 
 
@@ -49,10 +51,10 @@ def innovate_step(
     moved: Out1,
 ) -> None:
     """One step for a few paths, which a filter can take along while it waits on a division."""
-    d = layout[0, -1]
+    d, column = layout[0, -1], np.uint64(offset + k)  # unsigned, to spare the test for wrapping
     for path in range(len(paths)):
-        y = paths[path, offset + k]
-        paths[path, offset + k] = _innovate(layout, A, H, PH, k, inverse_std, y, means[path], moved)
+        y = paths[path, column]
+        paths[path, column] = _innovate(layout, A, H, PH, k, inverse_std, y, means[path], moved)
         if len(record):
             for i in range(d):
                 record[k, d + path, i] = means[path, i]

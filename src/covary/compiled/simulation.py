@@ -1,9 +1,11 @@
 """Drawing paths of a state-space model. `layouts` describes the arguments."""
 
-from covary.compiled.jit import In1, In2, Out2, Table, compiled, fma, portable, scratch
+from covary.compiled.jit import In2, Out2, Table, compiled, fma, portable, scratch
 from covary.compiled.layouts import FIXED, layout_of, observed, tuned
-from covary.compiled.normals import standard_normals
+from covary.compiled.normals import U, standard_normals
 from covary.inputs.arrays import Array
+
+_LANES = 2  # paths that go in step, as each one waits on its own last result
 
 
 @portable
@@ -28,7 +30,8 @@ def block_normals(
 ) -> Array:
     """Those that `add_block` takes for paths of this `shape`."""
     (paths, count), (key, stream, first) = shape, normals
-    return standard_normals(key, stream, (first * count + offset) * size, paths * steps * size)
+    z = standard_normals(key, stream, (first * count + offset) * size, paths * steps * size)
+    return z.reshape(paths, steps * size)
 
 
 def add_driven(
@@ -50,7 +53,7 @@ def simulate(
     A: In2,
     G: In2,
     H: In2,
-    normals: In1,
+    normals: In2,
     offset: int,
     overwrite: bool,
     states: Out2,
@@ -59,21 +62,27 @@ def simulate(
     """Run a single block forward, x = A x + G z, and add what is seen to paths[:, offset:]."""
     layout = FIXED if len(FIXED) else layout
     d = layout[0, -1]
-    x, moved = scratch(1, d)[0], scratch(1, d)[0]
-    for path in range(len(paths)):
-        target, z = paths[path, offset:], normals[path * H.shape[1] * d :]
-        for i in range(d):
-            x[i] = states[path, i]
+    x, moved = scratch(_LANES, d), scratch(1, d)[0]
+    for low in range(0, len(paths), _LANES):
+        count = min(_LANES, len(paths) - low)
+        for lane in range(_LANES):
+            for i in range(d):
+                x[lane, i] = states[low + min(lane, count - 1), i]
         for k in range(H.shape[1]):
-            for i in range(d):
-                total = -0.0
-                for j in range(i + 1):
-                    total = fma(G[i * d + j, k], z[k * d + j], total)
-                for j in range(d):
-                    total = fma(A[i * d + j, k], x[j], total)
-                moved[i] = total
-            for i in range(d):
-                x[i] = moved[i]
-            target[k] = observed(layout, H, k, x, 0.0 if overwrite else target[k])
-        for i in range(d):
-            states[path, i] = x[i]
+            for lane in range(_LANES):
+                if lane < count:
+                    path, column = U(low + lane), U(offset + k)  # unsigned: no test for wrapping
+                    for i in range(d):
+                        total = -0.0
+                        for j in range(i + 1):
+                            total = fma(G[i * d + j, k], normals[path, U(k * d + j)], total)
+                        for j in range(d):
+                            total = fma(A[i * d + j, k], x[lane, j], total)
+                        moved[i] = total
+                    for i in range(d):
+                        x[lane, i] = moved[i]
+                    before = 0.0 if overwrite else paths[path, column]
+                    paths[path, column] = observed(layout, H, k, moved, before)
+        for lane in range(_LANES):
+            for i in range(d if lane < count else 0):
+                states[low + lane, i] = x[lane, i]

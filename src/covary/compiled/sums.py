@@ -19,6 +19,7 @@ from covary.compiled.jit import (
 )
 
 _LANES = 16  # separate running sums, which the compiler makes one vector
+_FACTORS = 1000  # from 1 to 2, whose product cannot overflow
 _FRACTION, _ONE = np.uint64(2**52 - 1), np.float64(1).view(np.uint64)
 _WORST_CONDITION = 100.0  # the normal equations lose as many digits as this has
 
@@ -40,26 +41,31 @@ def _dot(a: In1, b: In1, lanes: Out1) -> float:
 
 
 @inlined
-def _log_sum(values: In1) -> float:
+def _log_sum(values: In1, fractions: Out1) -> float:
     # Exponents add and fractions multiply, so that few logarithms are taken and nothing overflows.
-    total, exponents = 0.0, np.int64(0)
-    for low in range(0, len(values), 1000):
-        some, even, odd = values[low : low + 1000], 1.0, 1.0
-        for k in range(len(some)):
+    total, exponents, invalid = 0.0, np.int64(0), np.int64(0)
+    for low in range(0, len(values), _FACTORS):
+        some = values[low : low + _FACTORS]
+        count = len(some)
+        for k in range(count):
             bits = np.float64(some[k]).view(np.uint64)
             exponent = np.int64(bits >> np.uint64(52))
-            if not 0 < exponent < 2047:
-                return math.nan
+            invalid += (exponent == 0) | (exponent > 2046)
             exponents += exponent - 1023
-            even, odd = odd, even * np.uint64(bits & _FRACTION | _ONE).view(np.float64)
-        total += math.log(even * odd)
-    return total + exponents * math.log(2.0)
+            fractions[k] = np.uint64(bits & _FRACTION | _ONE).view(np.float64)
+        while count > 1:  # by halves, so that no product waits on the one before
+            later = fractions[(count + 1) // 2 : count]
+            for k in range(len(later)):
+                fractions[k] *= later[k]
+            count -= len(later)
+        total += math.log(fractions[0])
+    return math.nan if invalid else total + exponents * math.log(2.0)
 
 
 @compiled
 def log_sum(values: In1) -> float:
     """The sum of their logarithms, or NaN unless all are positive, normal numbers."""
-    return _log_sum(values)
+    return _log_sum(values, scratch(1, _FACTORS)[0])
 
 
 @compiled
@@ -147,8 +153,8 @@ def sums_by_segment(
 
     Each row of `sums` gets the squares, and the log determinant of the segment's covariance.
     """
-    work = scratch(2 + _LANES, _LANES)
+    work, fractions = scratch(2 + _LANES, _LANES), scratch(1, _FACTORS)[0]
     for k in range(len(sums)):
         low, high = ends[0, k], ends[0, k + 1]
         determinant = _normal_equations(features, path, low, high, 0, out[k], sums[k], work)
-        sums[k, 1] = determinant - 2 * _log_sum(inverse_std[low:high])
+        sums[k, 1] = determinant - 2 * _log_sum(inverse_std[low:high], fractions)

@@ -98,17 +98,6 @@ def row_groups(rows: int, width: int, device: Device = CPU) -> list[slice]:
     return slices(rows, device.tile // width)
 
 
-def scattered[Item](items: list[Item]) -> list[Item]:
-    """Consecutive parts of a new array, in an order that keeps the threads far apart.
-
-    Two threads that first touch the same huge page together would both have to clear it.
-    """
-    if len(items) < 3:
-        return items
-    stride = -(-len(items) // thread_count())
-    return [item for start in range(stride) for item in items[start::stride]]
-
-
 def for_each[Item](
     work: Callable[[Item], object], items: Sequence[Item], device: Device = CPU
 ) -> None:
@@ -146,7 +135,7 @@ def in_bands[Result](work: Callable[[slice], Result], rows: int, width: int) -> 
     if rows * width <= _BAND:
         return [work(slice(0, rows))]
     results: list[Result] = []
-    for_each(lambda band: results.append(work(band)), scattered(slices(rows, _BAND // width)))
+    for_each(lambda band: results.append(work(band)), slices(rows, _BAND // width))
     return results
 
 

@@ -8,7 +8,7 @@ from covary.compiled.normals import Stream, add_normals
 from covary.compiled.simulation import add_block, add_driven, block_normals
 from covary.inputs.arrays import Array
 from covary.runtime.devices import CPU, device_of
-from covary.runtime.threads import for_each, prefetch, row_groups, scattered, slices
+from covary.runtime.threads import for_each, prefetch, row_groups, slices
 from covary.solvers.markov.gradient import backward_pass
 from covary.solvers.markov.online import OnlineFilter
 from covary.solvers.markov.smoothers import smoother_for
@@ -46,8 +46,7 @@ class Markov(StateSpaceModel, Factor):
 
         groups = slices(paths, paths)
         if device is CPU:
-            is_whole = len(timeline.spans) == 1
-            groups = scattered(row_groups(paths, count)) if is_whole else slices(paths, 1)
+            groups = row_groups(paths, count) if len(timeline.spans) == 1 else slices(paths, 1)
         for chunk, made in prefetch(prepare, timeline.spans):
             for_each(partial(advance, chunk, made), groups)
         if np.count_nonzero(self.noise):

@@ -106,9 +106,9 @@ def integrated_wiener(gaps: In1, A: Out3, Q: Out3) -> None:
     size = len(A)
     for i in range(size):
         for j in range(size):
-            entry, before = A[i, j], A[i, j - 1]
+            entry = A[i, j]
             for k in range(len(gaps)):
-                entry[k] = before[k] * gaps[k] / (j - i) if j > i else 1.0 if j == i else 0.0
+                entry[k] = A[i, j - 1, k] * gaps[k] / (j - i) if j > i else 1.0 * (j == i)
     for i in range(size):
         for j in range(size):
             entry, left, right = Q[i, j], A[i, size - 1], A[j, size - 1]
@@ -204,7 +204,9 @@ def cholesky(Q: Out3) -> None:
                         entry[k] = fma(-left[k], right[k], entry[k])
                 if i == j:
                     for k in range(count):
-                        pivot[k] = math.sqrt(pivot[k]) if pivot[k] > 1e-15 * diagonal[k] else 0.0
+                        is_resolved = pivot[k] > 1e-15 * diagonal[k]
+                        # A product with 0, so that an overflow still shows as NaN.
+                        pivot[k] = math.sqrt(pivot[k]) if is_resolved else 0.0 * pivot[k]
                 else:
                     for k in range(count):
                         entry[k] = entry[k] / pivot[k] if pivot[k] else 0.0

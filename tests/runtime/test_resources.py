@@ -2,6 +2,9 @@
 
 import os
 import sys
+import threading
+import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from scipy import stats
 import covary as cv
 from covary.compiled import triangular
 from covary.runtime import cgroups
-from covary.runtime.threads import thread_count
+from covary.runtime.threads import for_each, prefetch, thread_count
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.random((70, 2)), RNG.normal(size=70)
@@ -210,3 +213,18 @@ def test_underflow_is_no_error(kernel):
     expected = results()
     with np.errstate(all="raise"):
         assert results() == expected
+
+
+def test_work_that_a_busy_pool_never_started_is_freed():
+    everyone, is_freed = threading.Barrier(thread_count()), []
+
+    def work(_):
+        everyone.wait(60)
+        reference = weakref.ref(array := np.arange(9))
+        assert list(prefetch(partial(np.take, array), range(9))) == list(range(9))
+        del array
+        is_freed.append(reference() is None)
+        everyone.wait(60)
+
+    for_each(work, range(thread_count()))
+    assert all(is_freed)

@@ -1,6 +1,7 @@
 """The one thread pool. The calling thread always works too, so nested use cannot deadlock."""
 
 import math
+import operator
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -75,10 +76,14 @@ def _pool(workers: int) -> futures.ThreadPoolExecutor:
 
 def _submit[Result](workers: int, work: Callable[..., Result], *arguments: Any) -> Future[Result]:
     """In the caller's context, which holds `numpy.errstate`. It may never start."""
+    job = [work, *arguments]
     try:
-        return _pool(workers).submit(copy_context().run, work, *arguments)
+        future = _pool(workers).submit(copy_context().run, lambda: operator.call(*job))
     except RuntimeError:  # the main thread has ended, so the caller cancels it and does the work
         return Future()
+    # A cancelled job stays in the queue while the pool is busy, and must not hold its arrays there.
+    future.add_done_callback(lambda _: job.clear())
+    return future
 
 
 if hasattr(os, "register_at_fork"):

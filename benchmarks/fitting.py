@@ -69,16 +69,10 @@ def one_call(n, mean=0.0, repeats=0):
 
 def markov_gradient(n, mean=0.0):
     jax, (t, y) = jax_in_float64(), series(n)
-    import celerite2.jax
-
     ours = matern_likelihood(t, y, mean)
-    theirs = jax.jit(
-        jax.value_and_grad(
-            lambda theta, t, y: celerite_logpdf(celerite2.jax, jax.numpy.exp, t, y)(theta)
-        )
-    )
+    theirs = jax.jit(jax.value_and_grad(lambda theta, t, y: tinygp_logpdf(jax, t, y)(theta)))
     arguments = [jax.numpy.array(each) for each in (THETA, t, y)]
-    peers = {"celerite2 on JAX": lambda: np.append(*map(np.asarray, theirs(*arguments)))}
+    peers = {"tinygp": lambda: np.append(*map(np.asarray, theirs(*arguments)))}
     return Contest(lambda: np.append(*ours.value_and_grad(THETA)), peers, comparable=mean == 0)
 
 

@@ -83,7 +83,11 @@ def main(wanted=""):
     print("|---|--:|---|--:|--:|--:|")
     named = {name: row for own in SECTIONS.values() for name, row in own.items() if wanted in name}
     for name, prepare in SECTIONS.get(wanted, named).items():
-        contest = prepare()
+        try:
+            contest = prepare()
+        except ModuleNotFoundError as error:
+            print(f"{name}: skipped, as {error.name} is not installed", file=sys.stderr)
+            continue
         if contest is None:  # it needs data that are not here
             continue
         for peer in contest.peers.values() if contest.comparable else ():

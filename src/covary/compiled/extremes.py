@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from covary.compiled.jit import In1, In2, Out1, Word, compiled, inlined
-from covary.compiled.normals import Stream, U, box_muller, logarithm, philox
+from covary.compiled.normals import Stream, U, box_muller, logarithm, random_words
 
 _EXTREMES = U(Stream.EXTREMES)
 _PASSAGES = U(Stream.PASSAGES)
@@ -26,8 +26,7 @@ _STRAIGHT = 1e100  # a step that rises by this many deviations is a straight lin
 
 @inlined
 def _words(key: U, stream: U, step: U, draw: int) -> tuple[U, U]:
-    a, b, c, d = philox(step, step >> U(32), stream, U(draw), U(key), U(key) >> U(32))
-    return a << U(32) | b, c << U(32) | d
+    return random_words(U(key), step, stream | U(draw) << U(32))
 
 
 @inlined

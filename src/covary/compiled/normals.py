@@ -104,6 +104,13 @@ def philox(c0: U, c1: U, c2: U, c3: U, k0: U, k1: U) -> tuple[U, U, U, U]:
 
 
 @inlined
+def random_words(key: U, low: U, high: U) -> tuple[U, U]:
+    """Two random 64-bit words, for a counter of two."""
+    a, b, c, d = philox(low, low >> U(32), high, high >> U(32), key, key >> U(32))
+    return a << U(32) | b, c << U(32) | d
+
+
+@inlined
 def _polynomial(coefficients: In1, x: float) -> float:
     total = coefficients[0]
     for k in range(1, len(coefficients)):

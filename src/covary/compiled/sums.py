@@ -158,3 +158,13 @@ def sums_by_segment(
         low, high = ends[0, k], ends[0, k + 1]
         determinant = _normal_equations(features, path, low, high, 0, out[k], sums[k], work)
         sums[k, 1] = determinant - 2 * _log_sum(inverse_std[low:high], fractions)
+
+
+@compiled
+def cumulative_sums(normals: In2, stride: int, out: Out2) -> None:
+    """Of every `stride`-th normal in each row, from 0. NumPy's `cumsum` is four times slower."""
+    for path in range(len(out)):
+        total = out[path, 0] = 0.0
+        for k in range(out.shape[1] - 1):
+            total += normals[path, k * stride]
+            out[path, k + 1] = total

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from covary.compiled.jit import In2, Out2, Word, compiled, fma, inlined, scratch
-from covary.compiled.normals import U, box_muller, philox
+from covary.compiled.normals import U, box_muller, random_words
 
 _WIDTH = 256  # components that descend together
 _LANES = 4
@@ -23,8 +23,8 @@ _AREA_STD = math.sqrt(1 / 12)
 def _normals(key: U, middle: float, component: U) -> tuple[float, float]:
     # The midpoint names the node. Inverted, its high word is never 0, as it is in the streams.
     node = ~np.float64(middle).view(U)
-    a, b, c, d = philox(component, component >> U(32), node, node >> U(32), key, key >> U(32))
-    return box_muller(a << U(32) | b, c << U(32) | d)
+    radial, angular = random_words(key, component, node)
+    return box_muller(radial, angular)
 
 
 @inlined

@@ -64,3 +64,9 @@ def paint(ax: Axes, at: Points, values: Array, **style: Any) -> Any:
     shorten_dates(xs, ax.xaxis)
     shorten_dates(ys, ax.yaxis)
     return image
+
+
+def recent_rows(times: Array, end: float, fewest: int) -> slice:
+    """Of sorted times, those to show before a forecast that lasts until `end`."""
+    count = int((times >= times[-1] - 6 * (end - times[-1])).sum())
+    return slice(-max(count, fewest), None)

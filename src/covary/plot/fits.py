@@ -18,7 +18,7 @@ from covary.inputs.arrays import Index
 from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.observables import output_number
 from covary.inputs.points import Points
-from covary.plot.axes import name_axes, new_axes, paint, shorten_dates
+from covary.plot.axes import name_axes, new_axes, paint, recent_rows, shorten_dates
 from covary.plot.motions import path_and_forecast
 from covary.runtime.devices import on_host
 
@@ -201,8 +201,8 @@ def _curve(model: Fit, x: Inputs | None) -> tuple[Points, Index]:
     order = np.argsort(rows[:, column], kind="stable")
     last = rows[order[-1], column]
     if len(new) and new[:, column].min() >= last:
-        recent = rows[order, column] >= last - 6 * (new[:, column].max() - last)
-        order = order[-max(int(recent.sum()), 100 * max(1, len(model.outputs))) :]
+        fewest = 100 * max(1, len(model.outputs))
+        order = order[recent_rows(rows[order, column], new[:, column].max(), fewest)]
     ends = [
         corner.values[order[end]][None] for corner, end in zip(points.corners, (0, -1), strict=True)
     ]

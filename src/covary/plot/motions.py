@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from covary.fitting.motions import MotionFit
 from covary.inputs.coercion import Inputs, as_points
 from covary.inputs.observables import output_number
-from covary.plot.axes import name_axes, new_axes, shorten_dates
+from covary.plot.axes import name_axes, new_axes, recent_rows, shorten_dates
 from covary.runtime.devices import on_host
 
 
@@ -23,8 +23,9 @@ def path_and_forecast(
     else:
         new = as_points(x).matched_to(points.columns, "x", "the data").values[:, 0]
     if new.min() >= last:
-        recent = points.values[rows, 0] >= last - 6 * (new.max() - last)
-        rows, new = rows[-max(int(recent.sum()), 100) :], np.append(last + 1e-6 * np.ptp(new), new)
+        rows = rows[points.values[rows, 0] <= last]
+        rows = rows[recent_rows(points.values[rows, 0], new.max(), 100)]
+        new = np.append(last + 1e-6 * np.ptp(new), new)  # just after, so that it is a forecast
     at = points.like(np.unique(new)[:, None])
     prediction, t = model.predict(at), at.column(0)
     curves = np.array(list(map(on_host, (*prediction.interval(level), prediction.mean))))

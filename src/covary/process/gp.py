@@ -32,6 +32,7 @@ from covary.kernels.transformed import TransformedKernel, accept, require_smooth
 from covary.means import MeanLike, Trend, as_mean, combination
 from covary.parameters import Fixed, LeftOut, Param
 from covary.planner import Method, Plan, algorithm_of, for_any_points
+from covary.process.arithmetic import Summable
 from covary.process.expansion import Expansion, expand
 from covary.process.path import Path
 from covary.process.pointwise import Pointwise
@@ -41,7 +42,7 @@ from covary.runtime.memory import require_memory
 _NO_MEAN = LeftOut(0.0)
 
 
-class GP:
+class GP(Summable["GP"]):
     """A Gaussian process prior, defined by a mean function and a covariance function.
 
     It holds no data. Call it on points to get their joint distribution, a `Marginal`, which can be
@@ -239,8 +240,6 @@ class GP:
         given = "" if isinstance(mean, LeftOut) else f", mean={mean}"
         return f"GP({self._kernel!r}{given}){self._calls}"
 
-    __array_ufunc__ = None  # so that a NumPy number on the left leaves the arithmetic to this
-
     def __add__(self, other: GP | float) -> GP:
         """The sum with an independent process, or with a number."""
         if isinstance(other, Real):
@@ -258,21 +257,6 @@ class GP:
         kernel = self._summand.kernel
         kernel = kernel if abs(factor) == 1 else float(factor) ** 2 * kernel
         return GP(kernel, combination((float(factor), self._mean)))
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def __neg__(self) -> GP:
-        return -1 * self
-
-    def __sub__(self, other: GP | float) -> GP:
-        return self + -other
-
-    def __rsub__(self, other: float) -> GP:
-        return -self + other
-
-    def __truediv__(self, divisor: float) -> GP:
-        return self * (1 / divisor)
 
     @property
     def _summand(self) -> GP:
@@ -561,11 +545,6 @@ class Marginal(Pointwise):
         return self._device.put(self._proper.latent_variance() + self._distribution.noise).reshape(
             self.shape
         )
-
-    @property
-    def std(self) -> Array:
-        """The standard deviation at each point, noise included. Shaped like `mean`."""
-        return np.sqrt(self.var)
 
     @property
     @ignore_underflow

@@ -16,6 +16,16 @@ from covary.runtime.devices import on_host
 class Pointwise(Drawable):
     """The base class of distributions over paths that also have quantiles at each point."""
 
+    @property
+    @abstractmethod
+    def var(self) -> Array:
+        """The variance at each point, noise included."""
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation at each point, noise included. Shaped like `mean`."""
+        return np.sqrt(self.var)
+
     @abstractmethod
     def _normal(self) -> tuple[Array, Array]:
         """The mean and the standard deviation of the normal variable behind each value."""

@@ -18,8 +18,8 @@ from numpy.polynomial import legendre
 lazy from scipy import fft, special
 lazy from scipy.linalg import qr, toeplitz
 
-from covary.compiled.jit import In2, Out2, compiled
 from covary.compiled.normals import Stream, normal_rows
+from covary.compiled.sums import cumulative_sums
 from covary.inputs.arrays import EPSILON, Array, Index
 from covary.planner import Plan
 from covary.runtime.memory import require_memory
@@ -173,7 +173,7 @@ class ByCholesky(GridSampler):
 
     def _unit_paths(self, operators: list[Array], key: int, first: int) -> tuple[Array, Array]:
         normals = normal_rows(key, Stream.DENSE, first, self.block, 2 * self.steps)
-        _cumulative_sums(normals, 2, w := np.empty((self.block, self.steps + 1)))
+        cumulative_sums(normals, 2, w := np.empty((self.block, self.steps + 1)))
         z = np.empty((self.block, self.steps + max(each.shape[1] for each in operators) + 1))
         z[:, 0] = 0
         # A state is written past its panel's values, and moved on to the normals that are spent.
@@ -209,22 +209,12 @@ class ByFFT(GridSampler):
     def _unit_paths(self, operators: list[Array], key: int, first: int) -> tuple[Array, Array]:
         normals = normal_rows(key, Stream.DENSE, first, self.block, len(operators) * self.steps)
         w, z = np.zeros((2, self.block, self.steps + 1))
-        _cumulative_sums(normals, 1, w)
+        cumulative_sums(normals, 1, w)
         spectra = fft.rfft(normals.reshape(self.block, len(operators), -1), self._length)
         for row, operator in enumerate(operators):
             spectra[:, row] *= operator
         z[:, 1:] = fft.irfft(spectra.sum(axis=1), self._length)[:, : self.steps]
         return w, z
-
-
-@compiled
-def _cumulative_sums(normals: In2, stride: int, out: Out2) -> None:
-    """Of every `stride`-th normal in each row, from 0. NumPy's `cumsum` is four times slower."""
-    for path in range(len(out)):
-        total = out[path, 0] = 0.0
-        for k in range(out.shape[1] - 1):
-            total += normals[path, k * stride]
-            out[path, k + 1] = total
 
 
 def grid_sampler(hurst: float, step: float, steps: int, cells: Index) -> GridSampler:

@@ -15,6 +15,7 @@ from covary.inputs.frames import axes_of, columns_of
 from covary.inputs.points import as_dates
 from covary.parameters import Fixed, Instant, Param, instant
 from covary.process import GP
+from covary.process.arithmetic import Summable
 from covary.wiener import coefficients
 from covary.wiener.coefficients import CoefficientLike
 from covary.wiener.crossings import BrownianPaths
@@ -23,7 +24,7 @@ from covary.wiener.paths import Paths
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Motion:
+class Motion(Summable[GP]):
     """A process that is `initial` at the time `start`. Call it on times, for its paths there.
 
     With a `correlation` matrix, or lists of values, it has several components, and a path has shape
@@ -119,28 +120,11 @@ class Motion:
         equation = self._equation(0.0)
         return GP(Solution(equation=equation), equation.mean_at)
 
-    __array_ufunc__ = None  # so that a NumPy number on the left leaves the arithmetic to this
-
     def __add__(self, other: Motion | GP | float) -> GP:
         return self.gp + (other.gp if isinstance(other, Motion) else other)
 
     def __mul__(self, factor: float) -> GP:
         return self.gp * factor
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def __truediv__(self, divisor: float) -> GP:
-        return self.gp / divisor
-
-    def __neg__(self) -> GP:
-        return -self.gp
-
-    def __sub__(self, other: Motion | GP | float) -> GP:
-        return self + -other
-
-    def __rsub__(self, other: GP | float) -> GP:
-        return -self + other
 
     @cached_property
     def _unit(self) -> float:

@@ -167,11 +167,6 @@ class Paths(Pointwise):
         return self._variance.copy()
 
     @property
-    def std(self) -> Array:
-        """The standard deviation at each time. Shaped like `mean`."""
-        return np.sqrt(self.var)
-
-    @property
     @ignore_underflow
     def cov(self) -> Array:
         """The covariance matrix of a flattened path. Shape (n m, n m), for m components."""

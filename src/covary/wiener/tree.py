@@ -26,7 +26,8 @@ class BrownianTree:
 
     It is a virtual Brownian tree: each query rebuilds the part of the path that it needs, so memory
     does not grow, and the answers are the same in any order, on any thread and after pickling.
-    Values, increments and space-time Lévy areas have their exact joint law at all float64 times.
+    Values, increments and space-time Lévy areas have their exact joint distribution at all
+    float64 times.
 
     The tree can be given to torchsde's solvers as `bm`. Times that are tensors give tensors.
 

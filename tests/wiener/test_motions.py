@@ -4,7 +4,9 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -217,6 +219,19 @@ def test_quantiles_and_probabilities_of_a_marginal():
     assert_allclose(marginal.cdf([1, 0, -80]), [1, *exact.cdf([0, -80])])
     grid = cv.GP(cv.RBF())(cv.Grid([0, 1], [0, 1, 2]))
     assert_allclose(grid.cdf(grid.quantile([0.2, 0.9])), np.ones((2, 2, 3)) * [[[0.2]], [[0.9]]])
+
+
+def test_labelled_thresholds_go_to_their_outputs_and_points():
+    marginal = cv.GP(cv.RBF() * cv.Coregional(["a", "b"]))([0, 1, 2])
+    columns, expected = {"b": [1, 2, 3], "a": [0, 0, 0]}, stats.norm.cdf([[0, 1], [0, 2], [0, 3]])
+    for table in (columns, pd.DataFrame(columns), pl.DataFrame(columns)):
+        assert_allclose(marginal.cdf(table), expected)
+    assert_allclose(marginal.cdf(pd.Series({"b": 1, "a": 0})), expected[[0, 0, 0]])
+    field = cv.GP(cv.RBF())(
+        cv.Grid(pd.Series([0.0, 1.0], name="u"), pd.Series([0.0, 1.0, 2.0], name="v"))
+    )
+    levels = xr.DataArray(np.arange(6).reshape(3, 2), dims=["v", "u"])
+    assert_allclose(field.cdf(levels), stats.norm.cdf(levels.values.T))
 
 
 def test_sums_and_multiples_of_independent_processes():

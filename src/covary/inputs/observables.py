@@ -316,7 +316,7 @@ def _in_order(table: Mapping[Any, Any], outputs: Sequence[str], name: str, *, na
         raise InputError(
             f"{name} has the column {unknown[0]!r}, but should have {', '.join(outputs)}."
         )
-    absent = np.full(shapes.pop(), np.nan if name == "y" else 0.0)
+    absent = np.full(shapes.pop(), 0.0 if name in ("noise", "yerr") else np.nan)
     return np.stack([columns.get(label, absent) for label in outputs], axis=-1)
 
 

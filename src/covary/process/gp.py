@@ -17,14 +17,14 @@ from covary.inference.data import Data, observe
 from covary.inference.finite_gp import FiniteGP, bind
 from covary.inference.gaussian import Gaussian
 from covary.inputs import arrays
-from covary.inputs.alignment import aligned
 from covary.inputs.arrays import Array, Seed, ignore_underflow
 from covary.inputs.coercion import Inputs, as_points
+from covary.inputs.frames import axes_of, columns_of
 from covary.inputs.functionals import VALUE, Functional
 from covary.inputs.grid import Grid
 from covary.inputs.lattice import Lattice
 from covary.inputs.noise import NoiseFunction
-from covary.inputs.observables import axes_in, by_row, output_number, resolved
+from covary.inputs.observables import by_row, output_number, resolved
 from covary.inputs.points import Columns, Points
 from covary.kernels import Kernel
 from covary.kernels.terms import globe_of, outputs_of, summand_names, terms_named
@@ -562,7 +562,10 @@ class Marginal(Pointwise):
         return self.mean, self.std
 
     def _by_point(self, values: ArrayLike, name: str) -> Array:
-        return arrays.as_floats(aligned(values, axes_in(self._given), name), name)
+        if not (axes_of(values) or columns_of(values)):
+            return arrays.as_floats(values, name)
+        flat = arrays.as_floats(by_row(values, self._points, self._process._outputs, name), name)
+        return flat.reshape(*flat.shape[:-1], *self.shape) if flat.shape[-1] == len(self) else flat
 
     @ignore_underflow
     def plan(self, task: str = "logpdf") -> Plan:
